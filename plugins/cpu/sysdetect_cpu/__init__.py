@@ -16,7 +16,7 @@ def sysdetect_plugin() -> Plugin:
 
 @hookimpl
 def sysdetect_detect(host: Host) -> list[Cpu]:
-    """A reader gives None if its system did not answer, and has then reported why."""
+    """Detect the CPU with the system's reader, which reports why and gives None if it gets no answer."""
     if host.system == "linux":
         return [_linux.detect(host)]
     cpu = None

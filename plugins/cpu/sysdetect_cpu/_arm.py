@@ -101,7 +101,7 @@ class Design(NamedTuple):
 
     @property
     def name(self) -> str | None:
-        """None for the zeros with which a hypervisor hides the design."""
+        """The vendor and core name, or None for the zeros with which a hypervisor hides the design."""
         known = _PARTS.get(self.implementer, {}).get(self.part)
         if not (known or (self.implementer and self.part)):
             return None

@@ -1,4 +1,4 @@
-"""Which hypervisor a guest's firmware or clock source names."""
+"""The hypervisor that a guest's firmware or clock source names."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What follows from a machine's parts, whichever system told of them."""
+"""The `Cpu` attributes that follow from a machine's parts, on any operating system."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -16,7 +16,7 @@ _RISCV_TARGETS = {"sifive u74-mc": "u74mc", "spacemit x60": "x60", "spacemit(r) 
 def microarchitecture_of(
     host: Host, identity: Mapping[str, Any], designs: Sequence[Design] = ()
 ) -> str | None:
-    """`identity` holds attributes of `Cpu`, and `designs` are those of an Arm chip's CPUs in turn."""
+    """Pick the archspec target from `Cpu` attributes and, on Arm, the design of each CPU in turn."""
     if not (table := _table(host)):
         return None
     family, name = identity.get("architecture") or "", identity.get("name") or ""
@@ -36,7 +36,7 @@ def microarchitecture_of(
 
 
 def apple_microarchitecture(host: Host, name: str | None) -> str | None:
-    """macOS hides some features, so archspec goes by the name, to the newest chip that it knows."""
+    """Match the name to the newest chip that archspec knows, as archspec does: macOS hides features."""
     if not (name and (table := _table(host))):
         return None
     if name.lower() == "apple processor":  # The M1's name in the first releases of macOS 11.

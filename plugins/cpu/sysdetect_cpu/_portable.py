@@ -1,4 +1,4 @@
-"""What psutil and py-cpuinfo can truly tell. They know no sockets or NUMA, and their caches are wrong."""
+"""A fallback on psutil and py-cpuinfo. They know no sockets or NUMA, and their caches are wrong."""
 
 import os
 import platform
@@ -74,7 +74,7 @@ def _ask_cpuinfo() -> dict[str, Any]:
 
 
 def _attempt(ask: Callable[[], T]) -> T | None:
-    """Each question is missing, or raises, on some system."""
+    """Return the call's result, or None if it fails. Each call is missing, or raises, on some system."""
     try:
         return ask()
     except Exception:

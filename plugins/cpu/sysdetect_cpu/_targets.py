@@ -46,18 +46,18 @@ def load_table() -> Table:
 
 
 def with_sse3(features: frozenset[str]) -> frozenset[str]:
-    """Linux lists no `sse3`, so archspec takes `ssse3` to imply it."""
+    """Add `sse3` where `ssse3` is present, as archspec does, because Linux lists no `sse3`."""
     return features | {"sse3"} if "ssse3" in features else features
 
 
 def _load_document() -> Any:
-    """Importing `archspec.cpu` would bring ctypes and subprocess, and cost more than the rest of this."""
+    """Load archspec's JSON, if possible without `archspec.cpu`, whose import costs more than the rest."""
     import archspec
 
     if not any(name in os.environ for name in _SITE_VARIABLES):
         path = os.path.join(os.path.dirname(archspec.__file__), "json", "cpu", "microarchitectures.json")
         loader: Any = archspec.__spec__.loader  # It also reads inside a zipapp.
         return json.loads(loader.get_data(path))
-    from archspec.cpu.schema import TARGETS_JSON
+    from archspec.cpu.schema import TARGETS_JSON  # This also imports ctypes and subprocess.
 
     return TARGETS_JSON

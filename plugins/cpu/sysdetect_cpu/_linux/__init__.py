@@ -81,7 +81,7 @@ def _read_layout(
 def _machines_memory(
     host: Host, numbering: Numbering, listed: int | None, nodes: list[NumaNode]
 ) -> int | None:
-    """Under lxcfs, /proc/meminfo lists the container's limit."""
+    """Return the machine's total memory. Under lxcfs, /proc/meminfo lists the container's limit instead."""
     node_sizes = [node.memory_size for node in nodes]
     in_nodes = None if None in node_sizes else sum(filter(None, node_sizes))
     if not (listed and in_nodes):

@@ -24,7 +24,7 @@ _SPARC_CACHES: dict[str, tuple[int, Kind]] = {
 
 
 def read_caches(host: Host, online: CpuSet, cores: list[Core], *, may_be_hybrid: bool) -> list[Cache]:
-    """Most of a detection's reads are here, so nothing is read that an earlier file has told."""
+    """List the caches. Most of a detection's reads are here, so none repeats what an earlier one told."""
     reader = _IndexReader(host, set(online), may_be_hybrid)
     core_of = {cpu: core.cpus for core in cores for cpu in core.cpus}
     caches: dict[tuple[int, str, int], Cache] = {}
@@ -38,7 +38,7 @@ def read_caches(host: Host, online: CpuSet, cores: list[Core], *, may_be_hybrid:
         for cache in found:
             # Where one CPU's files are damaged, another that shares the cache tells more.
             key = (cache.level, cache.kind, cache.cpus[0])
-            if key not in caches or _detail(cache) > _detail(caches[key]):
+            if key not in caches or _completeness(cache) > _completeness(caches[key]):
                 caches[key] = cache
         # CPUs that share every L1 are threads of one core, and have no cache besides.
         first_level = [set(cache.cpus) for cache in found if cache.level == 1]
@@ -52,19 +52,20 @@ def read_caches(host: Host, online: CpuSet, cores: list[Core], *, may_be_hybrid:
     return found
 
 
-def _detail(cache: Cache) -> tuple[int, bool]:
+def _completeness(cache: Cache) -> tuple[int, bool]:
     return len(cache.cpus), cache.size is not None
 
 
 def _checked_by_ids(
     host: Host, caches: list[Cache], index_of: Mapping[tuple[int, str, int], str]
 ) -> list[Cache]:
-    """Shared caches of one level and kind. Kernels have got the masks wrong, as on six-core Ryzens."""
+    """Check the masks of shared caches of one level and kind against their ids, and regroup if need be."""
 
     def id_of(cache: Cache, cpu: int) -> int | None:
         index = index_of.get((cache.level, cache.kind, cache.cpus[0]))
         return host.parse(f"{CPUS}/cpu{cpu}/cache/{index}/id", parse_count) if index else None
 
+    # Kernels have got the masks wrong, as on six-core Ryzens.
     ids = []
     for cache in caches:
         if (first := id_of(cache, cache.cpus[0])) is None:
@@ -87,7 +88,7 @@ def _checked_by_ids(
 
 
 class _IndexReader:
-    """`indexN` is no level, but it does mean the same on two CPUs that list the same indices."""
+    """A reader of `indexN` folders. N is no level, but means the same on CPUs with the same indices."""
 
     def __init__(self, host: Host, online: set[int], may_be_hybrid: bool) -> None:
         self._host = host

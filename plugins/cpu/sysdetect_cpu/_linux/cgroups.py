@@ -27,7 +27,7 @@ class _Mount(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Where one controller's limits on this process stand."""
+    """The cgroup folders that hold one controller's limits on this process."""
 
     # Its own folder and each parent's that it can see, nearest first; through each mount in turn.
     folders: list[str]
@@ -63,7 +63,7 @@ class Cgroups:
         folders: list[str] = []
         is_found = False
         for mount in mounts[:_MOST_MOUNTS]:
-            if (below := self._steps_below(mount, _steps(path or "/"))) is not None:
+            if (below := self._path_below(mount, _components(path or "/"))) is not None:
                 own = ["/".join([mount.point, *below[:depth]]) for depth in range(len(below), -1, -1)]
                 # Another mount may cover this one, or show the group at its top.
                 if self._host.exists(own[0]) if below else self._host.listdir(own[0]):
@@ -72,9 +72,9 @@ class Cgroups:
                     folders += own
         return Group(list(dict.fromkeys(folders)), is_found)
 
-    def _steps_below(self, mount: _Mount, steps: list[str]) -> list[str] | None:
-        """From a mount's top to the group, if it lies below that."""
-        root = _steps(mount.root)
+    def _path_below(self, mount: _Mount, steps: list[str]) -> list[str] | None:
+        """Return the path components from a mount's top to the group, if it lies below that."""
+        root = _components(mount.root)
         if steps[: len(root)] == root and ".." not in steps[len(root) :]:
             return steps[len(root) :][:_MAX_DEPTH]
         if ".." not in root:
@@ -103,7 +103,7 @@ class Cgroups:
         return None
 
 
-def _steps(path: str) -> list[str]:
+def _components(path: str) -> list[str]:
     return [step for step in path.split("/") if step]
 
 
@@ -117,7 +117,7 @@ def _read_mounts(host: Host) -> list[_Mount]:
 
 
 def _parse_lines(host: Host, path: str, parse: Callable[[str], T | None], omit: str | None = None) -> list[T]:
-    """A garbled line costs only itself."""
+    """Parse each line of a file. A garbled line is reported and skipped, and the others still count."""
     rows = [parse(line) for line in (host.read(path, omit=omit) or "").split("\n") if line.strip()]
     if None in rows:
         host.report(f"{path} is garbled in line {rows.index(None) + 1}, so a limit may be missed")

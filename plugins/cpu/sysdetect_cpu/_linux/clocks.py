@@ -19,7 +19,7 @@ _MOST_DRIFT = 0.005
 
 
 def parse_clock(text: str) -> int | None:
-    """Hertz, from kilohertz."""
+    """Parse a clock in kilohertz, and return it in hertz."""
     if (kilohertz := parse_count(text)) and kilohertz not in _PLAUSIBLE_KILOHERTZ:
         raise ValueError("no processor has this clock")
     return kilohertz * 10**3 or None
@@ -72,7 +72,7 @@ def read_guest_clock(host: Host, cpu: int, fields: Mapping[str, str]) -> int | N
 
 
 def _megahertz(text: str) -> float:
-    """0 for anything but a clock."""
+    """Parse a clock in megahertz, or return 0 for any other text."""
     whole, _, fraction = text.partition(".")
     return float(text) if 2 < len(whole) < 6 and (whole + fraction).isdecimal() else 0
 

@@ -1,4 +1,4 @@
-"""How cpufreq is set. A policy is a group of CPUs that change their clock together."""
+"""The cpufreq settings. A policy is a group of CPUs that change their clock together."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Policies:
-    """A setting comes as each CPU's value; or, if they all agree, as that of just one."""
+    """The cpufreq policies. A setting comes as each CPU's value or, if all agree, as that of just one."""
 
     def __init__(self, host: Host, online: CpuSet) -> None:
         self._host = host
@@ -22,7 +22,7 @@ class Policies:
         self._folders = {f"{CPUS}/cpufreq/policy{n}": [n] for n in numbers} or self._folders_of_cpus()
 
     def driver(self) -> str | None:
-        """The kernel runs one driver for all policies."""
+        """Return the first driver name found, since the kernel runs one driver for all policies."""
         names = (self._host.parse(f"{folder}/scaling_driver", parse_word) for folder in self._folders)
         return next(filter(None, names), None)
 
@@ -35,14 +35,14 @@ class Policies:
             return {0: not no_turbo}
         if (overall := host.parse(f"{CPUS}/cpufreq/boost", _parse_switch)) is False:
             return {0: False}
-        own = self._read_each("boost", _parse_switch) if self._have("boost") else {}
+        own = self._read_each("boost", _parse_switch) if self._has_file("boost") else {}
         # Under acpi-cpufreq, the first kernels with a switch for each policy left all at 0 while boosting.
         if overall and (not own or (driver == "acpi-cpufreq" and not any(own.values()))):
             return {0: True}
-        return own or (self._read_each("cpb", _parse_switch) if self._have("cpb") else {})
+        return own or (self._read_each("cpb", _parse_switch) if self._has_file("cpb") else {})
 
     def _folders_of_cpus(self) -> dict[str, list[int]]:
-        """Before Linux 4.4, a policy's folder lies in that of one CPU, and the others link to it."""
+        """Map policy folders to CPUs. Before Linux 4.4, one CPU holds the folder and others link to it."""
         folders: dict[str, list[int]] = {}
         if any(self._host.exists(f"{CPUS}/cpu{cpu}/cpufreq") for cpu in self._online[:1] + self._online[-1:]):
             for cpu in self._online:
@@ -50,8 +50,8 @@ class Policies:
                     folders.setdefault(folder, []).append(cpu)
         return folders
 
-    def _have(self, name: str) -> bool:
-        """Most machines have the file for no policy, which two of them are enough to show."""
+    def _has_file(self, name: str) -> bool:
+        """Check the first and last policy for a file. Two suffice, as most machines have it for none."""
         folders = [*self._folders]
         return any(self._host.exists(f"{folder}/{name}") for folder in folders[:1] + folders[-1:])
 

@@ -36,7 +36,7 @@ class CpuInfo:
                 self.fields.setdefault(name.strip(), value.strip())
 
     def damage(self) -> str | None:
-        """What shows the file to be garbled. Its sound lines still count."""
+        """Describe the sign that the file is garbled, if there is one. Its sound lines still count."""
         if "\ufffd" in self._text or "\0" in self._text:
             return "it holds bytes that are no text"
         if not (self.is_arm or self.identity()["name"]):
@@ -60,11 +60,11 @@ class CpuInfo:
         return "hart" in self.fields
 
     def cpus(self) -> tuple[int, ...]:
-        """An Arm kernel that is built for one CPU numbers none."""
+        """Return the listed CPUs, or CPU 0 for an Arm kernel that is built for one CPU and numbers none."""
         return tuple(sorted(self.blocks())) or ((0,) if self.is_arm else ())
 
     def arm_designs(self) -> dict[int, Design]:
-        """Empty for an old kernel's file, whose last lines describe just the core that read it."""
+        """Map CPUs to designs. Empty if an old kernel's last lines describe only the core reading them."""
         blocks, designs = self.blocks() if self.is_arm else {}, {}
         for cpu, block in blocks.items():
             if (maker := re.search(_ARM_IMPLEMENTER, block)) and (part := re.search(_ARM_PART, block)):

@@ -1,4 +1,4 @@
-"""Why CPUs of the machine are isolated or offline."""
+"""Findings that explain why CPUs of the machine are isolated or offline."""
 
 from collections.abc import Iterator
 
@@ -48,7 +48,7 @@ def _why_offline(host: Host, first: int, online_count: int | None) -> tuple[str,
 
 
 def _boot_parameter(host: Host, name: str) -> str | None:
-    """Also where the name is part of a value, as in `mitigations=auto,nosmt`."""
+    """Describe the boot parameter with this name, even inside a value as in `mitigations=auto,nosmt`."""
     words = (host.read("/proc/cmdline", omit=_OTHER_PARAMETERS) or "").split()
     found = (word for word in words if word.partition("=")[0] in _CPU_PARAMETERS and name in word)
     return next((f"the boot parameter {word[:100]}" for word in found), None)

@@ -1,4 +1,4 @@
-"""Which hypervisor the machine runs under."""
+"""Detection of the hypervisor that the machine runs under."""
 
 import re
 
@@ -23,7 +23,7 @@ _S390_PRIVATE = r"^(?!VM00 Control Program|LPAR Number).*\n?"
 
 
 def read_hypervisor(host: Host, virtualized: bool | None) -> tuple[bool | None, str | None]:
-    """Whether there is one, and its name. `virtualized` is what /proc/cpuinfo told."""
+    """Return whether there is a hypervisor, and its name. `virtualized` is what /proc/cpuinfo told."""
     if virtualized is False:
         return False, None
     if sysinfo := host.read("/proc/sysinfo", omit=_S390_PRIVATE):
@@ -42,7 +42,7 @@ def read_hypervisor(host: Host, virtualized: bool | None) -> tuple[bool | None, 
 
 
 def _read_cloud(host: Host, virtualized: bool | None) -> tuple[bool | None, str | None]:
-    """On Arm, only the firmware's names tell of a cloud's hypervisor."""
+    """Identify a cloud's hypervisor by the firmware's names, which on Arm are the only sign of it."""
     maker, product = host.read(_VENDOR), host.read(_PRODUCT)
     if name := hypervisor_of_cloud(maker, product):
         return True, name

@@ -1,4 +1,4 @@
-"""What the processor is called, and what it runs under."""
+"""The processor's identity, and the hypervisor that it runs under."""
 
 import os
 import re
@@ -81,7 +81,7 @@ def read_identity(
 
 
 def _read_machine(host: Host) -> str | None:
-    """What `uname -m` prints. Before Linux 6.1 no file tells it, so a capture makes that file."""
+    """Read the `uname -m` name. Before Linux 6.1 no file tells it, so a capture makes that file."""
     machine = host.read(_MACHINE)
     if sys.platform == "linux" and not machine:
         machine = (host.ask(_MACHINE, lambda: os.uname().machine.encode()) or b"").decode(errors="replace")
@@ -100,7 +100,7 @@ def _read_microarchitecture(
 
 
 def _read_power_family(host: Host) -> str | None:
-    """The targets differ by byte order, of which /proc/cpuinfo says nothing."""
+    """Tell ppc64 from ppc64le. The targets differ by byte order, of which /proc/cpuinfo says nothing."""
     # Red Hat and Debian name their kernels by it, and hwloc-gather-topology keeps uname's answer.
     texts = (
         host.read("/proc/sys/kernel/osrelease"),
@@ -116,9 +116,10 @@ def _may_be_hybrid(kinds: tuple[CoreKind, ...], listed: list[Design], cpu_count:
 
 
 def _has_other_design_offline(host: Host, numbering: Numbering) -> bool:
-    """Phones and boards switch whole clusters off. Only the device tree still describes those."""
+    """Check whether an offline CPU has another design, as when a phone or board turns a cluster off."""
     if not numbering.offline:
         return False
+    # Only the device tree still describes offline CPUs.
     ends = (numbering.online[0], numbering.offline[0], numbering.offline[-1])
     return len({host.read(f"{CPUS}/cpu{cpu}/of_node/compatible") for cpu in ends} - {None}) > 1
 

@@ -31,7 +31,7 @@ def read_core_kinds(
     design_names: Mapping[int, str],
     identity: Identity,
 ) -> list[CoreKind]:
-    """Fastest first. `designs` are those of an Arm chip, and `design_names` those of any."""
+    """List the core kinds, fastest first. `designs` is for Arm chips, and `design_names` for any chip."""
     members = {core.cpus[0]: core.cpus for core in cores} or {cpu: (cpu,) for cpu in online}
     clocks = _read_each(host, members, _top_clock_files(host), parse_clock)
     capacities = _read_each(host, members, lambda cpu: f"{CPUS}/cpu{cpu}/cpu_capacity", parse_positive)
@@ -41,11 +41,11 @@ def read_core_kinds(
 
     signs: list[Sign] = [
         names,
-        _bands(clocks),
-        _bands(capacities),
+        _speed_tiers(clocks),
+        _speed_tiers(capacities),
         {first: first in outside_l3 for first in members},
     ]
-    kinds = _grouped(host, members, [*signs, *cache_sizes.values()], caches)
+    kinds = _group_cores(host, members, [*signs, *cache_sizes.values()], caches)
     # A measure that some kind lacks would put that kind last.
     classes = {cpu: rank for cpu, design in designs.items() if (rank := design.speed_class) is not None}
     parts = {cpu: design.part for cpu, design in designs.items()}
@@ -80,13 +80,13 @@ def read_core_kinds(
     return list(map(kind_of, kinds))
 
 
-def _grouped(
+def _group_cores(
     host: Host, members: Mapping[int, CpuSet], signs: list[Sign], caches: list[Cache]
 ) -> list[list[int]]:
-    """A core that lacks a sign, as when its file is garbled, neither stands apart nor merges the others."""
+    """Group cores by their signs. One that lacks a sign neither stands apart nor merges the others."""
     signs = [sign for sign in signs if len({sign[first] for first in members if first in sign}) > 1]
     kinds: dict[tuple[object, ...], list[int]] = defaultdict(list)
-    incomplete: list[int] = []
+    incomplete: list[int] = []  # A core may lack a sign because its file is garbled.
     for first in members:
         values = tuple(sign.get(first) for sign in signs)
         (incomplete if None in values else kinds[values]).append(first)
@@ -102,7 +102,7 @@ def _may_equal(first: object, second: object) -> bool:
 
 
 def _nearest_kind(host: Host, first: int, kinds: list[list[int]], caches: list[Cache]) -> list[int]:
-    """Cores that share a clock or an L2 are of one kind."""
+    """Pick a core's kind: one with which it shares a clock or an L2, or else the nearest by CPU number."""
     if len(kinds) > 1:
         mates = {cpu for cache in caches if cache.level == 2 and first in cache.cpus for cpu in cache.cpus}
         mates.update(host.parse(f"{CPUS}/cpu{first}/cpufreq/related_cpus", parse_spaced_list) or ())
@@ -113,7 +113,7 @@ def _nearest_kind(host: Host, first: int, kinds: list[list[int]], caches: list[C
 
 
 def _outside_l3(members: Mapping[int, CpuSet], caches: list[Cache]) -> set[int]:
-    """Intel's low-power cores have an L2, but no share in the chip's one L3."""
+    """Find Intel's low-power cores, which have an L2 but no share in the chip's one L3."""
     third = [cache for cache in caches if cache.level == 3]
     with_l2 = {cpu for cache in caches if cache.level == 2 and len(cache.cpus) > 1 for cpu in cache.cpus}
     single_threaded = {first for first, cpus in members.items() if len(cpus) == 1}
@@ -133,7 +133,7 @@ def _read_intel_kinds(host: Host, outside_l3: set[int]) -> dict[int, str]:
 
 
 def _top_clock_files(host: Host) -> Callable[[int], str]:
-    """A policy is named after one of its CPUs, whose link to it then need not be followed."""
+    """Return a lookup of each CPU's top-clock file. A policy named after the CPU saves following a link."""
     folders = {n: f"cpufreq/policy{n}" for n in host.numbered(f"{CPUS}/cpufreq", "policy")}
     return lambda cpu: f"{CPUS}/{folders.get(cpu) or f'cpu{cpu}/cpufreq'}/cpuinfo_max_freq"
 
@@ -164,7 +164,7 @@ def _own_cache_sizes(caches: list[Cache]) -> dict[tuple[int, str], dict[int, int
     return sizes
 
 
-def _bands(values: Mapping[int, int]) -> dict[int, int]:
-    """For each CPU, the number of wide gaps below its value."""
+def _speed_tiers(values: Mapping[int, int]) -> dict[int, int]:
+    """Map each CPU to the number of wide gaps below its value."""
     steps = [high for low, high in pairwise(sorted(set(values.values()))) if high > low * _KIND_GAP]
     return {cpu: sum(value >= step for step in steps) for cpu, value in values.items()}

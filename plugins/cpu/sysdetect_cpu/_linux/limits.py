@@ -1,4 +1,4 @@
-"""What this process may use, as opposed to what the machine has."""
+"""The limits on what this process may use, as opposed to what the machine has."""
 
 import math
 import os

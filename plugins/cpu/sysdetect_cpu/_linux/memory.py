@@ -40,7 +40,7 @@ def gpu_memory(nodes: Sequence[NumaNode]) -> int:
 
 
 def without_gpus(available: int | None, nodes: Sequence[NumaNode]) -> int | None:
-    """The kernel counts a GPU's node as available too."""
+    """Subtract the free memory of GPU nodes, which the kernel counts as available too."""
     of_gpus = sum(node.free_memory or 0 for node in nodes if node.kind == "gpu")
     return None if available is None else max(available - of_gpus, 0)
 
@@ -65,7 +65,8 @@ def _read_node(host: Host, number: int, online: set[int]) -> dict[str, Any]:
 
 
 def _initiators_folder(host: Host, number: int) -> str | None:
-    """access1 is from CPUs alone; access0, which older kernels have by itself, is from any initiator."""
+    """Find a node's initiators folder: access1 (CPUs alone), or else access0 (any initiator)."""
+    # Older kernels have only access0.
     folders = (f"{_NODES}/node{number}/access{access}/initiators" for access in (1, 0))
     return next(filter(host.exists, folders), None)
 
@@ -111,12 +112,13 @@ def _read_dax_kinds(host: Host) -> dict[int, str]:
 
 
 def _kinds_by_bandwidth(nodes: Mapping[int, Mapping[str, Any]], known: Mapping[int, str]) -> dict[int, str]:
-    """Only its speed tells HBM. A slow node without CPUs, such as CXL's, does not make the others HBM."""
+    """Tell HBM from DRAM by read bandwidth, which is the only sign of HBM."""
     rates = {
         number: node["read_bandwidth"]
         for number, node in nodes.items()
         if node.get("read_bandwidth") and known.get(number) in (None, _SET_ASIDE)
     }
+    # A slow node without CPUs, such as CXL's, does not make the others HBM.
     main = [number for number in rates if nodes[number]["cpus"] and number not in known]
     fast = [
         number for number in rates if main and rates[number] > _HBM_FACTOR * max(map(rates.__getitem__, main))

@@ -1,4 +1,4 @@
-"""Which CPUs are online, by the numbers that a process can be pinned with.
+"""The online CPUs, by the numbers that a process can be pinned with.
 
 In a container, lxcfs renumbers /proc/cpuinfo from 0, but not the affinity mask. It either renumbers
 `online` too, or cuts that to the cpuset.
@@ -26,7 +26,7 @@ def read_numbering(host: Host, in_cpuinfo: CpuSet, affinity: CpuSet | None) -> N
     unlisted = [cpu for cpu in sorted({*folders} - {*listed}) if host.read(f"{CPUS}/cpu{cpu}/online") != "0"]
     if not listed:
         online = tuple(unlisted) or in_cpuinfo
-    elif hidden := _running(host, unlisted):
+    elif hidden := _running_cpus(host, unlisted):
         online = tuple(sorted({*hidden, *{*listed}.intersection(folders)}))
         host.report(
             f"{CPUS}/online lists {len(listed)} of the {len(online)} running CPUs, as under lxcfs;"
@@ -35,7 +35,7 @@ def read_numbering(host: Host, in_cpuinfo: CpuSet, affinity: CpuSet | None) -> N
         return Numbering(online, tuple(sorted({*folders} - {*online})), fits_cpuinfo=False)
     else:
         online = listed
-    if affinity and online and _is_foreign(host, affinity, online, folders):
+    if affinity and online and _names_unlisted_cpus(host, affinity, online, folders):
         host.report(
             f"sockets, caches and NUMA nodes are unknown: the affinity mask names CPUs that {CPUS}"
             " or /proc/cpuinfo does not, as under lxcfs"
@@ -53,15 +53,16 @@ def _starts_at_zero(cpus: CpuSet) -> bool:
     return cpus == tuple(range(len(cpus)))
 
 
-def _running(host: Host, cpus: list[int]) -> list[int]:
-    """The kernel gives a CPU its `topology` when it starts."""
+def _running_cpus(host: Host, cpus: list[int]) -> list[int]:
+    """Select the running CPUs by their `topology` folder, which the kernel adds when a CPU starts."""
     offline = _read_offline(host) if cpus else set()
     return [cpu for cpu in cpus if cpu not in offline and host.exists(f"{CPUS}/cpu{cpu}/topology")]
 
 
-def _is_foreign(host: Host, affinity: CpuSet, online: CpuSet, folders: list[int]) -> bool:
-    """A recorded mask may name offline CPUs too, and one that restricts nothing names every possible CPU."""
+def _names_unlisted_cpus(host: Host, affinity: CpuSet, online: CpuSet, folders: list[int]) -> bool:
+    """Check whether the affinity mask names CPUs that the system does not list."""
     unknown = set(affinity).difference(online, folders)
+    # A recorded mask may name offline CPUs too, and one that restricts nothing names every possible CPU.
     return bool(unknown) and not set(affinity) >= set(online) and not unknown <= _read_offline(host)
 
 

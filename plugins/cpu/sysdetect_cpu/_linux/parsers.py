@@ -36,13 +36,13 @@ def parse_count(text: str) -> int:
 
 @lru_cache(maxsize=32)
 def parse_positive(text: str) -> int | None:
-    """A number for which the kernel writes 0 when it does not know."""
+    """Parse a count, or return None for the 0 that the kernel writes when it does not know."""
     return parse_count(text) or None
 
 
 @lru_cache(maxsize=32)
 def parse_size(text: str) -> int | None:
-    """Bytes, from a size such as `32K`."""
+    """Parse a size such as `32K` into bytes."""
     shift = _SIZE_SHIFTS.get(text[-1:], 0)
     return parse_count(text[:-1] if shift else text) << shift or None
 
@@ -59,7 +59,7 @@ def parse_word(text: str) -> str:
 
 
 def parse_meminfo(text: str) -> MemInfo:
-    """Bytes, from /proc/meminfo or a node's meminfo."""
+    """Parse /proc/meminfo or a node's meminfo into sizes in bytes."""
     memory = MemInfo(*(_amount(text, label) for label in ("MemTotal:", "MemFree:", "MemAvailable:")))
     if memory.total is None:
         raise ValueError("it has no MemTotal")

@@ -1,4 +1,4 @@
-"""What a site can set, and what thus makes equal machines run at different speeds.
+"""The settings that a site can change, and that thus make equal machines run at different speeds.
 
 The kernel answers each of these files from its own memory, so no read wakes a CPU.
 """
@@ -51,7 +51,7 @@ def _describe_mix(values: Mapping[int, str]) -> str:
 
 
 def _read_reserved(host: Host) -> int | None:
-    """Bytes in the pools of all page sizes."""
+    """Sum the bytes in the huge page pools of all page sizes."""
     sizes = []
     for pool in filter(None, map(_POOL.fullmatch, host.listdir(_HUGE_PAGES))):
         if (count := host.parse(f"{_HUGE_PAGES}/{pool[0]}/nr_hugepages", parse_count)) is None:

@@ -24,7 +24,7 @@ def sockets_of(
     kinds: list[CoreKind],
     nodes: list[NumaNode],
 ) -> list[Socket]:
-    """None at all where the files cannot tell."""
+    """Derive the sockets from the kernel's packages. The list is empty where the files cannot tell."""
     if len(packages) < 2:
         return packages
     if "timebase" in cpuinfo.fields and len(packages) == len(cores) and packages[0].id is None:
@@ -55,7 +55,7 @@ def sockets_of(
 
 
 def _are_nodes(host: Host, packages: list[Socket], nodes: list[NumaNode], cpuinfo: CpuInfo) -> bool:
-    """Where the firmware describes no sockets, the kernel gives each CPU its node's number for one."""
+    """Check whether the packages are just NUMA nodes, whose numbers stand in if firmware has no sockets."""
     if {(p.id, p.cpus) for p in packages} != {(node.id, node.cpus) for node in nodes if node.cpus}:
         return False
     if cpuinfo.is_riscv:  # Its kernels have ignored the table.
@@ -65,7 +65,7 @@ def _are_nodes(host: Host, packages: list[Socket], nodes: list[NumaNode], cpuinf
 
 
 def _may_be_clusters(packages: list[Socket], nodes: list[NumaNode]) -> bool:
-    """They are small, and some share their memory."""
+    """Check whether the packages look like clusters: all are small, and some share their memory."""
     node_of = {cpu: node.id for node in nodes for cpu in node.cpus}
     are_small = all(len(package.cpus) <= _MOST_CORES_IN_A_CLUSTER for package in packages)
     return are_small and len({node_of.get(package.cpus[0]) for package in packages}) < len(packages)

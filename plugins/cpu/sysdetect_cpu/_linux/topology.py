@@ -32,7 +32,7 @@ def read_cores(host: Host, online: CpuSet) -> list[Core]:
 
 
 def read_packages(host: Host, online: CpuSet) -> list[Socket]:
-    """What the kernel calls packages. On some machines those are no sockets."""
+    """List the kernel's packages, which on some machines are not sockets."""
     groups = _read_groups(host, online, _SOCKET_FILES, "sockets")
     return [Socket(id=_read_id(host, cpus[0], "physical_package_id"), cpus=cpus) for cpus in groups]
 
@@ -68,16 +68,16 @@ def _read_id(host: Host, cpu: int, name: str) -> int | None:
 
 
 def report_crossings(host: Host, sockets: list[Socket], caches: list[Cache], nodes: list[NumaNode]) -> None:
-    """Real parts nest. Where firmware describes some that do not, nothing tells which are wrong."""
+    """Report sockets or L3 caches that cross NUMA nodes. Real parts nest; nothing tells which is wrong."""
     third = [cache.cpus for cache in caches if cache.level == 3]
     in_sockets, in_nodes = [socket.cpus for socket in sockets], [node.cpus for node in nodes]
     for name, parts in (("sockets", in_sockets), ("L3 caches", third)):
-        if _cross(parts, in_nodes):
+        if _overlap_without_nesting(parts, in_nodes):
             host.report(f"the {name} and the NUMA nodes overlap without nesting, so either may be wrong")
 
 
-def _cross(parts: list[CpuSet], others: list[CpuSet]) -> bool:
-    """Whether two share CPUs, though each has some that the other lacks."""
+def _overlap_without_nesting(parts: list[CpuSet], others: list[CpuSet]) -> bool:
+    """Check whether a part shares CPUs with one of `others`, though each has some that the other lacks."""
     other_of = {cpu: index for index, cpus in enumerate(others) for cpu in cpus}
     for cpus in parts:
         shares = Counter(other_of[cpu] for cpu in cpus if cpu in other_of)

@@ -10,7 +10,7 @@ _REFUSAL = re.compile(r"sysctl: ([\w.]+): ([ -~]{1,100})")
 _UNKNOWN_KEY = "sysctl: unknown oid"
 _NUMBER = re.compile(r"[0-9]{1,20}")
 # These have values of one line. Others, such as kern.msgbuf, go on for many.
-_OURS = ("hw.", "machdep.cpu.", "vm.page_", "kern.hv_vmm_present", "sysctl.proc_translated")
+_USED_PREFIXES = ("hw.", "machdep.cpu.", "vm.page_", "kern.hv_vmm_present", "sysctl.proc_translated")
 _LONGEST_VALUE = 1024
 # A whole dump has about 2,000.
 _MOST_LINES = 100_000
@@ -88,7 +88,7 @@ class Answers:
                 self._report_damage(f"sysctl.txt is cut off in line {number}, so {line[:40]!a} is left out")
             elif match := _LINE.fullmatch(line):
                 name, separator, value = match.groups()
-                may_continue = not name.startswith(_OURS)
+                may_continue = not name.startswith(_USED_PREFIXES)
                 if not may_continue:
                     self._values[separator].setdefault(name, set()).add(value.strip())
             elif match := _REFUSAL.fullmatch(line):
@@ -97,7 +97,7 @@ class Answers:
                 self._report_garbled(f"line {number} is not `name: value`")
 
     def _is_cut(self, last_line: str) -> bool:
-        """A missing line end proves nothing, since editors and pasting drop it too."""
+        """Check whether the last line is cut, by its content: editors and pasting also drop a line end."""
         if not (match := _LINE.fullmatch(last_line)):
             return not _REFUSAL.fullmatch(last_line)
         name, value = match[1], match[3].strip()

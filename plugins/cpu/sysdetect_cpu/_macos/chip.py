@@ -1,4 +1,4 @@
-"""Which instruction set the machine has, and whether Rosetta hides it."""
+"""The machine's instruction set, and whether Rosetta hides it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""How many CPUs and cores there are, in all and of each kind."""
+"""The numbers of CPUs and cores, in all and of each kind."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What the processor is called, and what it runs under."""
+"""The processor's identity, and the hypervisor that it runs under."""
 
 from typing import Any
 
@@ -39,7 +39,7 @@ def read_microarchitecture(host: Host, chip: Chip, identity: dict[str, Any]) -> 
 
 
 def _arm_identity(answers: Answers) -> dict[str, Any]:
-    """The kernel tells no part number or clock here, so any family or clock is Rosetta's."""
+    """Return an Arm Mac's identity. Its kernel tells no part or clock: any family or clock is Rosetta's."""
     return {"vendor": VENDORS[_APPLE], "vendor_id": _APPLE, "flags": arm_flags(answers), "base_clock": None}
 
 

@@ -36,7 +36,7 @@ _LEVEL_NUMBERS = (
 
 
 def ask() -> bytes:
-    """A key that is refused gets a line too, so that a capture shows the same problem."""
+    """Dump the keys as `sysctl -a` does. A refused key gets a line too, so a capture shows the problem."""
     read = _load()
     lines, refusals = [], []
     for name, render in _questions():
@@ -83,7 +83,7 @@ def _text(data: bytes) -> str:
 
 
 def _numbers(data: bytes) -> str:
-    """Only the length tells an int from a quad, or from an array of quads."""
+    """Format a value as decimal text. Only its length tells an int from a quad, or an array of quads."""
     if len(data) == 4:
         return str(struct.unpack("=i", data)[0])
     if not data or len(data) % 8:

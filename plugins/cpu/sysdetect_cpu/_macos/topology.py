@@ -20,7 +20,7 @@ CpuSet = tuple[int, ...]
 def read_layout(
     answers: Answers, chip: Chip, counts: Counts, memory: dict[str, Any], base_clock: int | None
 ) -> dict[str, Any]:
-    groups = _number(counts.levels or [Level("hw", counts.cores, counts.threads)])
+    groups = _assign_cpus(counts.levels or [Level("hw", counts.cores, counts.threads)])
     kinds, caches, headline = [], [], {}
     for level in counts.levels:
         name = answers.text(f"{level.prefix}.name")
@@ -40,7 +40,7 @@ def read_layout(
     return layout | headline
 
 
-def _number(levels: list[Level]) -> dict[Level, CpuSet]:
+def _assign_cpus(levels: list[Level]) -> dict[Level, CpuSet]:
     groups, first = {}, 0
     for level in reversed(levels):
         groups[level] = tuple(range(first, first + (level.threads or 0)))

@@ -46,7 +46,7 @@ def detect(host: Host) -> Cpu | None:
 
 
 def _ask(name: str) -> bytes:
-    """A sysroot never comes here, and so loads neither ctypes nor winreg."""
+    """Ask Windows for a file's contents. A sysroot never comes here, so it loads no ctypes or winreg."""
     if sys.platform == "win32":
         from . import calls
 

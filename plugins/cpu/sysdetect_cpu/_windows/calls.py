@@ -92,9 +92,9 @@ def ask_details() -> bytes:
         "is_in_job": _is_in_job,
         "job_cpus": _job_cpus,
         # The flags and the rate.
-        "job_cpu_rate": lambda: struct.unpack("<II", _job(_JOB_CPU_RATE, 8)),
+        "job_cpu_rate": lambda: struct.unpack("<II", _query_job(_JOB_CPU_RATE, 8)),
         # The flags, the limit of each process, and that of all together.
-        "job_memory": lambda: struct.unpack("<16xI92xQQ16x", _job(_JOB_LIMITS, 144)),
+        "job_memory": lambda: struct.unpack("<16xI92xQQ16x", _query_job(_JOB_LIMITS, 144)),
     }
     answers: dict[str, object] = {}
     failures = {}
@@ -111,7 +111,7 @@ def ask_details() -> bytes:
 
 @cache
 def _library(name: str) -> ctypes.WinDLL:
-    """Our own instance: signatures set on `ctypes.windll` would change the caller's."""
+    """Load a private DLL instance, since signatures set on `ctypes.windll` would change the caller's."""
     return ctypes.WinDLL(name, use_last_error=True, winmode=_SEARCH_SYSTEM32)
 
 
@@ -147,7 +147,7 @@ def _raw_value(key: str, name: str) -> object:
 
 
 def _value(key: str, name: str) -> str | int | None:
-    """None for a value that is not there, or of another type."""
+    """Read a text or integer from the registry, or return None if it is absent or of another type."""
     value = _raw_value(key, name)
     return value if isinstance(value, str | int) else None
 
@@ -166,7 +166,7 @@ def _midrs() -> list[str | int]:
 
 
 def _nominal_megahertz() -> list[int]:
-    """What Windows calls MaxMhz, which is the clock without boost."""
+    """Read each CPU's clock without boost, which Windows calls MaxMhz."""
     entry = struct.Struct("<4xI16x")
     buffer = ctypes.create_string_buffer(_function("GetActiveProcessorCount")(_ALL_GROUPS) * entry.size)
     ask = _function("CallNtPowerInformation", "powrprof")
@@ -176,7 +176,7 @@ def _nominal_megahertz() -> list[int]:
 
 
 def _native_machine() -> int | None:
-    """GetNativeSystemInfo would tell an emulated process what it expects to hear."""
+    """Return the real machine type. GetNativeSystemInfo would give an emulated process the emulated one."""
     if not _has("IsWow64Process2"):
         return None
     process, native = c_uint16(), c_uint16()
@@ -199,7 +199,7 @@ def _memory_status() -> list[int]:
 
 
 def _free_memory_of_nodes() -> list[int]:
-    """By node number."""
+    """List each NUMA node's free memory, by node number."""
     highest = c_uint32()
     _call("GetNumaHighestNodeNumber", byref(highest))
     sizes = [c_uint64() for _ in range(min(highest.value + 1, _MOST_CPUS))]
@@ -227,7 +227,7 @@ def _thread_group() -> int:
 
 
 def _default_cpu_sets() -> list[int]:
-    """As CPU numbers. A system that lacks the call has no such sets."""
+    """List the process's default CPU sets as CPU numbers. A system that lacks the call has no such sets."""
     if not _has("GetProcessDefaultCpuSets"):
         return []
     count, ids = c_uint32(), (c_uint32 * _MOST_CPUS)()
@@ -261,12 +261,12 @@ def _is_in_job() -> bool:
 def _job_cpus() -> list[int]:
     entry = struct.Struct("<QH6x")
     # Entries that Windows does not fill stay empty masks.
-    masks = entry.iter_unpack(_job(_JOB_GROUPS, _MOST_GROUPS * entry.size))
+    masks = entry.iter_unpack(_query_job(_JOB_GROUPS, _MOST_GROUPS * entry.size))
     return [cpu for mask, group in masks for cpu in cpus_of(group, mask)]
 
 
-def _job(information_class: int, size: int) -> bytes:
-    """Of nested jobs, Windows shows only the innermost."""
+def _query_job(information_class: int, size: int) -> bytes:
+    """Query this process's job object. Of nested jobs, Windows shows only the innermost."""
     buffer = ctypes.create_string_buffer(size)
     _call("QueryInformationJobObject", None, information_class, buffer, size, byref(c_uint32()))
     return buffer.raw

@@ -13,7 +13,7 @@ _LONGEST_TEXT = 200
 
 
 class Details:
-    """A failed call is reported when its value is wanted, since many machines need only some."""
+    """Checked answers. A failed call is reported when its value is read, as many machines need only some."""
 
     def __init__(self, host: Host, file_name: str, data: bytes | None) -> None:
         self._host = host

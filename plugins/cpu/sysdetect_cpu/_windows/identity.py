@@ -1,4 +1,4 @@
-"""What the processor is called, and what it runs under."""
+"""The processor's identity, and the hypervisor that it runs under."""
 
 import re
 from collections.abc import Sequence
@@ -48,13 +48,13 @@ def read_identity(host: Host, details: Details, kinds: Sequence[CoreKind], onlin
 
 
 def _generic_level(host: Host, identity: dict[str, Any]) -> str | None:
-    """Without a vendor, only the generic targets match."""
+    """Pick the generic x86 level. The vendor is left out, so that only the generic targets match."""
     flags = with_implied(identity["flags"] or (), identity.get("model"), bool(identity["virtualized"]))
     return microarchitecture_of(host, {"architecture": identity["architecture"], "flags": flags})
 
 
 def _read_microcode(details: Details) -> str | None:
-    """Intel's register has the revision in its upper half, and AMD's in the lower."""
+    """Read the microcode revision, which is in the upper half of Intel's register and the lower of AMD's."""
     register = details.number("update_revision")
     return hex(register >> 32 or register) if register else None
 
@@ -74,7 +74,7 @@ def _x86(identifier: str, vendor: str | None) -> dict[str, Any]:
 
 
 def _arm(identifier: str, midrs: list[int]) -> dict[str, Any]:
-    """As on Linux, the numbers are those of the fastest design."""
+    """Return an Arm chip's vendor and numbers. As on Linux, they are those of the fastest design."""
     family = _ARM_IDENTIFIER.match(identifier)
     facts: dict[str, Any] = {"family": int(family[1]) if family else None}
     if midrs:

@@ -15,7 +15,7 @@ _MEGAHERTZ_BOUND = 1 << 32
 
 
 def core_kinds_of(cores: Sequence[CoreRecord], details: Details, online: CpuSet) -> list[CoreKind]:
-    """Fastest first, which is the highest class."""
+    """List one core kind for each efficiency class, with the highest class, which is the fastest, first."""
     classes: dict[int, list[CpuSet]] = defaultdict(list)
     for core in cores:
         classes[core.efficiency_class].append(core.cpus)
@@ -51,7 +51,7 @@ def _read_base_clock(details: Details, cpus: CpuSet, online: CpuSet, *, is_faste
 
 
 def _values_of(cpus: CpuSet, online: CpuSet, values: list[int] | None) -> list[int]:
-    """Windows lists these by a running index, which surely follows our numbers only in a lone group."""
+    """Select these CPUs' values. Windows's running index surely follows our numbers only in a lone group."""
     if values and cpus == online:
         return list(filter(None, values))
     if not values or len(values) != len(online) or online[-1] >= GROUP_SIZE:

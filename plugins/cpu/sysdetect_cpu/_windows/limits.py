@@ -1,4 +1,4 @@
-"""What this process may use: its affinity, its default CPU sets, and the limits of its job object."""
+"""The limits on this process: its affinity, its default CPU sets, and those of its job object."""
 
 import math
 from typing import Any
@@ -44,7 +44,7 @@ def read_limits(host: Host, details: Details, online: CpuSet) -> dict[str, Any]:
 
 
 def _read_affinity(host: Host, details: Details, online: CpuSet) -> CpuSet | None:
-    """The mask covers one group, and is 0 once threads have been moved to several."""
+    """Read the process's affinity. The mask covers one group, and is 0 once threads are moved to several."""
     if (mask := details.number("affinity_mask")) is None:
         return None
     if online[-1] < GROUP_SIZE:

@@ -55,7 +55,7 @@ def cpus_of(group: int, mask: int) -> CpuSet:
 
 
 def parse_records(buffer: bytes) -> Records:
-    """Raises ValueError. Dies, modules and relations of later systems are skipped."""
+    """Parse the buffer, or raise ValueError. Dies, modules and relations of later systems are skipped."""
     if len(buffer) > MAX_BUFFER_SIZE:
         raise ValueError(f"it is larger than the limit of {MAX_BUFFER_SIZE >> 20} MiB")
     records = Records([], [], [], [], [])
@@ -95,7 +95,7 @@ def _add(records: Records, relation: int, record: bytes) -> None:
 def _with_cpus(record: bytes, fields: struct.Struct) -> tuple[Any, ...]:
     values, masks = _unpack(record, fields, _MASK)
     # The group of an empty mask is undefined.
-    return _joined([(group, mask) for mask, group in masks if mask]), *values
+    return _cpus_of_masks([(group, mask) for mask, group in masks if mask]), *values
 
 
 def _active_cpus(record: bytes) -> CpuSet:
@@ -103,7 +103,7 @@ def _active_cpus(record: bytes) -> CpuSet:
     for group, (count, mask) in enumerate(groups):
         if count != mask.bit_count():
             raise ValueError(f"counts {count} CPUs in group {group}, whose mask has {mask.bit_count()}")
-    return _joined([(group, mask) for group, (_, mask) in enumerate(groups)])
+    return _cpus_of_masks([(group, mask) for group, (_, mask) in enumerate(groups)])
 
 
 def _unpack(
@@ -119,7 +119,7 @@ def _unpack(
     return values, list(entry.iter_unpack(record[fields.size : end]))
 
 
-def _joined(masks: list[tuple[int, int]]) -> CpuSet:
+def _cpus_of_masks(masks: list[tuple[int, int]]) -> CpuSet:
     if (last := max((group for group, _ in masks), default=0)) >= MAX_CPUS // GROUP_SIZE:
         raise ValueError(f"names group {last}, beyond the limit of {MAX_CPUS:,} CPUs")
     return tuple(sorted({cpu for group, mask in masks for cpu in cpus_of(group, mask)}))

@@ -20,7 +20,8 @@ _HIGHEST_LEVEL = 7
 
 
 def online_cpus_of(records: Records) -> CpuSet:
-    """Raises ValueError. Only the record of groups shows that no whole package was cut off."""
+    """Return the online CPUs, or raise ValueError if the records are cut or garbled."""
+    # Only the record of groups shows that no whole package was cut off.
     if not records.active:
         raise ValueError("it ends without the record of processor groups")
     online, *others = records.active
