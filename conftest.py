@@ -15,7 +15,12 @@ from sysdetect.testing import write_tree
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+    max_examples=100 if os.environ.get("CI") else 30,
 )
 settings.load_profile("seeded")
 
@@ -55,6 +60,8 @@ def plain_environment(request, monkeypatch, tmp_path_factory):
                 )
             ):
                 monkeypatch.delenv(name)
+        # A bare detection starts none of this machine's own OpenCL drivers.
+        monkeypatch.setenv("OCL_ICD_VENDORS", os.environ["XDG_RUNTIME_DIR"])
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ from sysdetect import (
     Socket,
 )
 from sysdetect._base.record import Record, type_name
+from sysdetect.plugin import Claim, LinkKind
 from sysdetect_cuda import CudaDevice
 from sysdetect_level_zero import LevelZeroDevice
 from sysdetect_net import Adapter
@@ -35,7 +36,7 @@ RECORDS: list[type[Record]] = [
     *(DeviceType, Device, Cpu, Socket, Core, CoreKind, Cache, NumaNode),
     *(Peripheral, Accelerator, Link, CudaDevice, RocmDevice, LevelZeroDevice, OpenCLDevice),
     *(NetworkAdapter, Adapter),
-    *(Machine, PciCard, DevicePath, CpuPlace, Plan, Share),
+    *(Machine, PciCard, DevicePath, CpuPlace, Plan, Share, Claim, LinkKind),
 ]
 
 

@@ -1,5 +1,7 @@
 """What `sysdetect` gives at the first use of one of its names."""
 
+# ruff: noqa: F401
+
 from ._base.errors import DeviceIndexError, InputError, NoDeviceError, SysdetectError, UnknownNameError
 from ._base.record import Attr
 from ._model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
@@ -14,41 +16,3 @@ from ._model.status import Finding, Status
 from ._queries.handles import get_dev_attr, get_dev_type_attr
 from ._queries.physical import DeviceRef, PhysicalDevice
 from ._system import System, detect, enum_dev_type, load
-
-__all__ = [
-    "Accelerator",
-    "Attr",
-    "Cache",
-    "Core",
-    "CoreKind",
-    "Cpu",
-    "CpuPlace",
-    "Device",
-    "DeviceIndexError",
-    "DevicePath",
-    "DeviceRef",
-    "DeviceType",
-    "Difference",
-    "Finding",
-    "InputError",
-    "Link",
-    "Machine",
-    "NetworkAdapter",
-    "NoDeviceError",
-    "NumaNode",
-    "PciCard",
-    "Peripheral",
-    "PhysicalDevice",
-    "Plan",
-    "Share",
-    "Socket",
-    "Status",
-    "SysdetectError",
-    "System",
-    "UnknownNameError",
-    "detect",
-    "enum_dev_type",
-    "get_dev_attr",
-    "get_dev_type_attr",
-    "load",
-]

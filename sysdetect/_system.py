@@ -1,12 +1,14 @@
-"""One machine's detected hardware. The modules behind its methods are imported on first use."""
+"""One machine's detected hardware. The larger modules behind its methods are imported on first use."""
 
 import os
+from functools import cached_property
 from typing import TypeVar
 
 from ._base.deadline import DEFAULT_TIMEOUT
 from ._base.errors import NoDeviceError
 from ._base.forks import ForkDelay
 from ._base.max_age import max_age_of
+from ._detection.runner import Request, detect_in
 from ._host.tree import Tree
 from ._model.cpu import Cpu
 from ._model.device_type import DeviceType
@@ -16,9 +18,12 @@ from ._model.inventory import Inventory, devices_of
 from ._model.path import DevicePath
 from ._model.plan import CpuPlace, Plan
 from ._model.status import Finding
-from ._plugins.runner import detect_in
+from ._queries.cpus import cpus_where, place_of
+from ._queries.doctor import diagnose
+from ._queries.fabric import path_between
 from ._queries.handles import handles_named
-from ._queries.physical import DeviceRef, PhysicalDevice, join_views
+from ._queries.hardware import Hardware
+from ._queries.physical import DeviceRef, PhysicalDevice
 
 D = TypeVar("D", bound=Device)
 
@@ -26,7 +31,9 @@ D = TypeVar("D", bound=Device)
 class System(Inventory):
     """The result of `detect` or `load`."""
 
-    __slots__ = ()
+    @cached_property
+    def _hardware(self) -> Hardware:
+        return Hardware(self)
 
     def enum_dev_type(self, *names: str) -> tuple[DeviceType, ...]:
         """The handles of the named types, or of all."""
@@ -47,7 +54,7 @@ class System(Inventory):
     @property
     def physical_devices(self) -> tuple[PhysicalDevice, ...]:
         """The accelerators, each once however many runtimes offer it."""
-        return join_views(self.device_types.values())
+        return self._hardware.physical_devices
 
     def select(self, *conditions: str, **equal: object) -> tuple[DeviceRef, ...]:
         """The accelerators that meet conditions such as `"memory_size>=16GiB"`, best first.
@@ -57,14 +64,11 @@ class System(Inventory):
         with ForkDelay():
             from ._queries.select import select
 
-        return select(self, conditions, equal)
+        return select(self._hardware, conditions, equal)
 
     def path(self, first: Peripheral, second: Peripheral) -> DevicePath:
-        """How two devices, or cards of `host.pci_cards`, are joined."""
-        with ForkDelay():
-            from ._queries.fabric import Fabric
-
-        return Fabric(self).path(first, second)
+        """Tell how two devices, or cards of `host.pci_cards`, are joined."""
+        return path_between(self._hardware, first, second)
 
     def cpus(
         self,
@@ -80,16 +84,10 @@ class System(Inventory):
         node, socket: the system's own ids. kind: a position in `Cpu.core_kinds`, 0 being the fastest.
         near: a device, or its name such as "cuda.0".
         """
-        with ForkDelay():
-            from ._queries.cpus import cpus_where
-
-        return cpus_where(self, self.cpu, node, socket, kind, near, one_per_core)
+        return cpus_where(self._hardware, self.cpu, node, socket, kind, near, one_per_core)
 
     def cpu_place(self, number: int) -> CpuPlace:
         """The core, socket, NUMA node, core kind and caches of an online CPU."""
-        with ForkDelay():
-            from ._queries.cpus import place_of
-
         return place_of(self.cpu, number)
 
     def plan(self, ranks: int) -> Plan:
@@ -98,14 +96,11 @@ class System(Inventory):
             from ._queries.plan import plan
             from ._queries.plan.gpus import plannable_gpus
 
-        return plan(self, self.cpu, plannable_gpus(self), ranks)
+        return plan(self._hardware, self.cpu, plannable_gpus(self._hardware), ranks)
 
     def diagnose(self) -> tuple[Finding, ...]:
-        """Why a device or core is missing: what `sysdetect doctor` prints, faults first."""
-        with ForkDelay():
-            from ._queries.doctor import diagnose
-
-        return diagnose(self)
+        """Say why a device or core is missing: what `sysdetect doctor` prints, faults first."""
+        return diagnose(self._hardware)
 
     @property
     def fingerprint(self) -> str:
@@ -113,14 +108,14 @@ class System(Inventory):
         with ForkDelay():
             from ._queries.fingerprint import fingerprint
 
-        return fingerprint(self)
+        return fingerprint(self._hardware)
 
     def diff(self, other: "System") -> tuple[Difference, ...]:
-        """How another system's hardware and software differ from what this one knows."""
+        """List how another system's hardware and software differ from what this one knows."""
         with ForkDelay():
             from ._queries.compare import compare_with_baseline
 
-        return compare_with_baseline(self, other).differences
+        return compare_with_baseline(self._hardware, other._hardware).differences
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot. A file is replaced whole or not at all; a device or pipe is written through."""
@@ -146,9 +141,9 @@ def detect(
     max_age: accept drivers' replies of up to so many seconds ago; by default SYSDETECT_MAX_AGE, or 0.
     """
     environment = dict(os.environ) if sysroot is None else None
-    return system_of(
-        detect_in(Tree(sysroot), environment, names, timeout, isolate, max_age=max_age_of(max_age))
-    )
+    tree, age = Tree(sysroot), max_age_of(max_age)
+    request = Request.of_types(*names, environment=environment, timeout=timeout, isolate=isolate, max_age=age)
+    return system_of(detect_in(tree, request))
 
 
 def enum_dev_type(

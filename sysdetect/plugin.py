@@ -1,18 +1,22 @@
 """What a plugin is written with. The records that it extends are in `sysdetect` itself."""
 
 from ._base.cpu_list import MAX_CPUS, format_cpu_list, parse_cpu_list
-from ._base.record import Record, attr, known, record
+from ._base.record import Record, attr, known, merged, record
 from ._base.uuids import format_uuid
+from ._detection.hooks import hookimpl
 from ._host.host import Host
-from ._host.probe import DependsOn, Probe
+from ._model.devices import LinkKind, sum_links
 from ._model.pci import PciAddress
+from ._model.plugin import Claim, Plugin
 from ._model.status import Unavailable
-from ._plugins.hooks import Plugin, hookimpl
+from ._probes.probe import DependsOn, Probe
 
 __all__ = [
     "MAX_CPUS",
+    "Claim",
     "DependsOn",
     "Host",
+    "LinkKind",
     "PciAddress",
     "Plugin",
     "Probe",
@@ -23,6 +27,8 @@ __all__ = [
     "format_uuid",
     "hookimpl",
     "known",
+    "merged",
     "parse_cpu_list",
     "record",
+    "sum_links",
 ]

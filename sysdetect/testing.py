@@ -12,10 +12,10 @@ from importlib import import_module
 from pathlib import Path
 
 from ._base.deadline import DEFAULT_TIMEOUT
+from ._detection.loading import load_module
+from ._detection.runner import Request, detect_in
 from ._host.tree import Tree
 from ._model.device_type import DeviceType
-from ._plugins.loading import load_module
-from ._plugins.runner import detect_in
 
 __all__ = ["check_plugin", "detect_with", "write_tree"]
 
@@ -51,32 +51,40 @@ def detect_with(
     variables = None if environment is None else {**os.environ, **environment}
     loaders = {module: lambda: load_module(import_module(module))}
     with _as_sysroot(machine) as root:
-        system = detect_in(Tree(root), variables, timeout=timeout, loaders=loaders)
+        system = detect_in(Tree(root), Request(loaders=loaders, environment=variables, timeout=timeout))
     return system.device_types[module]
 
 
-def check_plugin(module: str, *machines: _Machine) -> None:
+def check_plugin(module: str, *machines: _Machine, environment: Mapping[str, str] | None = None) -> None:
     """Run a plugin on this machine, on an empty one and on those given. Raises AssertionError on any breach.
 
-    It must probe nothing at import, print nothing, answer absent hardware with a status, keep to its
-    declared types and units, survive JSON unchanged, and list its devices in a stable order.
+    It must reach the machine only through `host`, print nothing, answer absent hardware or a missing file
+    with a status, keep to its declared types, units and masks, and list sound addresses and distinct devices
+    in a stable order. `environment` is that of `detect_with`, for the machines that are given.
     """
     with contextlib.ExitStack() as stack:
         roots = [str(stack.enter_context(_as_sysroot(machine))) for machine in ({}, *machines)]
-        runs = [_observe(module, roots, hash_seed) for hash_seed in (1, 2, 3)]
-    breaches = runs[0]["breaches"]
-    if any(run["answers"] != runs[0]["answers"] for run in runs):
-        breaches.append("unstable order: the same machine gave different answers")
+        variables = None if environment is None else dict(environment)
+        first = _observe(module, [roots, variables, True], hash_seed=1)
+        others = (_observe(module, [roots, variables, False], hash_seed) for hash_seed in (2, 3))
+        if not (breaches := first["breaches"]) and any(run["answers"] != first["answers"] for run in others):
+            breaches.append("unstable order: the same machine gave different answers")
     if breaches:
         raise AssertionError("\n- ".join([f"{module} does not conform:", *breaches]))
 
 
-def _observe(module: str, roots: list[str], hash_seed: int) -> dict[str, list[str]]:
-    """A fresh interpreter shows what an import does, and its hash seed what rests on the order of a set."""
+def _observe(module: str, request: list[object], hash_seed: int) -> dict[str, list[str]]:
+    """Run the checks in a fresh interpreter. Its hash seed shows what rests on the order of a set."""
     environment = {**os.environ, "PYTHONHASHSEED": str(hash_seed), "PYTHONPATH": os.pathsep.join(sys.path)}
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result.json")
-        command = [sys.executable, "-P", "-m", "sysdetect._plugins.conformance", str(result), module, *roots]
+        command = [
+            sys.executable,
+            "-Pm",
+            "sysdetect._conformance",
+            str(result),
+            json.dumps([module, *request]),
+        ]
         run = subprocess.run(
             command, env=environment, capture_output=True, text=True, errors="replace", timeout=300
         )

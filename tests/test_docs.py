@@ -29,13 +29,13 @@ def blocks(page, language):
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(BIN), prepend=":")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "examples/sysdetect-acme"), prepend=":")
     if "opencl" in page.parts:
         icd.register(tmp_path, monkeypatch, pocl=True)
     for code in blocks(page, "python"):
         require("mpi4py" not in code or find_spec("mpi4py"), "mpi4py (the tools group)")
-        if file_name := re.match(r"# (\w+\.py)", code):
-            (tmp_path / file_name[1]).write_text(code)
-        python(code)
+        if "from ._probe" not in code:  # That file of the example runs in its package.
+            python(code)
     # Installing is tested with the packaging.
     for line in "".join(blocks(page, "sh")).splitlines():
         if not line.startswith(("uv ", "pip ")):
@@ -74,8 +74,8 @@ def test_the_device_query_prints_all_of_papis_gpu_attributes(tmp_path, monkeypat
 
 
 def test_the_tutorial_shows_the_example_plugin():
-    for name in ("pyproject.toml", "sysdetect_nvme/__init__.py"):
-        assert (ROOT / "examples/sysdetect-nvme" / name).read_text() in (ROOT / "docs/plugins.md").read_text()
+    for name in ("pyproject.toml", "sysdetect_acme/__init__.py", "sysdetect_acme/_probe.py"):
+        assert (ROOT / "examples/sysdetect-acme" / name).read_text() in (ROOT / "docs/plugins.md").read_text()
 
 
 @pytest.mark.parametrize(

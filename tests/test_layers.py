@@ -10,13 +10,14 @@ from support import ROOT
 LAYERS = [
     ["_base"],
     ["_model"],
+    ["_probes"],
     ["_host", "_queries"],
-    ["_plugins"],
-    ["_snapshots"],
+    ["_detection"],
+    ["_snapshots", "_capture", "_conformance"],
     ["_system"],
     ["_public", "plugin", "driver", "testing", "cluster"],
     ["__init__"],
-    ["_views"],
+    ["_output"],
     ["_cli"],
     ["__main__"],
 ]

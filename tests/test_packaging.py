@@ -12,7 +12,7 @@ from support import ROOT, program, recording, require, run, trees
 from sysdetect.testing import write_tree
 
 # One worker builds the wheels for them all.
-pytestmark = pytest.mark.xdist_group("packaging")
+pytestmark = [pytest.mark.installs, pytest.mark.xdist_group("packaging")]
 
 PLUGINS = ("cpu", "cuda", "level_zero", "net", "opencl", "rocm")
 

@@ -50,6 +50,7 @@ def test_a_file_that_is_damaged_anywhere_fails_no_plugin(name, data):
 
 
 @pytest.mark.parametrize("run_of", [" ", "\n", "(@", "1", "Model:\t", "CPU implementer : 0x41 ", "a/"])
+@pytest.mark.thorough
 def test_huge_lines_meet_the_deadline(tree, tmp_path, run_of):
     """The deadline's contract, and no measure of speed: a quadratic parser would take hours."""
     tail = run_of * (1_000_000 // len(run_of))

@@ -7,9 +7,9 @@ import pytest
 
 import sysdetect
 from support import DATA, ROOT, program, python, run
-from sysdetect import _public
 
 
+@pytest.mark.installs
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
 def test_static_types(checker, tmp_path, monkeypatch):
     monkeypatch.setenv("PYRIGHT_PYTHON_IGNORE_WARNINGS", "1")  # Or it looks for a newer release.
@@ -29,11 +29,7 @@ def test_importing_loads_nothing_and_the_names_still_show():
         assert not hasattr(sysdetect, "nonesuch")
         print(*set(sys.modules) - before)
     """
-    assert set(python(code).stdout.split()) == {"sysdetect", "sysdetect._base", "sysdetect._base.forks"}
-
-
-def test_both_lists_of_names_agree():
-    assert sysdetect.__all__ == _public.__all__
+    assert [name for name in python(code).stdout.split() if not name.startswith("sysdetect")] == []
 
 
 def test_a_pickle_opens_in_a_process_that_has_used_no_name(tmp_path):

@@ -13,7 +13,7 @@ import sysdetect
 from support import ROOT, program, recording, run, trees
 from support.drivers import install_nvidia
 
-pytestmark = pytest.mark.xdist_group("recipes")
+pytestmark = [pytest.mark.installs, pytest.mark.xdist_group("recipes")]
 
 EXAMPLES = ROOT / "examples"
 # ReFrame's own reader, pointed at a recording; and then ours.

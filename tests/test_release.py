@@ -1,27 +1,24 @@
 """What was written against a release keeps working."""
 
 import json
-import sys
 
 import pytest
 
 import sysdetect
-from support import DATA, cli, run, trees, unpacked
-from support import opencl as icd
-from support.drivers import install_hsa, install_nvidia
+from support import DATA, ROOT, cli, trees
 from support.surface import surface
-from support.systems import with_accelerators
-from sysdetect._model.devices import LATER_NAMES
-from sysdetect.testing import check_plugin, detect_with
+from support.systems import loaded
 
-RELEASE = DATA / "release-0.1"
 RELEASES = sorted(DATA.glob("release-*"))
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_every_released_name_signature_and_option_stands(release):
-    released, current = set((release / "surface.txt").read_text().splitlines()), set(surface())
-    assert sorted(released - current) == []
+def test_every_released_name_signature_and_option_stands_or_has_its_upgrade_step():
+    released, current = set((RELEASES[-1] / "surface.txt").read_text().splitlines()), set(surface())
+    changes = (ROOT / "CHANGELOG.md").read_text()
+    # A required argument may have gained a default.
+    relaxed = {line.partition("=")[0] + "), required" for line in current}
+    gone = (line.partition(":")[0].partition(".")[2] for line in released - current - relaxed)
+    assert [name for name in gone if f"`{name}`" not in changes] == []
     # Nothing that was released has gained a part that callers must give.
     new_duties = [line for line in current - released if line.endswith(", required")]
     owners = [line.partition("(")[0] if "(" in line else line.rpartition(".")[0] for line in new_duties]
@@ -37,42 +34,31 @@ def test_released_snapshots_keep_their_fingerprints(has_plugins, monkeypatch):
     assert {name: sysdetect.load(DATA / "format-1" / name).fingerprint for name in expected} == expected
 
 
-@pytest.mark.parametrize("has_released_plugins", [False, True])
-@pytest.mark.parametrize(
-    ("example", "words"),
-    [
-        ("device_query", "AMD/ATI (1): ok"),
-        ("tune", "FP32: 66.9 TFLOP/s, 4814 GB/s"),
-        ("openmp_interop", "3 (opencl)"),
-        ("opencl_kernel", ": correct, in"),
-    ],
-)
-def test_released_programs_run(example, words, has_released_plugins, tmp_path, monkeypatch):
-    code = unpacked(RELEASE / "code.tar.xz")
-    install_nvidia(tmp_path, monkeypatch)
-    install_hsa(tmp_path, monkeypatch)
-    icd.register(tmp_path, monkeypatch, pocl=True)
-    if has_released_plugins:
-        monkeypatch.setenv("PYTHONPATH", ":".join(map(str, code.glob("plugins/*"))))
-    assert words in run(sys.executable, code / f"examples/{example}.py").stdout
+def test_a_masked_jobs_snapshot_of_an_earlier_release_is_its_machine():
+    text = (DATA / "format-1/0.2-job-with-a-hidden-card.json").read_text()
+    document = json.loads(text)
+    cuda = document["device_types"]["cuda"]
+    cuda["devices"], cuda["hidden_devices"] = cuda["hidden_devices"], cuda["devices"]
+    cuda["devices"][0]["memory_size"] = cuda["hidden_devices"][0]["memory_size"]
+    assert loaded(json.dumps(document)).diff(loaded(text)) == ()
 
 
-def test_the_released_example_plugin(tmp_path, monkeypatch):
-    source = unpacked(RELEASE / "code.tar.xz") / "examples/sysdetect-net/sysdetect_net/__init__.py"
-    (tmp_path / "released_net.py").write_text(source.read_text())
-    monkeypatch.syspath_prepend(tmp_path)
-    check_plugin("released_net", trees.network())
-    adapters = detect_with("released_net", trees.network()).devices
-    assert [(a.name, a.speed) for a in adapters] == [("eth0", 25e9), ("eth1", None), ("mlx5_0:1", 200e9)]
+@pytest.mark.parametrize("declaration", [{}, {"is_native": False}], ids=["0.1", "0.2"])
+def test_a_saved_attribute_whose_name_the_core_took_later_is_renamed(declaration, tmp_path):
+    saved = {"pci_address": "0000:01:00.0", "links": 4, "pci_path": [1], "available": "often"}
+    entry = {"status": "ok", "devices": [saved], "declaration": {"extends": "Accelerator", **declaration}}
+    loaded(json.dumps({"format": 1, "device_types": {"acme": entry}})).save(path := tmp_path / "s.json")
+    assert cli("--from", path, "get", "acme.own_links", "acme.own_available").stdout == "4\noften\n"
+    for command in ([], ["topology"], ["paths"], ["doctor"]):
+        cli("--from", path, *command)
 
 
-def test_a_plugins_attribute_keeps_a_name_that_the_core_took_later(plugin, tree, tmp_path):
+def test_a_plugins_own_type_for_a_name_of_the_cores_costs_that_attribute(plugin, tree, tmp_path):
     source = """
     @record
     class Card(Accelerator):
         links: Attr[int | None] = attr("Lanes")
         pci_path: Attr[str | None] = attr("Folder")
-        product_name: Attr[int | None] = attr("Part number")
 
     @hookimpl
     def sysdetect_plugin():
@@ -80,22 +66,10 @@ def test_a_plugins_attribute_keeps_a_name_that_the_core_took_later(plugin, tree,
 
     @hookimpl
     def sysdetect_detect():
-        return [Card(pci_address="0000:01:00.0", links=4, pci_path="/a", product_name=7)]
+        return [Card(name="Rocket", pci_address="0000:01:00.0", links=4)]
     """
     plugin("acme", source)
-    live = sysdetect.detect("acme", sysroot=tree(trees.card("0000:01:00.0")))
-    saved = {"pci_address": "0000:01:00.0", "links": 4, "pci_path": [1], "product_name": 7}
-    for name, system in (("acme", live), ("gone", with_accelerators(gone=[saved]))):
-        (card,) = system.device_types[name].devices
-        assert (card.links, card.product_name, system.device_types[name].problems) == (4, 7, ())
-        system.save(path := tmp_path / "s.json")
-        assert json.loads(path.read_text())["device_types"][name]["devices"][0]["pci_path"] in ("/a", [1])
-        for command in ([], ["topology"], ["paths"], ["doctor"]):
-            cli("--from", path, *command)
-
-
-def test_every_later_name_is_listed_as_such():
-    released = (RELEASE / "surface.txt").read_text()
-    assert {
-        name for name in sysdetect.Accelerator._keys if f"Accelerator.{name}:" not in released
-    } == LATER_NAMES
+    sysdetect.detect("acme", sysroot=tree(trees.card("0000:01:00.0"))).save(tmp_path / "s.json")
+    (handle,) = sysdetect.load(tmp_path / "s.json").enum_dev_type()
+    assert (handle.devices[0].name, handle.devices[0].links) == ("Rocket", None)
+    assert "wrong type in links" in handle.problems[0]

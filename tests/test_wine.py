@@ -15,7 +15,7 @@ from support.systems import loaded
 from support.windows import sysroot, three_groups
 from support.wine import Wine
 
-pytestmark = pytest.mark.xdist_group("wine")
+pytestmark = [pytest.mark.installs, pytest.mark.xdist_group("wine")]
 
 # Asks for one type, and then looks for the driver's processes while their caller is still alive.
 _DETECT = """

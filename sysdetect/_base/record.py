@@ -158,13 +158,13 @@ def record(cls: type[R]) -> type[R]:
 
 
 def _fixed(item: Record) -> list[Any]:
-    """What equality compares: neither live readings nor this process's limits."""
+    """The values that equality compares: neither live readings nor this process's limits."""
     names = [name for name, key in item._keys.items() if key.scope not in ("process", "live")]
     return [*(getattr(item, name) for name in names), item._extra]
 
 
 def _default_for(key: Attr[Any]) -> Any:
-    """What a field holds when it is left out; `attrs.NOTHING` if it is required."""
+    """The value of a field when it is left out; `attrs.NOTHING` if it is required."""
     if NoneType in get_args(key.type):
         return None
     if get_origin(key.type) is tuple and ... in get_args(key.type):
@@ -196,7 +196,7 @@ def values_of(item: Record) -> dict[str, Any]:
 
 
 def present_values(item: Record) -> dict[str, Any]:
-    """The same, less the attributes that its snapshot lacked."""
+    """The values of a record by name, less the attributes that its snapshot lacked."""
     state = vars(item)
     return {name: state[name] for name in item._keys if name in state} | dict(item._extra or ())
 
@@ -215,9 +215,25 @@ def keys_within(annotation: Any, prefix: str = "") -> Iterator[tuple[str, Attr[A
         yield from keys_within(part, prefix)
 
 
-def known(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values but None, 0 and the empty ones, by which drivers say that they do not know. False stays."""
+@overload
+def known(values: R) -> R: ...
+@overload
+def known(values: Mapping[str, Any]) -> dict[str, Any]: ...
+def known(values: Record | Mapping[str, Any]) -> Any:
+    """Drop the zeros and empty values by which drivers say that they do not know. False stays."""
+    if isinstance(values, Record):
+        return type(values)(**known(vars(values)))
     return {name: value for name, value in values.items() if value or value is False}
+
+
+def merged(first: R, *others: Record | None) -> R:
+    """Fill the unknown attributes of a record from other records. The earliest that knows a value counts."""
+    values = dict(vars(first))
+    for other in filter(None, others):
+        for name, value in vars(other).items():
+            if value is not None and name in first._keys and values.get(name) is first._defaults.get(name):
+                values[name] = value
+    return type(first)(**values)
 
 
 def type_name(annotation: Any) -> str:

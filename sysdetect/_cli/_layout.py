@@ -18,15 +18,15 @@ from ._streams import answer, echo_json, write_output
 @pass_source
 def topology(source: Source, output: str | None, unfold: bool) -> None:
     """Draw sockets, NUMA nodes, caches, cores, PCIe switches, devices and their links."""
-    from .._views import console, parts, svg, tree
+    from .._output import console, parts, svg, tree
 
     if output is not None and not (
         output.lower().endswith(".svg") or output == "-" or is_written_through(output)
     ):
         raise InputError(f"the picture is an SVG file, so its name must end in .svg: {output!r}")
-    machine = parts.machine_of(source.system(), unfold=unfold)
+    machine = parts.machine_of(source.system()._hardware, unfold=unfold)
     if output is None:
-        console.emit(tree.tree(machine, answer(), unfold=unfold), answer(), may_wrap=False)
+        console.emit([tree.tree(machine, unfold=unfold)], answer())
     else:
         write_output(output, svg.picture(machine, unfold=unfold).encode())
 
@@ -37,15 +37,15 @@ def topology(source: Source, output: str | None, unfold: bool) -> None:
 def paths(source: Source, as_json: bool) -> None:
     """Show how each pair of GPUs and network adapters is joined."""
     from .._model.devices import shown_name
-    from .._queries.fabric import Fabric, endpoints_of
+    from .._queries.fabric import endpoints_of, path_between
 
-    system = source.system()
+    hardware = source.system()._hardware
     if not (as_json or source.as_json):
-        from .._views import console, paths
+        from .._output import console, paths
 
-        console.emit(paths.paths(system, console.width_of(answer())), answer())
+        console.emit(paths.paths(hardware, console.width_of(answer())), answer())
         return
-    fabric, ends = Fabric(system), endpoints_of(system)
+    ends = endpoints_of(hardware)
     devices = [
         {
             "pci_address": end.device.pci_address,
@@ -57,9 +57,8 @@ def paths(source: Source, as_json: bool) -> None:
         }
         for end in ends
     ]
-    echo_json(
-        {"devices": devices, "paths": [fabric.path(a.device, b.device) for a, b in combinations(ends, 2)]}
-    )
+    pairs = combinations((end.device for end in ends), 2)
+    echo_json({"devices": devices, "paths": [path_between(hardware, *pair) for pair in pairs]})
 
 
 COMMANDS = (topology, paths)

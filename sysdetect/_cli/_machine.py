@@ -2,10 +2,10 @@
 
 import click
 
-from .._base.errors import InputError, NoDeviceError
+from .._base.errors import NoDeviceError
+from .._detection.loading import Loaded
+from .._detection.registry import entries_named, load_each
 from .._model.device_type import Declaration
-from .._plugins.loading import Loaded
-from .._plugins.registry import entries_named, load_each
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, warn
 
@@ -15,7 +15,7 @@ from ._streams import answer, echo_json, echo_lines, warn
 @pass_source
 def attributes(source: Source, types: tuple[str, ...]) -> None:
     """List what can be asked."""
-    from .._views import console, listings
+    from .._output import console, listings
 
     declarations: dict[str, Declaration | str]
     if source.snapshot is not None:
@@ -32,7 +32,7 @@ def attributes(source: Source, types: tuple[str, ...]) -> None:
 @pass_source
 def plugins(source: Source) -> None:
     """List the installed plugins."""
-    from .._views import console, listings
+    from .._output import console, listings
 
     outcomes = load_each(entries_named(()), source.timeout)
     console.emit(listings.plugins(entries_named(()), outcomes), answer())
@@ -46,7 +46,7 @@ def doctor(source: Source, as_json: bool) -> None:
 
     Exits 1 for a fault only, and not for a deliberate limit.
     """
-    from .._views import console, listings
+    from .._output import console, listings
 
     findings = source.afresh().system().diagnose()
     if as_json or source.as_json:
@@ -66,21 +66,19 @@ def select(source: Source, conditions: tuple[str, ...], as_json: bool) -> None:
     For example: supports_fp64=true 'memory_size>=16GiB' vendor_name=amd name~H100 type=cuda near_cpu=0
     near_node=1
     """
+    from .._output import listings
     from .._queries.conditions import Condition
-    from .._views import listings
 
     system = source.system_for([Condition.parse(text).name for text in conditions])
     try:
         refs = system.select(*conditions)
-    except InputError:
-        raise
     except NoDeviceError as error:
         warn(*f"sysdetect: {error}".split("\n"))
         click.get_current_context().exit(1)
     if as_json or source.as_json:
         echo_json([{"type": ref.type_name, "index": ref.index, "device": ref.device} for ref in refs])
     else:
-        echo_lines(listings.selection(system, refs))
+        echo_lines(listings.selection(system._hardware, refs))
 
 
 COMMANDS = (attributes, plugins, doctor, select)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from .._base.deadline import DEFAULT_TIMEOUT
-from .._base.errors import InputError, NoDeviceError, SysdetectError
+from .._base.errors import NoDeviceError, SysdetectError
 from .._model.status import Shortage
 from ._source import Source, json_option
 from ._streams import answer, echo_lines, quiet_plugins, warn
@@ -27,14 +27,14 @@ def failure_status(error: BaseException) -> int:
     if isinstance(error.__cause__ or error, BrokenPipeError):
         return 141
     if isinstance(error, OSError):
-        warn(f"sysdetect: {Shortage.behind(error) or f'cannot write the answer: {error.strerror}'}")
+        warn(f"sysdetect: {Shortage.from_error(error) or f'cannot write the answer: {error.strerror}'}")
     else:
         warn(f"sysdetect: {error}")
-    return 1 if isinstance(error, NoDeviceError) and not isinstance(error, InputError) else 2
+    return 1 if isinstance(error, NoDeviceError) else 2
 
 
 class _Group(click.Group):
-    """click would exit 1 for Ctrl-C and for a closed pipe, and 1 is a negative answer."""
+    """Gives Ctrl-C and a closed pipe their own statuses. click would exit 1, which is a negative answer."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _failures_reported(ctx):
@@ -67,7 +67,7 @@ def _failures_reported(ctx: click.Context) -> Iterator[None]:
     metavar="SECONDS",
     default=DEFAULT_TIMEOUT,
     show_default=True,
-    help="Deadline of each plugin, and of importing it.",
+    help="Deadline for all plugins together.",
 )
 @click.option(
     "--max-age",
@@ -107,11 +107,11 @@ def main(
 
         click.echo(to_json(source.system()), answer(), nl=False)
     elif form == "papi":
-        from .._views.papi import papi_report
+        from .._output.papi import papi_report
 
         echo_lines(papi_report(source.system()))
     else:
-        from .._views.console import emit
-        from .._views.summary import summary
+        from .._output.console import emit
+        from .._output.summary import summary
 
-        emit(summary(source.system()), answer())
+        emit(summary(source.system()._hardware), answer())

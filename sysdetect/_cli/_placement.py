@@ -47,7 +47,7 @@ def plan(source: Source, ranks: int, as_json: bool) -> None:
     if as_json or source.as_json:
         echo_json(found)
     else:
-        from .._views import console, plan
+        from .._output import console, plan
 
         console.emit(plan.plan(found), answer())
 
@@ -66,7 +66,7 @@ def run(
     Start it with the launcher's binding off: mpiexec --bind-to none, or srun --cpu-bind=none.
     """
     from ._launchers import Launch, find_launch
-    from ._rank import become, first_environment, take_share
+    from ._rank import exec_command, first_environment, take_share
 
     if (rank is None) != (ranks is None) or (rank or 0) >= (ranks or 1):
         raise InputError("give both --rank and --ranks, the first below the second")
@@ -75,7 +75,7 @@ def run(
         environment |= take_share(source, Launch(rank or 0, ranks) if ranks else find_launch(), keep_gpus)
     except Exception as error:  # No job should be lost to its wrapper.
         warn(f"sysdetect: the command runs unplaced: {error}")
-    click.get_current_context().exit(become(command, environment))
+    click.get_current_context().exit(exec_command(command, environment))
 
 
 COMMANDS = (cpus, plan, run)

@@ -11,10 +11,10 @@ from typing import NoReturn
 from .._base.errors import NoDeviceError
 from .._base.max_age import max_age_of
 from .._base.record import replaced
-from .._model.status import Status
+from .._model.status import UNFINISHED
 from .._queries.cpus import allowed_cpus, cores_of
 from .._queries.plan import plan
-from .._queries.plan.gpus import mask_names, plannable_gpus
+from .._queries.plan.gpus import plannable_gpus
 from .._system import System
 from ._launchers import TORCHRUN, Launch, Origin, has_bound_cpus, has_given_gpus, origin_of
 from ._source import Source
@@ -39,9 +39,9 @@ def take_share(source: Source, launch: Launch, keep_gpus: bool) -> dict[str, str
     system = source._replace(max_age=max_age_of(source.max_age, _MAX_AGE)).system()
     _check_complete(system)
     rank, ranks, launcher = launch
-    cpu, gpus = system.cpu, plannable_gpus(system)
+    cpu, gpus = system.cpu, plannable_gpus(system._hardware)
     allowed, origin = allowed_cpus(cpu), origin_of(launcher) if launcher else Origin()
-    masks = {name for gpu in gpus for name in mask_names(gpu)}
+    masks = {name for gpu in gpus for name in gpu.combined.mask_names or ()}
     if ranks > 1 and has_given_gpus(launcher, origin, masks, len(gpus)):
         gpus = []  # Each rank sees others, and all must still come to one plan.
     elif launcher is TORCHRUN:
@@ -49,14 +49,14 @@ def take_share(source: Source, launch: Launch, keep_gpus: bool) -> dict[str, str
     speaks = rank == 0 and (not launcher or os.environ.get(launcher.world_rank, "0") == "0")
 
     if launcher and has_bound_cpus(launcher, origin, allowed, cpu.cpuset or cpu.online_cpus or ()):
-        whole = plan(system, replaced(cpu, allowed_cpus=cpu.online_cpus), gpus, ranks)
+        whole = plan(system._hardware, replaced(cpu, allowed_cpus=cpu.online_cpus), gpus, ranks)
         cores = len(cores_of(cpu, allowed))
         notes: Sequence[str] = [
             f"{launcher.name} has bound the ranks, so they keep their CPUs, which may be far from their GPUs;"
             f" pass {launcher.no_binding} to have them placed"
         ]
     else:
-        whole = plan(system, cpu, gpus, ranks)
+        whole = plan(system._hardware, cpu, gpus, ranks)
         cores, notes = whole.ranks[rank].core_count, whole.notes
         _bind(whole.ranks[rank].cpus)
     for note in notes if speaks else ():
@@ -68,7 +68,7 @@ def take_share(source: Source, launch: Launch, keep_gpus: bool) -> dict[str, str
 def _check_complete(system: System) -> None:
     """A rank that lacks a maker's GPUs would come to another plan than its neighbours."""
     for handle in system.device_types.values():
-        if handle.status in (Status.FAILED, Status.TIMED_OUT):
+        if handle.status in UNFINISHED:
             if handle._declaration.is_native:
                 raise NoDeviceError(f"{handle.name} was not detected: {handle.message}")
             warn(f"sysdetect: the plan leaves {handle.name} out: {handle.message}")
@@ -85,7 +85,7 @@ def _bind(cpus: Sequence[int]) -> None:
     set_affinity(list(cpus))
 
 
-def become(command: tuple[str, ...], environment: dict[str, str]) -> int:
+def exec_command(command: tuple[str, ...], environment: dict[str, str]) -> int:
     """Returns, with a shell's status, only if it cannot be started. Windows must wait for it instead."""
     give_back_streams()
     try:

@@ -3,10 +3,10 @@
 import click
 
 from .._base.errors import InputError
-from .._model.status import Status
+from .._model.status import UNFINISHED
 from ._main import last_steps
 from ._source import Source, json_option, pass_source
-from ._streams import answer, echo_json, echo_lines, is_stdout, origin_of, warn, write_output
+from ._streams import answer, echo_json, echo_lines, is_stdout, path_or_stdin, warn, write_output
 
 
 @click.command()
@@ -30,13 +30,13 @@ def diff(source: Source, first: str, second: str | None, as_json: bool) -> None:
     Exits 1 if anything does. Live readings, identities, this process's limits and what A does not know
     are not compared.
     """
+    from .._output.differences import difference_lines, newly_known_note
     from .._queries.compare import compare_with_baseline
-    from .._views.differences import difference_lines, newly_known_note
 
     baseline, other = (
         source.load(first, second) if second is not None else (*source.load(first), source.afresh().system())
     )
-    differences, newly_known = compare_with_baseline(baseline, other)
+    differences, newly_known = compare_with_baseline(baseline._hardware, other._hardware)
     if newly_known:
         warn(newly_known_note(first, newly_known))
     if as_json or source.as_json:
@@ -51,7 +51,7 @@ def diff(source: Source, first: str, second: str | None, as_json: bool) -> None:
 @pass_source
 def capture(source: Source, archive: str) -> None:
     """Pack the files that detection reads, for a bug report. - is stdout."""
-    from .._plugins.capture import capture
+    from .._capture.archive import capture
 
     if source.snapshot is not None:
         raise InputError("a snapshot holds no files to capture; leave out --from")
@@ -60,7 +60,7 @@ def capture(source: Source, archive: str) -> None:
     data, count, inventory = capture(source.sysroot, source.timeout)
     write_output(archive, data)
     for name, handle in inventory.device_types.items():
-        if handle.status in (Status.FAILED, Status.TIMED_OUT):
+        if handle.status in UNFINISHED:
             warn(f"sysdetect: the files of {name} may be incomplete: {handle.message}")
     warn(f"packed {count} files into {archive}; unpacked, it serves as a --sysroot")
 
@@ -82,14 +82,14 @@ def cluster(source: Source, files: tuple[str, ...], as_json: bool) -> None:
         last_steps.append(end_job)
     if source.snapshot is not None:
         raise InputError("name the snapshots after `cluster`, not with --from")
-    report = from_origins(map(origin_of, files), source.timeout) if files else gather_world(source)
+    report = from_origins(map(path_or_stdin, files), source.timeout) if files else gather_world(source)
     if report is None:
         return
     if as_json or source.as_json:
         echo_json(report)
     else:
-        from .._views.cluster import cluster_report
-        from .._views.console import emit
+        from .._output.cluster import cluster_report
+        from .._output.console import emit
 
         # Open MPI gives its ranks a terminal even when its own output goes to a file.
         emit(cluster_report(report), answer(), may_colour=bool(files))

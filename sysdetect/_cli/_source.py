@@ -1,14 +1,17 @@
 """What the options before the subcommand ask for."""
 
 import functools
+import os
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import click
 
+from .._detection.runner import Request, detect_in
+from .._host.tree import Tree
 from .._model.device_type import DeviceType
 from .._system import System, detect, system_of
-from ._streams import origin_of, quiet_plugins
+from ._streams import path_or_stdin, quiet_plugins
 
 
 class Source(NamedTuple):
@@ -24,11 +27,20 @@ class Source(NamedTuple):
             return self.load(self.snapshot)[0]
         return detect(*names, sysroot=self.sysroot, timeout=self.timeout, max_age=self.max_age)
 
+    def host_alone(self) -> System:
+        """A system for which no plugin runs."""
+        if self.snapshot is not None:
+            return self.system()
+        request = Request(
+            loaders={}, environment=os.environ if self.sysroot is None else None, timeout=self.timeout
+        )
+        return system_of(detect_in(Tree(self.sysroot), request))
+
     def afresh(self) -> "Source":
         return self._replace(max_age=0)
 
     def system_for(self, attributes: Collection[str], *names: str) -> System:
-        """One that knows these attributes, though a shared reply leaves out what wavers."""
+        """A system that knows these attributes, though a shared reply leaves out what wavers."""
         system = self.system(*names)
         shared = (handle for handle in system.device_types.values() if handle.age and self.snapshot is None)
         if any(_lacks_reading(handle, name) for handle in shared for name in attributes):
@@ -40,7 +52,7 @@ class Source(NamedTuple):
         from .._snapshots.files import read_one
 
         declarations = InstalledDeclarations(self.timeout)
-        return [system_of(read_one(origin_of(path), declarations)) for path in paths]
+        return [system_of(read_one(path_or_stdin(path), declarations)) for path in paths]
 
 
 def _lacks_reading(handle: DeviceType, name: str) -> bool:

@@ -11,8 +11,8 @@ from typing import IO, TYPE_CHECKING, Any, TextIO
 import click
 
 from .._base.errors import InputError
+from .._base.text import printable
 from .._base.writing import own_descriptor, write_all, write_file
-from .._views.text import printable
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -23,7 +23,7 @@ _diagnostics: TextIO | None = None
 
 
 class _Descriptor(io.RawIOBase):
-    """Unbuffered, so that nothing is left to fail, or to wait for a plugin's lock, at the exit."""
+    """A stream without a buffer, so that nothing is left to fail or to wait for a lock at the exit."""
 
     def __init__(self, number: int, *, may_fail: bool) -> None:
         self._number = number
@@ -49,11 +49,11 @@ class _Descriptor(io.RawIOBase):
         return os.isatty(self._number)
 
     def close(self) -> None:
-        """Not even a plugin may."""
+        """Ignore the call, which may be a plugin's."""
 
 
 def take_over_streams() -> None:
-    """For the rest of the process, descriptor 1 is stderr; and a closed or full stderr stops nothing."""
+    """Point descriptor 1 at stderr for the rest of the process. A closed or full stderr stops nothing."""
     global _answer, _diagnostics
     # Using a closed stream still fails, but no file of ours can get its number.
     for number, mode in enumerate((os.O_WRONLY, os.O_RDONLY, os.O_WRONLY)):
@@ -67,13 +67,13 @@ def take_over_streams() -> None:
 
 
 def give_back_streams() -> None:
-    """Descriptor 1 is stdout again, for a program that takes our place."""
+    """Point descriptor 1 at stdout again, for a program that takes our place."""
     if _answer:
         os.dup2(_answer.fileno(), 1)
 
 
 def quiet_plugins() -> None:
-    """Until now click may have printed its help. From now on, `print` goes to stderr, however late."""
+    """Send every later `print` to stderr. Until now, click may have printed its help."""
     if _answer:
         sys.stdout, sys.stderr = (_text_stream(number, _diagnostics) for number in (1, 2))
 
@@ -96,7 +96,7 @@ def warn(*lines: str) -> None:
     click.echo("\n".join(map(printable, lines)), _diagnostics, err=True)
 
 
-def origin_of(path: str) -> str | IO[bytes]:
+def path_or_stdin(path: str) -> str | IO[bytes]:
     if path != "-":
         return path
     if sys.stdin is None:

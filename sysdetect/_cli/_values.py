@@ -1,7 +1,7 @@
 """The subcommands that give the values of attributes."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import click
@@ -9,11 +9,11 @@ import click
 from .._base.cpu_list import parse_cpu_list
 from .._base.errors import InputError, NoDeviceError, unknown_name
 from .._base.record import Record, values_of
+from .._detection.registry import installed, usable_plugins
 from .._model.cpu import unset_limits
 from .._model.device_type import DeviceType
 from .._model.inventory import Machine
 from .._model.papi import TYPE_ATTRIBUTES
-from .._plugins.registry import installed, usable_plugins
 from .._queries.handles import as_index, descend, device_at, get_dev_attr, get_dev_type_attr
 from .._system import System
 from ._source import Source, json_option, pass_source
@@ -39,11 +39,10 @@ class _Path(NamedTuple):
     def is_of_the_system(self) -> bool:
         return self.type_name == "host" or self.text == "fingerprint"
 
-
-def _types_to_detect(names: Iterable[str]) -> list[str]:
-    """An empty list stands for all types, which the host and the fingerprint need."""
-    types = list(dict.fromkeys(names))
-    return [] if "host" in types or "fingerprint" in types else types
+    @property
+    def needs_every_type(self) -> bool:
+        """Whether it rests on every plugin, as the cards do, which plugins claim and name."""
+        return self.text == "fingerprint" or (self.type_name, *self.steps[:1]) == ("host", "pci_cards")
 
 
 def _complete_type(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -68,12 +67,13 @@ def _complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> li
 def show(source: Source, names: tuple[str, ...], unfold: bool, as_json: bool) -> None:
     """Show every attribute, with its unit."""
     asked = [(name.partition(".")[0], _indices_in(name)) for name in names]
-    system = source.system(*_types_to_detect(type_name for type_name, _ in asked))
+    types = [type_name for type_name, _ in asked]
+    system = source.system() if "host" in types else source.system(*types)
     subjects = list(_subjects(system, asked))
     if as_json or source.as_json:
         echo_json(dict(entry for subject in subjects for entry in _entries(*subject)))
         return
-    from .._views import console, show
+    from .._output import console, show
 
     width, lines = console.width_of(answer()), list[Any]()
     for subject, indices in subjects:
@@ -83,11 +83,11 @@ def show(source: Source, names: tuple[str, ...], unfold: bool, as_json: bool) ->
             lines += show.show_devices(subject, indices, width, unfold=unfold)
         else:
             lines += ["", *show.show_type(subject, width, unfold=unfold)]
-    console.emit(lines[1:], answer(), may_wrap=False)
+    console.emit(lines[1:], answer())
 
 
 def _indices_in(name: str) -> _Indices:
-    """Those of `rocm.1`, or of a heading such as `rocm.0-3,6`."""
+    """Read the indices of `rocm.1`, or of a heading such as `rocm.0-3,6`."""
     _, dot, rest = name.partition(".")
     if isinstance(index := as_index(rest), int):
         return (index,)
@@ -138,8 +138,12 @@ def get(source: Source, texts: tuple[str, ...], as_json: bool) -> None:
     paths = list(map(_Path.parse, texts))
     if wrong := [path.text for path in paths if not (path.steps or path.text == "fingerprint")]:
         raise InputError(f"{wrong[0]!r} names no attribute; write TYPE[.INDEX].ATTRIBUTE, such as cpu.name")
-    types = _types_to_detect(path.type_name for path in paths)
-    system = source.system_for([path.steps[0] for path in paths if path.steps], *types)
+    if any(path.needs_every_type for path in paths):
+        system = source.system_for([path.steps[0] for path in paths if path.steps])
+    elif types := [path.type_name for path in paths if not path.is_of_the_system]:
+        system = source.system_for([path.steps[0] for path in paths], *types)
+    else:
+        system = source.host_alone()
     values, failures = {}, []
     for path in paths:
         try:
@@ -177,7 +181,7 @@ def _value(system: System, path: _Path) -> Any:
 
 
 def _attribute(handle: DeviceType, index: Any, name: str) -> Any:
-    """Without an index, `count` and `status` are the type's, and `name` and `vendor` its first device's."""
+    """Get an attribute. Without an index, `count` and `status` are the type's, and others device 0's."""
     of_type = {*DeviceType._keys, *TYPE_ATTRIBUTES} - {"name"} if index is None else set()
     if handle.devices:
         of_type -= {"vendor", "vendor_id"} & handle.attributes.keys()

@@ -1,58 +1,43 @@
 """The one door through which a detector reaches a machine."""
 
 import os
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import attrs
-
-from .._base.forks import ForkDelay
-from .._model.devices import Device
-from .._model.pci import PciCard, placed_name, trouble_on_windows
-from .._model.status import Shortage, Status, Unavailable
-from .._model.vendors import card_names
+from .._base.record import replaced
+from .._model.devices import Accelerator, Device
+from .._model.masks import parse_mask
+from .._model.pci import PciCard, driver_fault
+from .._model.plugin import Plugin, device_file_patterns
+from .._model.status import Advice, Status, Unavailable
+from .._probes.libraries import LOADER_CACHE, find_library
+from .._probes.probe import DependsOn, Probe
+from .._probes.probes import Probes
+from .bus import Bus
 from .files import Files
-from .libraries import LOADER_CACHE, find_library
-from .pci import scan_cards
-from .probe import DependsOn, Probe
-from .probe_failures import ProbeError
+from .journal import Hidden, Journal, Lost
 from .product_names import ProductNames
-from .tree import Tree
 
 T = TypeVar("T")
-
-_STOP_SECONDS = 0.2
+A = TypeVar("A", bound=Accelerator)
 
 
 class Host(Files):
-    """A live machine or a sysroot."""
+    """A live machine or a sysroot. Only the core makes these."""
 
     def __init__(
         self,
-        tree: Tree,
-        *,
-        environment: Mapping[str, str] | None,
-        deadline: float,
-        isolate: bool,
-        max_age: float = 0,
+        bus: Bus,
+        journal: Journal,
+        probes: Probes,
+        plugin: Plugin,
+        explain: Callable[[int | None, str | None], Unavailable],
     ) -> None:
-        super().__init__(tree)
-        self._environment = environment
-        self._deadline = deadline
-        self._isolate = isolate
-        self._max_age = max_age
-        self._replies: Any = None  # A `Replies`, which only Linux has.
-        self._maker: str | None = None  # As the plugin names it.
-        self._kept_readings: set[str] = set()
-        self._hidden: list[Device] = []
+        super().__init__(bus.tree, journal)
+        self._bus, self._probes, self._plugin, self._explain = bus, probes, plugin, explain
+        self._environment = probes.settings.environment
         self._product_names = ProductNames(self)
-        self._probes: list[Probe[Any]] = []
-        # Set once the detector has only to wait, or is done.
-        self._turn_over = threading.Event()
 
     @property
     def is_live(self) -> bool:
@@ -65,67 +50,46 @@ class Host(Files):
 
     def getenv(self, name: str) -> str | None:
         """A variable of the caller; under a sysroot, one that was recorded in its /proc/self/environ."""
-        self._check_open()
+        self._journal.check_open()
         return self._tree.getenv(name) if self._environment is None else self._environment.get(name)
-
-    def all_hidden(self, mask: str) -> Unavailable:
-        """The error to raise when the variable `mask` hides every device."""
-        return Unavailable(Status.HIDDEN, self._hiding(mask, "every GPU"), f"unset {mask}")
-
-    def report_hidden(self, mask: str, hidden: int, total: int, names: Iterable[str] = ()) -> None:
-        """Add the problem that the variable `mask` hides some devices."""
-        what = ": ".join(filter(None, (f"{hidden} of {total} GPUs", ", ".join(names))))
-        self.report(self._hiding(mask, what), f"unset {mask} to use them all")
-
-    def add_hidden(self, device: Device) -> None:
-        """List a device that a mask or rights keep from this process, as a record of the plugin's type.
-
-        It is dropped if the detection ends in another status than `ok`, `hidden` or `no_permission`.
-        """
-        self._check_open()
-        self._hidden.append(device)
 
     def pci_cards(
         self, vendor_id: int | None = None, *, bound_to: tuple[str, ...] = ()
     ) -> tuple[PciCard, ...]:
-        """The display controllers and accelerators on the PCI bus. Only Linux and Windows list them.
+        """The display controllers, accelerators and claimed cards on the bus of Linux or Windows.
 
         `bound_to` keeps those that one of these Linux drivers runs; on Windows, those whose driver works.
         """
-        cards = [card for card in self._scan_cards() or () if vendor_id in (None, card.vendor_id)]
+        cards = self._bus.cards(self._journal, {"": self._plugin}, lambda c: vendor_id in (None, c.vendor_id))
         if bound_to and self.system == "windows":
-            return tuple(card for card in cards if not trouble_on_windows(card))
-        return tuple(card for card in cards if not bound_to or card.driver in bound_to)
-
-    def why_no_gpu(self, vendor_id: int, runtime: str) -> Unavailable:
-        """The error to raise, off Linux, when a maker's runtime such as `nvcuda.dll` gave no device."""
-        maker = card_names(vendor_id, None, self._maker)["vendor"] or f"vendor {vendor_id:#06x}"
-        cards = self._scan_cards()
-        gave_none = f"{runtime} is missing or offers no device" if self.is_live else "no driver is loaded"
-        if cards is None:
-            return Unavailable(Status.NO_DEVICE, f"{gave_none}, and the cards of this host were not listed")
-        if not (own := [card for card in cards if card.vendor_id == vendor_id]):
-            return Unavailable(Status.NO_DEVICE, f"no {maker} card was found")
-        if trouble := next(filter(None, map(trouble_on_windows, own)), None):
-            return Unavailable(Status.NO_DRIVER, *trouble)
-        if not self.is_live:
-            return Unavailable(Status.NO_DEVICE, f"{gave_none} under a sysroot, for {placed_name(own[0])}")
-        return Unavailable(
-            Status.NO_DRIVER, f"{gave_none} for {placed_name(own[0])}", f"update the {maker} display driver"
-        )
+            return tuple(card for card in cards or () if not driver_fault(card, is_windows=True))
+        return tuple(card for card in cards or () if not bound_to or card.driver in bound_to)
 
     def product_name(self, pci_address: str) -> str | None:
-        """What the card at an address is sold as. Ask only if no driver names it: this reads pci.ids."""
+        """Look up what the card at an address is sold as. This reads pci.ids, so ask only at need."""
         return self._product_names.at(pci_address)
 
-    def find_library(self, *names: str, folders: Iterable[str] = ()) -> str | None:
-        """What a probe must open for the first of these names or paths. None in a sysroot."""
-        self._check_open()
-        try:
-            return None if self._environment is None else find_library(names, folders, self._environment)
-        except OSError as error:
-            self._report_unreadable(LOADER_CACHE, error)
+    def find_library(self, *names: str, folders: Iterable[str] = (), is_needed: bool = True) -> str | None:
+        """Find the first of these names or paths, or of the declared ones, for a probe to open.
+
+        Gives None in a sysroot. If a needed library is missing, the core names it in the status.
+        """
+        self._journal.check_open()
+        names, began = names or (self._plugin.libraries or {}).get(self.system, ()), time.monotonic()
+        if self._environment is None or not names:
             return None
+        try:
+            found = find_library(names, folders, self._environment)
+        except OSError as error:
+            self._journal.report_unreadable(LOADER_CACHE, error)
+            return None
+        if found:
+            self._journal.libraries.append(found)
+        elif is_needed:
+            self._journal.missing_libraries.append(names[0])
+        if self._journal.trace:
+            self._journal.trace(f"library {found or f'{names[-1]} is missing'}", began)
+        return found
 
     def probe(
         self,
@@ -136,101 +100,85 @@ class Host(Files):
     ) -> Probe[T]:
         """Start a function in a fresh interpreter. Its arguments and its value must be plain data.
 
-        `environment` sets variables there, or unsets them. It has no effect under `isolate=False`,
-        since the caller's own are never changed. With `depends_on`, a caller may accept an earlier reply.
+        `environment` sets variables there, or unsets them. It has no effect under `isolate=False`, since the
+        caller's own are never changed. A caller may accept an earlier reply if the plugin declares its
+        libraries, or with `depends_on`.
         """
-        if self._environment is None:
+        if not self.is_live:
             raise Unavailable(Status.FAILED, "no driver is loaded under a sysroot")
-        if not self._isolate:
+        self._journal.check_open()
+        if not self._probes.settings.isolate:
             self.report("its driver was loaded into this process, as isolate=False asks")
-        # Listed first, so that a `_close` from now on stops it.
-        self._probes.append(probe := Probe[T]())
-        self._check_open()
-        variables = {**self._environment, **(environment or {})}
-        if depends_on and environment:
-            depends_on = attrs.evolve(depends_on, variables=(*depends_on.variables, *environment))
-        if not self._isolate:
-            probe._call_here(function, args)
-        elif not (depends_on and self._share(probe, function, args, variables, depends_on)):
-            probe._start(function, args, variables, self._deadline)
-            self._turn_over.set()
-        return probe
+        plugin, changes = self._plugin, environment or {}
+        if depends_on or plugin.libraries:
+            own = depends_on or DependsOn()
+            depends_on = DependsOn(
+                libraries=tuple(dict.fromkeys((*self._journal.libraries, *own.libraries))),
+                variables=(*plugin.masks, *plugin.variables, *own.variables, *changes),
+                device_files=(*device_file_patterns(plugin), *own.device_files),
+                keeps=own.keeps,
+            )
+        return self._probes.start(function, args, changes, depends_on)
 
-    def _share(
-        self,
-        probe: Probe[T],
-        function: Callable[..., T],
-        args: tuple[object, ...],
-        variables: Mapping[str, str | None],
-        depends_on: DependsOn,
-    ) -> bool:
-        """Whether the probe is decided. If not, its reply is noted when it comes."""
-        if sys.platform != "linux" or not self._max_age:
-            return False
-        with ForkDelay():
-            from .sharing import replies as sharing
-
-        replies = self._replies = self._replies or sharing.Replies(
-            self._environment or {}, self._max_age, self._deadline
-        )
-        if not (key := replies.key_of(function, args, variables, depends_on)):
-            return False
-        if not (found := replies.find(key)):
-            self._turn_over.set()
-            try:
-                replies.await_turn()
-                self._check_open()
-            except Unavailable as error:
-                probe._decide(error)
-                return True
-            found = replies.find(key)
-        if found:
-            self._kept_readings.update(depends_on.keeps)
-            probe._decide(found[0])
-        else:
-            probe._on_reply = partial(replies.note, key)
-        return bool(found)
-
-    def _scan_cards(self) -> tuple[PciCard, ...] | None:
-        """None where they cannot be listed, which is not the same as having none."""
-        self._check_open()
-        if self.system == "windows":
-            from .windows.cards import scan_cards as scan_device_list
-
-            return scan_device_list(self)
-        if self.system != "linux":
+    def probe_unmasked(self, function: Callable[..., T], *args: object) -> Probe[T] | None:
+        """Start a probe without the main mask. Gives None if that is not set, or cannot be lifted."""
+        mask = self._plugin.masks[0]
+        if self.getenv(mask) is None or not self._probes.settings.isolate:
             return None
-        if (cards := self._tree.cards) is None:
-            problem_count = self._file_problems
-            cards = scan_cards(self)
-            # Else each type scans for itself, and so has the problems too.
-            if self._file_problems == problem_count:
-                self._tree.cards = cards
-        return cards
+        return self.probe(function, *args, environment={mask: None})
+
+    def result_of(self, probe: Probe[T] | None, problem: str, *, is_fault: bool = False) -> T | None:
+        """Wait for a probe that the detector can do without. If it fails, report this problem and why."""
+        try:
+            return probe.result() if probe else None
+        except Unavailable as error:
+            self.report(f"{problem}: {error.reason}", error.next_step, is_fault=is_fault)
+            return None
+
+    def apply_mask(self, devices: Iterable[A]) -> list[A]:
+        """Keep the devices that the main mask selects by index, UUID or address, and hide the rest.
+
+        Takes all devices in the runtime's order. One without `mask_names` gets its index as its entry.
+        """
+        mask = self._plugin.masks[0]
+        named = [d if d.mask_names else replaced(d, mask_names={mask: str(n)}) for n, d in enumerate(devices)]
+        chosen = range(len(named)) if (value := self.getenv(mask)) is None else parse_mask(value, named)
+        for index in sorted({*range(len(named))}.difference(chosen)):
+            self.add_hidden(named[index], mask)
+        return [named[index] for index in chosen]
+
+    def add_hidden(self, device: Device, mask: str | None = None) -> None:
+        """Tell of a device that the variable `mask` hides, or that is otherwise closed to this process.
+
+        It is dropped if the detection ends in another status than `ok`, `hidden` or `no_permission`.
+        """
+        self._journal.check_open()
+        self._journal.hidden.append(Hidden(device, mask and Advice.of(mask).reason))
+
+    def add_lost(self, reason: str, error: str | None = None) -> None:
+        """Tell of a device that its driver counts and cannot open. The core adds its place, if it can."""
+        self._journal.check_open()
+        self._journal.lost.append(Lost(*Advice.of(reason, error)))
+
+    def all_hidden(self, mask: str) -> Unavailable:
+        """Make the error for a mask that hides every device, where the runtime cannot list them."""
+        return Unavailable(Status.HIDDEN, self._hiding(mask, f"every {self._noun}"), f"unset {mask}")
+
+    def report_hidden(self, mask: str, hidden: int, total: int, names: Iterable[str] = ()) -> None:
+        """Report that a mask hides so many devices. The core does this for those of `add_hidden`."""
+        what = ": ".join(filter(None, (f"{hidden} of {total} {self._noun}s", ", ".join(names))))
+        self.report(self._hiding(mask, what), f"unset {mask} to use them all")
+
+    def why_no_gpu(self, vendor_id: int | None = None, runtime: str | None = None) -> Unavailable:
+        """Ask for the status that the core gives a detector without devices, to weigh it against an error.
+
+        The arguments stand for the plugin's claims and its title.
+        """
+        return self._explain(vendor_id, runtime)
+
+    @property
+    def _noun(self) -> str:
+        return self._plugin.noun or "GPU"
 
     def _hiding(self, mask: str, what: str) -> str:
         return f"{mask}={self.getenv(mask)!r} hides {what}"
-
-    def _find_shortage(self) -> Shortage | None:
-        outcomes = (self._shortage, *(probe._outcome for probe in self._probes))
-        return next((outcome for outcome in outcomes if isinstance(outcome, Shortage)), None)
-
-    def _fault_summary(self, problem: str) -> str:
-        errors = [probe._outcome for probe in self._probes if isinstance(probe._outcome, ProbeError)]
-        is_the_probes = any(error.reason in problem for error in errors)
-        return "a probe is not working" if is_the_probes else super()._fault_summary(problem)
-
-
-def close_all(hosts: Iterable[Host]) -> None:
-    """End the probes that still run, and make every later call of a plugin raise."""
-    probes = []
-    for host in hosts:
-        host._is_closed = True
-        probes += host._probes
-        if host._replies:
-            host._replies.release()
-    for probe in probes:
-        probe._stopping.set()
-    deadline = time.monotonic() + _STOP_SECONDS
-    for probe in probes:
-        probe._wait(max(deadline - time.monotonic(), 0))

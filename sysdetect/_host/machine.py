@@ -6,11 +6,8 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from .._base.record import replaced
-from .._model.devices import Peripheral, standard
-from .._model.inventory import Inventory, Machine, devices_of, native_types
-from .._model.vendors import card_names
-from .host import Host
+from .._model.inventory import Machine
+from .files import Files
 
 _SYSTEM_NAMES = {"windows": "Windows", "macos": "Darwin"}
 _LONGEST_TEXT = 100
@@ -20,20 +17,21 @@ _WINDOWS_FIRMWARE = r"HARDWARE\DESCRIPTION\System\BIOS"
 _MACOS_LIBRARY = "/usr/lib/libSystem.B.dylib"
 
 
-def describe_machine(host: Host) -> Machine:
-    hostname = _uname()[1] if host.is_live else None
+def describe_machine(host: Files, *, is_live: bool) -> Machine:
+    hostname = _uname()[1] if is_live else None
     if host.system == "linux":
         os_name, release = (host.read(f"/proc/sys/kernel/{name}") for name in ("ostype", "osrelease"))
     else:
         os_name = _SYSTEM_NAMES.get(host.system) or _uname()[0]
-        release = _sound(_ask(host, "/kernel-release.txt", lambda: _uname()[2]))
+        release = _if_plausible(_ask(host, "/kernel-release.txt", lambda: _uname()[2]))
     product, bios_version = (
-        None if (text or "").lower() in _PLACEHOLDERS else _sound(text) for text in _read_firmware(host)
+        None if (text or "").lower() in _PLACEHOLDERS else _if_plausible(text)
+        for text in _read_firmware(host, is_live)
     )
     return Machine(hostname=hostname, os=os_name, kernel=release, product=product, bios_version=bios_version)
 
 
-def _read_firmware(host: Host) -> tuple[str | None, str | None]:
+def _read_firmware(host: Files, is_live: bool) -> tuple[str | None, str | None]:
     """The product's name and the BIOS's version. Serial numbers lie beside them, and are never read."""
     if host.system == "linux":
         product = _read_dmi(host, "product_name") or host.read("/sys/firmware/devicetree/base/model")
@@ -46,21 +44,21 @@ def _read_firmware(host: Host) -> tuple[str | None, str | None]:
     if host.system != "macos":
         return None, None
     product = _ask(host, "/product-name.txt", _mac_model)
-    if not (product or host.is_live):  # The output of `sysctl -a` is a sysroot by itself.
+    if not (product or is_live):  # The output of `sysctl -a` is a sysroot by itself.
         match = re.search(r"^hw\.model: (.*)\n", host.read("/sysctl.txt") or "", re.MULTILINE)
         product = match[1].strip() if match else None
     return product, None
 
 
-def _read_dmi(host: Host, name: str) -> str | None:
+def _read_dmi(host: Files, name: str) -> str | None:
     return host.read(f"/sys/class/dmi/id/{name}") or host.read(f"/sys/devices/virtual/dmi/id/{name}")
 
 
-def _ask(host: Host, path: str, function: Callable[[], str]) -> str:
+def _ask(host: Files, path: str, function: Callable[[], str]) -> str:
     return (host.ask(path, lambda: function().encode()) or b"").decode(errors="replace").strip()
 
 
-def _sound(text: str | None) -> str | None:
+def _if_plausible(text: str | None) -> str | None:
     return text if text and len(text) <= _LONGEST_TEXT and text.isascii() and text.isprintable() else None
 
 
@@ -82,26 +80,6 @@ def _mac_model() -> str:
     buffer, size = ctypes.create_string_buffer(_LONGEST_TEXT + 1), ctypes.c_size_t(_LONGEST_TEXT)
     has_failed = call(b"hw.model", buffer, ctypes.byref(size), None, ctypes.c_size_t(0))
     return "" if has_failed else buffer.value.decode(errors="replace")
-
-
-def with_product_names(host: Host, inventory: Inventory) -> Machine:
-    """Only a card that no type lists is looked up. A plugin names a maker that the core does not know."""
-    listed = {
-        device.pci_address: standard(device).product_name for device in devices_of(inventory, Peripheral)
-    }
-    cards = []
-    for card in inventory.host.pci_cards or ():
-        address = str(card.pci_address)
-        maker = next((handle.vendor for handle in native_types(inventory, card)), None)
-        cards.append(
-            replaced(
-                card,
-                **card_names(card.vendor_id, card.device_id, maker),
-                product_name=card.product_name
-                or (listed[address] if address in listed else host.product_name(address)),
-            )
-        )
-    return replaced(inventory.host, pci_cards=tuple(cards))
 
 
 # The platform module would start programs, or ask WMI, which can stall.

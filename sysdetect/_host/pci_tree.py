@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from .._model.pci import PciAddress
-from .._model.vendors import VEGA_SWITCH_PORTS, VENDORS
+from .._model.plugin import Claim
 from .files import Files
 
 DEVICES = "/sys/bus/pci/devices"
@@ -16,8 +16,8 @@ _LANE_RATES = {2.5: 250e6, 5: 500e6, 8: 1e9 * 128 / 130, 16: 2e9 * 128 / 130, 32
 _LANE_RATES[64] = 8e9 * 242 / 256
 
 
-def place_in_tree(files: Files, address: str, *, is_card: bool) -> dict[str, Any]:
-    """The attributes of a `Peripheral`; none where sysfs has no tree."""
+def place_in_tree(files: Files, address: str, claim: Claim | None) -> dict[str, Any]:
+    """Read the attributes of a `Peripheral`, where sysfs has a tree. Only a card has a `claim`."""
     if not (match := _BELOW_HOST_BRIDGE.fullmatch(files.real_path(f"{DEVICES}/{address}") or "")):
         return {}
     top, host_bridge, steps = match[1], match[2], match[3].split("/")
@@ -25,8 +25,8 @@ def place_in_tree(files: Files, address: str, *, is_card: bool) -> dict[str, Any
         step: "/".join([top, *steps[: n + 1]]) for n, step in enumerate(steps) if PciAddress.parse(step)
     }
     bandwidths = [_bandwidth(files, folder) for folder in folders.values()]
-    if is_card:
-        link = outer_link(files, address)
+    if claim:
+        link = outer_link(files, address, claim)
         # An idle card slows its link down, so the speed that both ends can reach counts.
         rates = [files.parse(f"{end}/max_link_speed", _parse_lane_rate) for end in (link, f"{link}/..")]
         if all(rates) and (rated := _bandwidth(files, link, min(filter(None, rates)))):
@@ -39,18 +39,18 @@ def place_in_tree(files: Files, address: str, *, is_card: bool) -> dict[str, Any
     }
 
 
-def outer_link(files: Files, address: str) -> str:
+def outer_link(files: Files, address: str, claim: Claim) -> str:
     """The folder of the function that is plugged into the slot.
 
-    Radeon, Instinct and Arc cards have a switch of their own, and the link inside it tells nothing.
+    Many cards have a switch of their own maker's on board, and the link inside it tells nothing.
     """
     folder = f"{DEVICES}/{address}"
     vendor_id = files.parse(f"{folder}/vendor", parse_hexadecimal)
-    for _ in range(VENDORS[vendor_id].most_own_switches if vendor_id in VENDORS else 0):
+    for _ in range(1 if claim.own_switches is None else claim.own_switches):
         # A switch is a downstream and an upstream port, with the slot's port above them.
         ports = [f"{folder}/..", f"{folder}/../.."]
         ids = [read_ids(files, port.removeprefix(f"{DEVICES}/")) for port in ports]
-        is_own = all(pair[0] == vendor_id or pair in VEGA_SWITCH_PORTS for pair in ids)
+        is_own = all(pair[0] == vendor_id or pair in claim.switch_ids for pair in ids)
         if not (is_own and files.exists(f"{folder}/../../../vendor")):
             break
         folder = ports[1]
@@ -58,7 +58,7 @@ def outer_link(files: Files, address: str) -> str:
 
 
 def read_ids(files: Files, address: str) -> tuple[int | None, int | None]:
-    """The vendor's and the device's."""
+    """Read a function's vendor id and device id."""
     folder = f"{DEVICES}/{address}"
     return files.parse(f"{folder}/vendor", parse_hexadecimal), files.parse(
         f"{folder}/device", parse_hexadecimal
@@ -83,5 +83,5 @@ def _bandwidth(files: Files, folder: str, lane_rate: float | None = None) -> int
 
 
 def _parse_lane_rate(text: str) -> float | None:
-    """From `8 GT/s`, `8.0 GT/s PCIe` or `Unknown`."""
+    """Read the bytes a second of one lane from `8 GT/s`, `8.0 GT/s PCIe` or `Unknown`."""
     return None if text.startswith("Unknown") else _LANE_RATES.get(float(text.partition(" ")[0]))

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 
 from .._base.errors import InputError
-from .._model.pci import PciCard
 from .._model.status import Shortage
 
 # /proc/cpuinfo of the largest machines is about 8 MiB.
@@ -33,8 +32,6 @@ class Tree:
         # Each link that was followed, with its target as it is written.
         self.links: dict[str, str] = {}
         self.system = _live_system() if root is None else _system_of(self.root)
-        # The bus, once one of the types has scanned it.
-        self.cards: tuple[PciCard, ...] | None = None
         self._resolved = {"": ""}
         self._environment: dict[str, str] | None = None
 
@@ -64,7 +61,7 @@ class Tree:
             os.close(descriptor)
 
     def answer(self, path: str, ask: Callable[[], bytes]) -> bytes:
-        """What the live system answers. A capture keeps that as a file, which a sysroot then gives."""
+        """Ask the live system. A capture keeps that as a file, which a sysroot then gives."""
         return ask() if self.is_live else self.read(path)
 
     def list(self, path: str, prefix: str) -> list[str]:
@@ -99,7 +96,7 @@ class Tree:
         return self._environment.get(name)
 
     def resolve(self, path: str) -> str:
-        """The same place, named without links. As in the kernel, one path may pass at most 40."""
+        """Name the same place without links. As in the kernel, one path may pass at most 40."""
         if self.is_live and self.system == "windows":  # There /sys is a folder that any user can make.
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         if len(path) > _MAX_PATH_LENGTH:
@@ -169,7 +166,7 @@ def _check_filled(root: str) -> None:
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
-            if Shortage.behind(error):
+            if Shortage.from_error(error):
                 return  # Each type will say so.
             errors.append(error)
     raise (

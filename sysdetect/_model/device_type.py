@@ -7,8 +7,8 @@ from typing import Any
 import attrs
 
 from .._base.record import Attr, Record, attr, keys_within, record
-from .devices import Device, NetworkAdapter
-from .status import BEFORE_NEXT_STEP, Advice, Finding, Status
+from .devices import Device, LinkKind
+from .status import Advice, Finding, Status
 
 PLAIN_KEY = Attr[Any](name="")
 
@@ -22,15 +22,17 @@ class Declaration:
     papi_report: tuple[tuple[str, str], ...] = ()
     # Whether it is one maker's own runtime, whose view of a card then speaks first.
     is_native: bool = False
+    links: tuple[LinkKind, ...] = ()
+    noun: str | None = None
+    empty_mask: str = "-1"
     # As a snapshot held it, to be saved again as it came.
     stored: object = None
-    # Network adapters are not; but those that version 0.1 saved, as plain peripherals, are.
-    is_in_fingerprint: bool = True
+    # For a snapshot of an earlier release: the keys by which that release made its fingerprint.
+    earlier: "Declaration | None" = None
 
     @classmethod
     def of(cls, record: type[Record], **details: Any) -> "Declaration":
-        is_adapter = issubclass(record, NetworkAdapter)
-        return cls(record, dict(keys_within(record)), is_in_fingerprint=not is_adapter, **details)
+        return cls(record, dict(keys_within(record)), **details)
 
     def key(self, path: str) -> Attr[Any]:
         """The key at a dotted path, or a plain one where nothing is declared."""
@@ -59,19 +61,23 @@ class DeviceType(Record):
     count: Attr[int] = attr("Devices that this process can use")
     status: Attr[Status] = attr("How the detection ended")
     message: Attr[str] = attr("Why there is no device, and what to try", scope="process")
+    is_withheld: Attr[bool | None] = attr(
+        "Whether a mask, scheduler or container keeps all devices from this process", scope="process"
+    )
     problems: Attr[tuple[str, ...]] = attr("What went partly wrong or was left out", scope="process")
     next_steps: Attr[Mapping[str, str] | None] = attr(
         "For each reason in the message and the problems, the step that it ends with", scope="process"
     )
     findings: Attr[tuple[Finding, ...]] = attr("What the plugin tells `doctor`", scope="process")
     age: Attr[float | None] = attr(
-        "Of the oldest shared reply that it rests on; 0 if the drivers were asked",
+        "Age of the oldest shared reply that it rests on; 0 if the drivers were asked",
         unit="seconds",
         scope="live",
     )
     devices: Attr[tuple[Device, ...]] = attr("The devices, in the runtime's own order")
     hidden_devices: Attr[tuple[Device, ...]] = attr(
-        "Those that a mask or rights keep from this process, with what is known of them", scope="process"
+        "The devices that a mask or rights keep from this process, with what is known of them",
+        scope="process",
     )
     _declaration: Declaration
 
@@ -82,10 +88,6 @@ class DeviceType(Record):
 
 
 def advice_of(handle: DeviceType) -> list[Advice]:
-    """That of its message, and then that of each problem."""
-    texts = (handle.message, *handle.problems)
-    if handle.next_steps is None:  # Snapshots of version 0.1 hold only the joined texts.
-        parts = (text.rpartition(BEFORE_NEXT_STEP) for text in texts)
-        return [Advice(reason, step) if joint else Advice(step) for reason, joint, step in parts]
-    by_text = {str(advice): advice for advice in starmap(Advice, handle.next_steps.items())}
-    return [by_text.get(text, Advice(text)) for text in texts]
+    """The reason and the next step of a handle's message, and then those of each problem."""
+    by_text = {str(advice): advice for advice in starmap(Advice, (handle.next_steps or {}).items())}
+    return [by_text.get(text, Advice(text)) for text in (handle.message, *handle.problems)]

@@ -1,11 +1,10 @@
 """The vendor-neutral records that plugins fill or extend."""
 
-from collections.abc import Mapping
-from typing import Literal, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
+from .._base.groups import grouped, total
 from .._base.record import Attr, Record, attr, record, replaced
-
-D = TypeVar("D", bound="Device")
 
 
 @record
@@ -60,10 +59,23 @@ class Link(Record):
 
 
 @record
+class LinkKind(Record):
+    """What the output calls one kind of link."""
+
+    kind: Attr[str | None] = attr("The word in `Link.kind`")
+    name: Attr[str | None] = attr("One such link, such as NVLink")
+    symbol: Attr[str | None] = attr("Its letters in the matrix of `paths`")
+    switches: Attr[str | None] = attr("Its switches, such as NVSwitches")
+
+
+@record
 class Accelerator(Peripheral):
     """A compute device, as one runtime sees it."""
 
     kind: Attr[Literal["gpu", "cpu", "other"] | None] = attr("What does the work")
+    available: Attr[bool | None] = attr(
+        "Whether programs can use it; not if it does not answer or refuses them", scope="software"
+    )
     uuid: Attr[str | None] = attr("Unique id; partitions of one card may share it", scope="identity")
     partition: Attr[int | None] = attr("Which partition or slice of its card it is, if the card is split")
     compute_unit_count: Attr[int | None] = attr("Compute units", headline="{} compute units")
@@ -98,35 +110,17 @@ class Accelerator(Peripheral):
     vendor_name: Attr[str | None] = attr("OpenMP's name for the hardware's maker, such as nvidia or amd")
 
 
-# The core took these names after its first release, when a plugin may have had them for something else.
-LATER_NAMES = frozenset(
-    {"product_name", "pci_host_bridge", "pci_path", "pci_bandwidths"}
-    | {"links", "down_link_count", "mask_names", "free_memory"}
-)
-
-
-def foreign_names(cls: type[Record]) -> frozenset[str]:
-    """Those of them to which a record gives a type of its own. The core ignores those."""
-    core = Accelerator if issubclass(cls, Accelerator) else Peripheral
-    shared = LATER_NAMES & core._keys.keys() if issubclass(cls, core) else ()
-    return frozenset(name for name in shared if cls._keys[name].type != core._keys[name].type)
-
-
-def standard(device: D) -> D:
-    """The device, with only values that mean what the core takes them for."""
-    names = foreign_names(type(device))
-    return replaced(device, **dict.fromkeys(names)) if names else device
-
-
 def shown_name(device: Device) -> str | None:
-    """Its name for people."""
+    """A device's name for people."""
     if isinstance(device, NetworkAdapter):
         return device.name or device.product_name
-    return (standard(device).product_name if isinstance(device, Peripheral) else None) or device.name
+    return (device.product_name if isinstance(device, Peripheral) else None) or device.name
 
 
-def link_name(kind: str | None, count: int | None) -> str:
-    """Such as `6 NVLinks`."""
-    plain = kind if kind and kind.endswith("link") else f"{kind} link"
-    noun = {"nvlink": "NVLink", "xgmi": "xGMI link", None: "link"}.get(kind, plain)
-    return f"1 {noun}" if count == 1 else f"{count or ''} {noun}s".lstrip()
+def sum_links(links: Iterable[Link]) -> tuple[Link, ...]:
+    """Gather single links into one `Link` for each peer. A bandwidth is unknown if that of any link is."""
+    by_peer = grouped(links, lambda link: (link.kind, link.peer_kind, link.peer))
+    return tuple(
+        replaced(each[0], count=len(each), bandwidth=total(link.bandwidth for link in each))
+        for _, each in sorted(by_peer.items(), key=lambda item: str(item[0]))
+    )

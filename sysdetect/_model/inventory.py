@@ -10,8 +10,7 @@ from .._base.record import Attr, Record, attr, record
 from .cpu import Cpu
 from .device_type import Declaration, DeviceType
 from .devices import Accelerator, Device, NetworkAdapter, Peripheral
-from .pci import ACCELERATOR_CLASS, PciCard
-from .vendors import VENDORS
+from .pci import PciCard
 
 D = TypeVar("D", bound=Device)
 
@@ -29,7 +28,7 @@ class Machine(Record):
     product: Attr[str | None] = attr("The machine's product name, as its firmware gives it", scope="software")
     bios_version: Attr[str | None] = attr("Version of the BIOS or UEFI firmware", scope="software")
     pci_cards: Attr[tuple[PciCard, ...] | None] = attr(
-        "Display controllers and accelerators on the bus; read when no type is named", scope="software"
+        "GPUs and other accelerators on the bus; read when no type is named", scope="software"
     )
 
 
@@ -53,23 +52,6 @@ class Inventory:
 def devices_of(inventory: Inventory, record: type[D]) -> tuple[D, ...]:
     handles = inventory.device_types.values()
     return tuple(device for handle in handles for device in handle.devices if isinstance(device, record))
-
-
-def native_types(inventory: Inventory, card: PciCard) -> list[DeviceType]:
-    """The runtimes of a card's maker. One that failed to load names no maker, but the table may name it."""
-    vendor = VENDORS.get(card.vendor_id or 0)
-
-    def claims(handle: DeviceType) -> bool:
-        is_runtime = handle._declaration.is_native and issubclass(handle._declaration.record, Accelerator)
-        return is_runtime and card.vendor_id is not None and handle.vendor_id == card.vendor_id
-
-    return [h for h in inventory.device_types.values() if claims(h) or (vendor and h.name == vendor.plugin)]
-
-
-def may_compute(inventory: Inventory, card: PciCard) -> bool:
-    """A server's VGA chip does not."""
-    is_known = card.vendor_id in VENDORS or bool(native_types(inventory, card))
-    return is_known or card.class_code >> 16 == ACCELERATOR_CLASS
 
 
 def core_record_of(record: type[Record]) -> type[Device]:

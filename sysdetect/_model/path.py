@@ -10,6 +10,8 @@ PCIE_CLASSES = {
     "NODE": "two host bridges of one NUMA node",
     "SYS": "two NUMA nodes",
 }
+# An unknown path may be near, which one between two nodes is not.
+NEAREST_FIRST = ("X", "PIX", "PXB", "PHB", "NODE", None, "SYS")
 
 
 @record

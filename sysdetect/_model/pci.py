@@ -1,14 +1,23 @@
 """What is known of the PCI bus."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._base.record import Attr, attr, record
 from .devices import Peripheral, shown_name
-from .status import Advice
+from .status import Finding
+from .vendors import VENDORS
 
-DISPLAY_CLASS = 0x03
-ACCELERATOR_CLASS = 0x12
+DISPLAY_CLASS, ACCELERATOR_CLASS, CO_PROCESSOR_CLASS = 0x03, 0x12, 0x0B40
+# A function of another class is a card only if a plugin claims it.
+CARD_CLASSES = (DISPLAY_CLASS, ACCELERATOR_CLASS)
+# Kernel drivers that keep a card from its compute runtime, unless its plugin says otherwise, and why.
+BLOCKING_DRIVERS = {
+    "nouveau": "which does not serve CUDA",
+    "vfio-pci": "which reserves it for a virtual machine",
+    "pci-stub": "which reserves it for a virtual machine",
+}
 
 _NO_DRIVER_CODE, _DISABLED_CODE = 28, 22
 
@@ -16,7 +25,7 @@ _ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7]
 
 
 class PciAddress(NamedTuple):
-    """As a text, it is spelt as the kernel spells it: `0000:3b:00.0`."""
+    """A PCI address, which prints as the kernel spells it: `0000:3b:00.0`."""
 
     domain: int
     bus: int
@@ -25,7 +34,7 @@ class PciAddress(NamedTuple):
 
     @classmethod
     def parse(cls, text: str | None) -> "PciAddress | None":
-        """From any driver's spelling: in capitals, with a padded domain or with none. None for other text."""
+        """Read an address in capitals, with a padded domain or with none. Gives None for other text."""
         match = _ADDRESS.fullmatch(text or "")
         return cls(*(int(part, 16) for part in match.groups("0"))) if match else None
 
@@ -40,7 +49,7 @@ class PciAddress(NamedTuple):
 
 @record
 class PciCard(Peripheral):
-    """A display controller or accelerator on the PCI bus, whether or not a runtime offers it."""
+    """A display controller, accelerator or claimed card on the PCI bus, offered by a runtime or not."""
 
     vendor_id: Attr[int | None] = attr("PCI vendor id")
     device_id: Attr[int | None] = attr("PCI device id")
@@ -54,22 +63,50 @@ class PciCard(Peripheral):
     link_width: Attr[int | None] = attr("PCIe lanes in use", scope="live")
     max_link_width: Attr[int | None] = attr("PCIe lanes that the card has")
     slot_link_width: Attr[int | None] = attr("PCIe lanes of the port that it is plugged into")
+    claimed_by: Attr[tuple[str, ...]] = attr("The types whose plugins claim it", scope="process")
+    wanted_drivers: Attr[tuple[str, ...]] = attr(
+        "The Linux drivers that its runtime needs one of, if its plugin tells", scope="process"
+    )
 
 
-def placed_name(card: PciCard) -> str:
+def is_of_class(class_code: int, classes: Iterable[int]) -> bool:
+    return any(class_code >> (8 if wanted > 0xFF else 16) == wanted for wanted in classes)
+
+
+def placed_name(card: Peripheral) -> str:
     return f"{shown_name(card)} at {card.pci_address}" if card.pci_address else str(shown_name(card))
 
 
-def trouble_on_windows(card: PciCard) -> Advice | None:
-    """What keeps a card from working, in Windows's words."""
+def driver_fault(card: PciCard, *, is_windows: bool) -> Finding | None:
+    """Decide whether a card lacks a working driver. Statuses and `doctor` both rest on this."""
+    where = placed_name(card)
+    if is_windows:
+        trouble = _trouble_on_windows(card)
+        return trouble and Finding.fault("a card has no working driver", f"{where} {trouble[0]}", trouble[1])
+    vendor = VENDORS.get(card.vendor_id or 0)
+    usual = vendor.kernel_driver if vendor and is_of_class(card.class_code, vendor.classes) else None
+    names = " or ".join(card.wanted_drivers) or usual
+    wanted = f"the {names} driver" if names else f"{card.vendor or 'its maker'}'s driver"
+    if card.driver is None:
+        next_step = f"install and load {wanted}; dmesg tells why one did not bind"
+        return Finding.fault("a card has no kernel driver", f"{where} is bound to no driver", next_step)
+    if card.driver in card.wanted_drivers or not (card.wanted_drivers or card.driver in BLOCKING_DRIVERS):
+        return None
+    why = BLOCKING_DRIVERS.get(card.driver, "which its runtime does not work with")
+    evidence, next_step = f"{where} is bound to {card.driver}, {why}", f"unbind it and load {wanted}"
+    return Finding.fault(f"a card is bound to {card.driver}", evidence, f"to use it here, {next_step}")
+
+
+def _trouble_on_windows(card: PciCard) -> tuple[str, str] | None:
+    """A card's state in Device Manager's words, and the next step."""
     install = f"install {f'the {card.vendor}' if card.vendor else 'its'} display driver"
     if card.driver == "BasicDisplay":
-        return Advice(f"{placed_name(card)} runs as a Microsoft Basic Display Adapter", install)
+        return "runs as a Microsoft Basic Display Adapter", install
     if card.problem_code == _DISABLED_CODE:
-        return Advice(f"{placed_name(card)} is disabled (code 22)", "enable it in Device Manager")
+        return "is disabled (code 22)", "enable it in Device Manager"
     if card.driver is None or card.problem_code == _NO_DRIVER_CODE:
-        return Advice(f"{placed_name(card)} has no driver in Device Manager", install)
+        return "has no driver in Device Manager", install
     if card.problem_code:
-        reason = f"{placed_name(card)} has the problem code {card.problem_code} in Device Manager"
-        return Advice(reason, f"restart Windows, and if that does not help, re{install}")
+        state = f"has the problem code {card.problem_code} in Device Manager"
+        return state, f"restart Windows, and if that does not help, re{install}"
     return None

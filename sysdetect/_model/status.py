@@ -23,6 +23,10 @@ class Status(StrEnum):
     TIMED_OUT = "timed_out"
 
 
+# After these, nothing is known of the type's devices.
+UNFINISHED = (Status.FAILED, Status.TIMED_OUT)
+
+
 class Advice(NamedTuple):
     """A reason, and the step to try. As one text, it is a type's message or one of its problems."""
 
@@ -31,7 +35,7 @@ class Advice(NamedTuple):
 
     @classmethod
     def of(cls, reason: object, next_step: object = None) -> "Advice":
-        """From whatever a plugin gave."""
+        """Make plain, bounded text of whatever a plugin gave."""
         return cls(_text(reason), _text(next_step) if next_step else None)
 
     def __str__(self) -> str:
@@ -54,10 +58,10 @@ class Unavailable(SysdetectError):
 
 
 class Shortage(Unavailable):
-    """The calling process lacks something. What a plugin makes of that is void."""
+    """The calling process lacks descriptors or processes. This overrules whatever the plugin concludes."""
 
     @classmethod
-    def behind(cls, error: BaseException) -> "Shortage | None":
+    def from_error(cls, error: BaseException) -> "Shortage | None":
         if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
             reason = "this process has no free file descriptor (too many open files)"
             return cls(Status.FAILED, reason, "close some files, or raise the limit (ulimit -n)")
@@ -72,6 +76,14 @@ class Finding(Record):
     evidence: Attr[str] = attr("What shows it")
     next_step: Attr[str] = attr("What to try")
     is_fault: Attr[bool] = attr("Whether something is broken, and not merely limited or absent")
+
+    @classmethod
+    def fault(cls, summary: str, evidence: str, next_step: str) -> "Finding":
+        return cls(summary=summary, evidence=evidence, next_step=next_step, is_fault=True)
+
+    @classmethod
+    def note(cls, summary: str, evidence: str, next_step: str) -> "Finding":
+        return cls(summary=summary, evidence=evidence, next_step=next_step, is_fault=False)
 
 
 def _text(value: object) -> str:

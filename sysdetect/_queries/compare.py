@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from .._model.devices import Device, Peripheral
 from .._model.difference import Difference
-from .._model.inventory import Inventory
 from .._model.status import Status
 from .facts import Fact, facts_of
+from .hardware import Hardware
 
 # The kernel's memory total differs by some MiB between equal machines; one DIMM of 32 is 3%.
 _TOLERANCE_PERCENT = 1
@@ -24,8 +24,9 @@ class Comparison(NamedTuple):
     newly_known: tuple[str, ...]
 
 
-def compare_with_baseline(baseline: Inventory, other: Inventory) -> Comparison:
-    found = list(changes(facts_of(baseline), facts_of(other)))
+def compare_with_baseline(before: Hardware, after: Hardware) -> Comparison:
+    found = list(changes(facts_of(before), facts_of(after)))
+    baseline, other = before.inventory, after.inventory
     differences = [change.difference for change in found if not change.was_unknown]
     for name, handle in baseline.device_types.items():
         if handle.devices and name not in other.device_types:
@@ -41,7 +42,7 @@ def compare_with_baseline(baseline: Inventory, other: Inventory) -> Comparison:
 
 
 def changes(before: Fact, after: Fact) -> Iterator[Change]:
-    """Of the host, and of the types that both sides detected."""
+    """Compare the hosts, and the types that both sides detected."""
     yield from _changes(before.parts["host"], after.parts["host"], "host")
     old, new = before.parts["device_types"].parts, after.parts["device_types"].parts
     for name in old:
@@ -59,11 +60,12 @@ def _type_changes(before: Fact, after: Fact, name: str) -> Iterator[Change]:
     if len(old) != len(new):
         yield Change(Difference(path=f"{name}.count", before=len(old), after=len(new)))
     for index, other in _pairs([fact.value for fact in old.values()], [fact.value for fact in new.values()]):
-        yield from _changes(old[index], new[other], name if len(old) == len(new) == 1 else f"{name}.{index}")
+        path = ".".join(map(str, (name, *(old[index].source or ())))).replace(".devices.", ".")
+        yield from _changes(old[index], new[other], name if len(old) == len(new) == 1 else path)
 
 
 def _pairs(old: list[Device], new: list[Device]) -> Iterable[tuple[int, int]]:
-    """By position; but when a card has come or gone, its siblings have moved, and are found by address."""
+    """Pair devices by position; or by address, where a card has come or gone and its siblings have moved."""
     if len(old) != len(new):
         before, after = ({_place(device): index for index, device in enumerate(side)} for side in (old, new))
         shared = [place for place in before if place in after and place is not None]

@@ -6,11 +6,12 @@ from typing import TypeVar
 from .._base.cpu_list import format_ranges
 from .._base.errors import InputError, NoDeviceError
 from .._model.cpu import Core, CoreKind, Cpu, NumaNode, Socket
-from .._model.devices import Device, Peripheral
+from .._model.devices import Device
 from .._model.inventory import Inventory
 from .._model.plan import CpuPlace
 from .handles import device_at, handles_named
-from .physical import DeviceRef, PhysicalDevice, join_views
+from .hardware import Hardware
+from .physical import DeviceRef, PhysicalDevice
 
 P = TypeVar("P", Core, Socket, NumaNode, CoreKind)
 Near = Device | DeviceRef | PhysicalDevice | str
@@ -22,14 +23,8 @@ def allowed_cpus(cpu: Cpu) -> tuple[int, ...]:
     return allowed
 
 
-def cpus_near(cpu: Cpu, device: Peripheral | PhysicalDevice) -> tuple[int, ...]:
-    """Those of its node; or its nearest, if that is unknown or has none. Empty where nothing tells."""
-    own = (node.cpus for node in cpu.numa_nodes if node.id == device.numa_node)
-    return next(own, ()) or device.local_cpus or ()
-
-
 def cores_of(cpu: Cpu, numbers: Iterable[int]) -> list[tuple[int, ...]]:
-    """These CPUs, core by core. One whose core is unknown stands alone."""
+    """Group CPUs by core. A CPU whose core is unknown stands alone."""
     first_of = {number: core.cpus[0] for core in cpu.cores for number in core.cpus}
     cores: dict[int, list[int]] = {}
     for number in sorted(numbers):
@@ -38,7 +33,7 @@ def cores_of(cpu: Cpu, numbers: Iterable[int]) -> list[tuple[int, ...]]:
 
 
 def cpus_where(
-    inventory: Inventory,
+    hardware: Hardware,
     cpu: Cpu,
     node: int | None,
     socket: int | None,
@@ -57,7 +52,7 @@ def cpus_where(
     if kind is not None:
         found.intersection_update(_cpus_of("core kind", kind, dict(enumerate(cpu.core_kinds))))
     if near is not None:
-        found.intersection_update(_cpus_of_device(inventory, cpu, near))
+        found.intersection_update(_cpus_of_device(hardware, near))
     if one_per_core and not cpu.cores:
         raise NoDeviceError("this machine's cores are unknown")
     return tuple(core[0] for core in cores_of(cpu, found)) if one_per_core else tuple(sorted(found))
@@ -71,16 +66,13 @@ def _cpus_of(what: str, number: int, parts: Mapping[int, NumaNode | Socket | Cor
     return parts[number].cpus
 
 
-def _cpus_of_device(inventory: Inventory, cpu: Cpu, near: Near) -> tuple[int, ...]:
-    device = _device_named(inventory, near) if isinstance(near, str) else near
-    device = device.device if isinstance(device, DeviceRef) else device
-    name = near if isinstance(near, str | DeviceRef) else getattr(device, "name", None) or "the device"
-    if not isinstance(device, Peripheral | PhysicalDevice):
+def _cpus_of_device(hardware: Hardware, near: Near) -> tuple[int, ...]:
+    cpu = hardware.cpu
+    place = hardware.place_of(_device_named(hardware.inventory, near) if isinstance(near, str) else near)
+    name = near if isinstance(near, str | DeviceRef) else getattr(near, "name", None) or "the device"
+    if place is None:
         raise InputError(f"{name} is no peripheral, so no CPU is nearer to it than another")
-    # Another runtime's view of the card may know its place.
-    cards = join_views(inventory.device_types.values())
-    places = [device, *(card for card in cards if any(view.device is device for view in card.views))]
-    if found := next(filter(None, (cpus_near(cpu, place) for place in places)), None):
+    if found := hardware.cpus_near(place):
         return found
     if sum(bool(node.cpus) for node in cpu.numa_nodes) == 1 and len(cpu.sockets) < 2:
         return allowed_cpus(cpu)

@@ -1,17 +1,17 @@
 """Why a GPU or a core is missing. Works from a `System` alone, so a snapshot gets the same answers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from .._base.cpu_list import format_ranges
 from .._base.record import replaced
 from .._base.units import counted, humanize
 from .._model.cpu import Cpu
 from .._model.device_type import DeviceType, advice_of
-from .._model.devices import Accelerator, Peripheral, link_name, shown_name, standard
-from .._model.inventory import Inventory, devices_of, may_compute, native_types
-from .._model.pci import PciCard, placed_name, trouble_on_windows
+from .._model.devices import shown_name
+from .._model.pci import driver_fault, placed_name
 from .._model.status import Finding, Status
-from .._model.vendors import BLOCKING_DRIVERS, INTEGRATED_CHIPS, VENDORS, distribution_of
+from .._model.vendors import INTEGRATED_CHIPS
+from .hardware import Card, Hardware
 
 _REPORT_IT = "if that is unexpected, report it with the output of `sysdetect capture`"
 # What each status means, and the step to try where the plugin names none.
@@ -27,33 +27,15 @@ _LINUX_WORDS = ("a cgroup", "taskset, numactl")
 _WINDOWS_WORDS = ("a job object", "`start /affinity`")
 
 
-def diagnose(inventory: Inventory) -> tuple[Finding, ...]:
-    findings = [finding for handle in inventory.device_types.values() for finding in _of_type(handle)]
-    findings += [finding for card in unclaimed_cards(inventory) for finding in _of_unclaimed(inventory, card)]
-    findings += [finding for card in inventory.host.pci_cards or () for finding in _of_link(inventory, card)]
-    findings += _of_down_links(map(standard, devices_of(inventory, Accelerator)))
-    words = _WINDOWS_WORDS if inventory.host.os == "Windows" else _LINUX_WORDS
-    findings += [finding for cpu in devices_of(inventory, Cpu) for finding in _of_limits(cpu, *words)]
+def diagnose(hardware: Hardware) -> tuple[Finding, ...]:
+    is_windows = hardware.inventory.host.os == "Windows"
+    of_cards = [finding for card in hardware.unlisted_cards for finding in _of_unlisted(card, is_windows)]
+    # A status that only repeats a card's lack of a driver is no second fault.
+    told = {finding.evidence for finding in of_cards}
+    findings = [f for handle in hardware.types.values() for f in _of_type(handle) if f.evidence not in told]
+    findings += [*of_cards, *filter(None, map(_of_pcie_link, hardware.cards)), *_of_down_links(hardware)]
+    findings += _of_limits(hardware.cpu, *(_WINDOWS_WORDS if is_windows else _LINUX_WORDS))
     return tuple(sorted(findings, key=lambda finding: not finding.is_fault))
-
-
-def unclaimed_cards(inventory: Inventory) -> list[PciCard]:
-    """Cards that may compute and that their plugin does not list. A server's VGA chip is none of them."""
-    addresses = {device.pci_address for device in devices_of(inventory, Peripheral)}
-    makers = {handle.vendor_id for handle in inventory.device_types.values() if handle.devices}
-
-    def is_claimed(card: PciCard) -> bool:
-        """Windows does not tell every card's address."""
-        return card.pci_address in addresses if card.pci_address else card.vendor_id in makers
-
-    cards = inventory.host.pci_cards or ()
-    return [card for card in cards if may_compute(inventory, card) and not is_claimed(card)]
-
-
-def missing_plugin(inventory: Inventory, card: PciCard) -> str | None:
-    """The distribution that would report a card, if it is not installed."""
-    vendor = VENDORS.get(card.vendor_id or 0)
-    return distribution_of(vendor.plugin) if vendor and not native_types(inventory, card) else None
 
 
 def is_memory_limited(cpu: Cpu) -> bool:
@@ -63,12 +45,13 @@ def is_memory_limited(cpu: Cpu) -> bool:
 def status_finding(handle: DeviceType) -> Finding | None:
     if handle.status not in _STATUSES:
         return None
-    why, (meaning, general_step) = advice_of(handle)[0], _STATUSES[handle.status]
+    why = advice_of(handle)[0]
+    meaning, general_step = _STATUSES[Status.HIDDEN if handle.is_withheld else handle.status]
     return Finding(
         summary=f"{handle.name}: {meaning}",
         evidence=why.reason,
         next_step=why.next_step or general_step,
-        is_fault=handle.status is not Status.HIDDEN,
+        is_fault=not (handle.is_withheld or handle.status is Status.HIDDEN),
     )
 
 
@@ -84,101 +67,60 @@ def _of_type(handle: DeviceType) -> Iterator[Finding]:
             yield Finding(summary=summary, evidence=reason, next_step=next_step or _REPORT_IT, is_fault=False)
 
 
-def _of_unclaimed(inventory: Inventory, card: PciCard) -> Iterator[Finding]:
-    vendor = VENDORS.get(card.vendor_id or 0)
-    wanted = f"the {vendor.kernel_driver} driver" if vendor else f"{card.vendor or 'its maker'}'s driver"
-    where = placed_name(card)
-    trouble = trouble_on_windows(card) if inventory.host.os == "Windows" else None
-    if trouble:
-        yield Finding(
-            summary="a card has no working driver",
-            evidence=trouble.reason,
-            next_step=str(trouble.next_step),
-            is_fault=True,
-        )
-    elif card.driver is None:
-        yield Finding(
-            summary="a card has no kernel driver",
-            evidence=f"{where} is bound to no driver",
-            next_step=f"install and load {wanted}; dmesg tells why one did not bind",
-            is_fault=True,
-        )
-    elif card.driver in BLOCKING_DRIVERS:
-        yield Finding(
-            summary=f"a card is bound to {card.driver}",
-            evidence=f"{where} is bound to {card.driver}, {BLOCKING_DRIVERS[card.driver]}",
-            next_step=f"to use it here, unbind it and load {wanted}",
-            is_fault=True,
-        )
-    is_usable = not trouble and card.driver is not None and card.driver not in BLOCKING_DRIVERS
-    if plugin := missing_plugin(inventory, card):
-        yield Finding(
-            summary="a card's plugin is not installed",
-            evidence=f"{where} is on the PCI bus",
-            next_step=f"install {plugin}",
-            is_fault=False,
-        )
-    elif hider := _hider_of(inventory, card):
-        if hider.devices:  # Else its status has a finding.
-            yield Finding(
-                summary="a card is kept from this process",
-                evidence=f"{where} is among the hidden devices of {hider.name}",
-                next_step="to use it, widen the mask, or ask the scheduler or container for it",
-                is_fault=False,
+def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
+    assert card.on_bus
+    where = placed_name(card.on_bus)
+    if fault := driver_fault(card.on_bus, is_windows=is_windows):
+        yield fault
+    if card.missing_plugin:
+        step = f"install {card.missing_plugin}"
+        yield Finding.note("a card's plugin is not installed", f"{where} is on the PCI bus", step)
+    elif card.hidden_by:
+        if (hider := card.hidden_by[0]).devices:  # Else its status has a finding.
+            yield Finding.note(
+                "a card is kept from this process",
+                f"{where} is among the hidden devices of {hider.name}",
+                "to use it, widen the mask, or ask the scheduler or container for it",
             )
-    elif is_usable and not any(_explains(handle, card) for handle in native_types(inventory, card)):
-        yield Finding(
-            summary="no plugin reports a card",
-            evidence=f"{where} is on the PCI bus, bound to {card.driver}",
-            next_step="check that its runtime is installed, and that no mask or container hides it",
-            is_fault=False,
+    elif not (fault or any(handle.status in _STATUSES or handle.findings for handle in card.runtimes)):
+        yield Finding.note(
+            "no plugin reports a card",
+            f"{where} is on the PCI bus, bound to {card.on_bus.driver}",
+            "check that its runtime is installed, and that no mask or container hides it",
         )
 
 
-def _hider_of(inventory: Inventory, card: PciCard) -> DeviceType | None:
-    for handle in inventory.device_types.values() if card.pci_address else ():
-        if any(getattr(device, "pci_address", None) == card.pci_address for device in handle.hidden_devices):
-            return handle
-    return None
+def _of_pcie_link(card: Card) -> Finding | None:
+    if not (on_bus := card.on_bus) or (on_bus.vendor_id, on_bus.device_id) in INTEGRATED_CHIPS:
+        return None
+    width, most, slot = on_bus.link_width, on_bus.max_link_width, on_bus.slot_link_width
+    if not (width and most and width < most) or any(device.combined.integrated for device in card.offered):
+        return None
+    summary, name = (
+        "a PCIe link is narrower than its card's maximum",
+        shown_name(card.device) or shown_name(on_bus),
+    )
+    evidence = f"{name} at {on_bus.pci_address} runs at x{width} of x{most}"
+    evidence += f"; its slot has x{slot}" if slot else ""
+    if slot is not None and slot <= width:
+        return Finding.note(summary, evidence, "use a wider slot if transfers matter")
+    step = "look again under load, as idle links may narrow; then reseat the card or its riser"
+    return Finding.fault(summary, evidence, step)
 
 
-def _explains(handle: DeviceType, card: PciCard) -> bool:
-    return handle.status in _STATUSES or any(str(card.pci_address) in f.evidence for f in handle.findings)
-
-
-def _of_link(inventory: Inventory, card: PciCard) -> Iterator[Finding]:
-    width, most, slot = card.link_width, card.max_link_width, card.slot_link_width
-    views = [
-        device for device in devices_of(inventory, Accelerator) if device.pci_address == card.pci_address
-    ]
-    is_integrated = (card.vendor_id, card.device_id) in INTEGRATED_CHIPS or any(v.integrated for v in views)
-    if may_compute(inventory, card) and width and most and width < most and not is_integrated:
-        name = next(filter(None, map(shown_name, (*views, card))), None)
-        is_by_design = slot is not None and slot <= width
-        yield Finding(
-            summary="a PCIe link is narrower than its card's maximum",
-            evidence=f"{name} at {card.pci_address} runs at x{width} of x{most}"
-            + (f"; its slot has x{slot}" if slot else ""),
-            next_step="use a wider slot if transfers matter"
-            if is_by_design
-            else "look again under load, as idle links may narrow; then reseat the card or its riser",
-            is_fault=not is_by_design,
-        )
-
-
-def _of_down_links(devices: Iterable[Accelerator]) -> Iterator[Finding]:
-    cards = {device.pci_address: device for device in devices if device.links}
-    for address, card in cards.items():
-        if down := card.down_link_count:
-            links = card.links or ()
+def _of_down_links(hardware: Hardware) -> Iterator[Finding]:
+    cards = [card.offered[0].combined for card in hardware.cards if card.offered]
+    for card in cards:
+        if (links := card.links) and (down := card.down_link_count):
+            up = sum(link.count or 1 for link in links)
             # Cards in slots have more links than their bridges carry, and then all lack as many.
-            is_by_design = all(link.kind == "nvlink" and link.peer_kind == "gpu" for link in links) and all(
-                other.down_link_count == down for other in cards.values() if other.name == card.name
+            is_by_design = all(link.peer_kind == "gpu" for link in links) and all(
+                other.down_link_count == down for other in cards if other.links and other.name == card.name
             )
             yield Finding(
                 summary="a GPU's link is down",
-                evidence=f"{shown_name(card)} at {address} has {link_name(links[0].kind, down)} down,"
-                f" and {sum(link.count or 1 for link in links)} up",
+                evidence=f"{shown_name(card)} at {card.pci_address} has"
+                f" {hardware.name_links(links[0].kind, down)} down, and {up} up",
                 next_step="fit the other bridges, if the cards take more"
                 if is_by_design
                 else "look at the kernel log and reset the GPU; if it stays down, have the board checked",

@@ -1,13 +1,14 @@
-"""An inventory as a tree of values, each marked with how it is compared. It mirrors the snapshot."""
+"""An inventory as a tree of values, each marked with how it is compared."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-import attrs
-
 from .._base.record import Attr, Record, present_values
 from .._model.device_type import PLAIN_KEY, Declaration
-from .._model.inventory import HOST_DECLARATION, Inventory
+from .._model.inventory import HOST_DECLARATION
+from .._model.status import Status
+from .hardware import Hardware
+from .machine_devices import Listed, machine_devices
 
 Steps = tuple[Any, ...]
 
@@ -15,35 +16,52 @@ _COMPARED_SCOPES = ("hardware", "software")
 
 
 class Fact(NamedTuple):
-    """The parts of a record are the attributes that it has, and those of a list go by their indices."""
+    """One value. The parts of a record are the attributes that it has, and those of a list its items."""
 
     value: Any
     form: Literal["exact", "approximate", "ignored", "record", "mapping", "list"] = "exact"
     parts: Mapping[Any, "Fact"] = {}
     key: Attr[Any] = PLAIN_KEY
+    # The steps to it in the snapshot, where they differ from its step in the tree.
+    source: Steps | None = None
 
 
-def facts_of(inventory: Inventory) -> Fact:
+def facts_of(hardware: Hardware) -> Fact:
+    inventory = hardware.inventory
     host = present_values(inventory.host)
     if inventory.host.pci_cards is None:  # The bus was not read, as when types are named.
         host.pop("pci_cards", None)
     types = {}
     for name, handle in inventory.device_types.items():
-        parts = {"status": Fact(handle.status.value), "devices": _fact(handle.devices, handle._declaration)}
-        types[name] = Fact(handle, "record", parts)
+        if (listed := machine_devices(hardware, handle)) is not None:
+            devices = {n: _device_fact(each, handle._declaration) for n, each in enumerate(listed)}
+            status = Status.OK if listed else handle.status
+            parts = {"status": Fact(status.value), "devices": Fact((), "list", devices, source=())}
+            types[name] = Fact(handle, "record", parts)
     parts = {"host": _fact(host, HOST_DECLARATION), "device_types": Fact(None, "record", types)}
     return Fact(inventory, "record", parts)
 
 
-def walk(fact: Fact, steps: Steps = ()) -> Iterator[tuple[Steps, Fact]]:
-    """Every fact, with the steps that lead to it in the snapshot."""
-    yield steps, fact
+def walk(fact: Fact, steps: Steps = (), source: Steps = ()) -> Iterator[tuple[Steps, Steps, Fact]]:
+    """Give every fact, with the steps that lead to it in the tree, and with those in the snapshot."""
+    yield steps, source, fact
     for step, part in fact.parts.items():
-        yield from walk(part, (*steps, step))
+        yield from walk(part, (*steps, step), (*source, *((step,) if part.source is None else part.source)))
+
+
+def _device_fact(listed: Listed, declaration: Declaration) -> Fact:
+    """Leave out what is unknown of a hidden device, and its name, which may be only the bus's."""
+    fact = _fact(listed.device, declaration)
+    parts = {
+        name: part
+        for name, part in (fact.parts.items() if listed.steps else ())
+        if not listed.is_hidden or part.form == "ignored" or (part.value not in (None, ()) and name != "name")
+    }
+    return fact._replace(parts=parts, source=listed.steps or ())
 
 
 def _fact(value: Any, declaration: Declaration, path: str = "") -> Fact:
-    key = _key_at(declaration, path)
+    key = declaration.key(path)
     if key.scope not in _COMPARED_SCOPES:
         return Fact(value, "ignored", key=key)
     if not _has_parts(value):
@@ -55,14 +73,6 @@ def _fact(value: Any, declaration: Declaration, path: str = "") -> Fact:
     return Fact(value, "mapping" if declaration.holds_mapping(path) else "record", parts, key)
 
 
-def _key_at(declaration: Declaration, path: str) -> Attr[Any]:
-    key = declaration.key(path)
-    # Snapshots of version 0.1 spell `ports.*.speed` as `ports.speed`.
-    if ".*." in path and key.name != "*" and (stored := declaration.keys.get(path.replace(".*", ""))):
-        return attrs.evolve(stored, type=key.type)
-    return key
-
-
 def _has_parts(value: object) -> bool:
-    """Without its plugin, a record is a dict."""
+    """Whether a value holds a record, which is a dict where its plugin is missing."""
     return any(map(_has_parts, value)) if type(value) is tuple else isinstance(value, Record | dict)

@@ -8,19 +8,22 @@ from typing import Any
 from .._base.record import Record, present_values, values_of
 from .._base.units import rounded
 from .._model.device_type import Declaration
-from .._model.inventory import HOST_DECLARATION, Inventory
+from .._model.devices import NetworkAdapter
+from .._model.inventory import HOST_DECLARATION
+from .hardware import Hardware
+from .machine_devices import devices_for_fingerprint
 
 
-def fingerprint(inventory: Inventory) -> str:
-    types = {
-        name: _columns(handle.devices, handle._declaration, "")
-        for name, handle in inventory.device_types.items()
-        if handle.devices and handle._declaration.is_in_fingerprint
-    }
-    hardware = {"host": _columns([inventory.host], HOST_DECLARATION, ""), "types": types}
-    return hashlib.sha256(json.dumps(hardware, sort_keys=True, default=present_values).encode()).hexdigest()[
-        :32
-    ]
+def fingerprint(hardware: Hardware) -> str:
+    types = {}
+    for name, handle in hardware.types.items():
+        # An earlier release counted the devices that its process got, in their order.
+        declaration = handle._declaration.earlier or handle._declaration
+        devices = handle.devices if handle._declaration.earlier else devices_for_fingerprint(hardware, handle)
+        if devices and not issubclass(declaration.record, NetworkAdapter):
+            types[name] = _columns(devices, declaration, "")
+    facts = {"host": _columns([hardware.inventory.host], HOST_DECLARATION, ""), "types": types}
+    return hashlib.sha256(json.dumps(facts, sort_keys=True, default=present_values).encode()).hexdigest()[:32]
 
 
 def _columns(items: Iterable[Any], declaration: Declaration, path: str) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 
+from .._base.record import merged, replaced
 from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device, shown_name
+from .._model.devices import Accelerator, Device
 from .._model.pci import PciAddress
 
 
@@ -34,10 +35,12 @@ class PhysicalDevice:
     partition: int | None
     numa_node: int | None
     local_cpus: tuple[int, ...] | None
+    # Each attribute of an accelerator, from the first view that knows it.
+    combined: Accelerator = attrs.field(factory=Accelerator, repr=False)
 
     @property
     def indices(self) -> Mapping[str, int]:
-        """Its index in each device type."""
+        """The device's index in each device type."""
         return {view.type_name: view.index for view in reversed(self.views)}
 
 
@@ -50,7 +53,7 @@ class _View(NamedTuple):
 
 
 def join_views(handles: Iterable[DeviceType]) -> tuple[PhysicalDevice, ...]:
-    """Devices of one driver are never joined, and a name is never taken for an identity."""
+    """Join the types' accelerators by UUID or address. Devices of one driver are never joined."""
     by_driver: dict[object, list[_View]] = defaultdict(list)
     for handle in handles:
         for index, device in enumerate(handle.devices):
@@ -92,7 +95,7 @@ def _join(
 
 
 def _slot(view: _View) -> PciAddress | None:
-    """Some runtimes number partitions in the address's function."""
+    """The address without its function, in which some runtimes number partitions."""
     address = PciAddress.parse(view.pci_address)
     return address and address.slot
 
@@ -103,14 +106,14 @@ def _bare_uuid(uuid: str | None) -> str | None:
 
 
 def _physical_device(views: list[_View]) -> PhysicalDevice:
-    refs = [view.ref for view in sorted(views, key=lambda view: not view.is_native)]
-
-    def first_known(name: str) -> Any:
-        return next((value for ref in refs if (value := getattr(ref.device, name)) is not None), None)
-
-    names = [field.name for field in attrs.fields(PhysicalDevice) if field.name != "views"]
-    return PhysicalDevice(views=tuple(refs), **{name: first_known(name) for name in names})
-
-
-def shown_name_of(views: Iterable[DeviceRef]) -> str | None:
-    return next(filter(None, (shown_name(view.device) for view in views)), None)
+    refs = tuple(view.ref for view in sorted(views, key=lambda view: not view.is_native))
+    devices = [ref.device for ref in refs if isinstance(ref.device, Accelerator)]
+    # Of two runtimes that read one variable, the native one knows best.
+    masks = {name: entry for device in reversed(devices) for name, entry in (device.mask_names or {}).items()}
+    # A later view's product name must not displace the name that an earlier one gives.
+    named = next((device for device in devices if device.product_name or device.name), Accelerator())
+    combined = replaced(
+        merged(Accelerator(), *devices), mask_names=masks or None, product_name=named.product_name
+    )
+    names = ("name", "uuid", "pci_address", "partition", "numa_node", "local_cpus")
+    return PhysicalDevice(views=refs, combined=combined, **{name: getattr(combined, name) for name in names})

@@ -7,38 +7,33 @@ from .._base.errors import InputError, NoDeviceError, unknown_name
 from .._base.fit import choices_of, optional_of
 from .._base.record import values_of
 from .._base.units import humanize
-from .._model.cpu import Cpu
-from .._model.devices import Accelerator, Device, Peripheral, shown_name
-from .._model.inventory import Inventory, devices_of
-from .._queries.handles import handles_named
-from .._queries.physical import join_views
+from .._model.devices import Accelerator, shown_name
+from .._model.inventory import Inventory
 from .conditions import Condition
-from .locality import Locality
+from .handles import handles_named
+from .hardware import Hardware
 from .physical import DeviceRef
 
 # Conditions on more than a device's own attributes.
 _SPECIAL = ("type", "near_cpu", "near_node")
 
 
-class _NoSuchValue(InputError, NoDeviceError):
-    """A wrong call, which version 0.1 took for a question without a match."""
-
-
-def select(inventory: Inventory, texts: Iterable[str], equal: Mapping[str, object]) -> tuple[DeviceRef, ...]:
+def select(hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object]) -> tuple[DeviceRef, ...]:
+    inventory = hardware.inventory
     conditions = [Condition.parse(text) for text in texts]
     conditions += [Condition(name, "=", _as_text(value)) for name, value in equal.items()]
     _check_names(inventory, conditions)
     spellings = {name.casefold(): name for name in inventory.device_types}
     named = (c.wanted for c in conditions if c.name == "type" and c.relation == "=")
     named_types = {spellings.get(name.casefold(), name) for name in named}
-    candidates = [physical.views for physical in join_views(inventory.device_types.values())]
+    candidates = [physical.views for physical in hardware.physical_devices]
     for handle in handles_named(inventory, sorted(named_types)) if named_types else ():
         others = (DeviceRef(handle.name, index, device) for index, device in enumerate(handle.devices))
         candidates += [(ref,) for ref in others if not isinstance(ref.device, Accelerator)]
 
     chosen, refusals = [], {}
     for views in candidates:
-        objections = {ref: _objection(inventory, ref, conditions) for ref in views}
+        objections = {ref: _objection(hardware, ref, conditions) for ref in views}
         chosen += [ref for ref, objection in objections.items() if not objection][:1]
         refusals.update(
             {f"{ref} ({shown_name(ref.device)})": objection for ref, objection in objections.items()}
@@ -73,19 +68,17 @@ def _check_names(inventory: Inventory, conditions: list[Condition]) -> None:
 
 def _check_choice(condition: Condition, choices: tuple[Any, ...] | None) -> None:
     if choices and condition.relation == "=" and condition.wanted.casefold() not in choices:
-        raise _NoSuchValue(
-            f"there is no {condition.name} {condition.wanted!r}; there are {', '.join(choices)}"
-        )
+        raise InputError(f"there is no {condition.name} {condition.wanted!r}; there are {', '.join(choices)}")
 
 
-def _objection(inventory: Inventory, ref: DeviceRef, conditions: list[Condition]) -> str | None:
-    """Why a device is passed over, if it is."""
-    handle = inventory.device_types[ref.type_name]
+def _objection(hardware: Hardware, ref: DeviceRef, conditions: list[Condition]) -> str | None:
+    """Say why a device is passed over, if it is."""
+    handle = hardware.types[ref.type_name]
     values = {**values_of(ref.device), "type": ref.type_name}
     for condition in conditions:
         name = condition.name
         if name in ("near_cpu", "near_node"):
-            if not _is_near(inventory, ref.device, name, int(condition.wanted)):
+            if not _is_near(hardware, ref, name, int(condition.wanted)):
                 return (
                     f"its nearest CPUs are {humanize(values.get('local_cpus'), 'cpus')}, against {condition}"
                 )
@@ -96,19 +89,19 @@ def _objection(inventory: Inventory, ref: DeviceRef, conditions: list[Condition]
     return None
 
 
-def _is_near(inventory: Inventory, device: Device, what: str, number: int) -> bool:
-    locality = Locality(device.numa_node, device.local_cpus) if isinstance(device, Peripheral) else Locality()
+def _is_near(hardware: Hardware, ref: DeviceRef, what: str, number: int) -> bool:
+    near = hardware.cpus_near(place := hardware.place_of(ref))
     if what == "near_cpu":
-        return locality.is_near([number])
-    nodes = [node for cpu in devices_of(inventory, Cpu) for node in cpu.numa_nodes if node.id == number]
-    return locality.is_near([cpu for node in nodes for cpu in node.cpus], number)
+        return number in near
+    of_node = [cpu for node in hardware.cpu.numa_nodes if node.id == number for cpu in node.cpus]
+    return bool(place and place.numa_node == number) or not set(of_node).isdisjoint(near)
 
 
 def _best_first(refs: list[DeviceRef]) -> tuple[DeviceRef, ...]:
-    """GPUs before the rest and discrete before integrated; then by FP32 rate, memory and compute units."""
+    """Rank accelerators before CPUs, discrete ones first, GPUs first; then by rate, memory and units."""
 
     def tier(device: Accelerator) -> tuple[bool, ...]:
-        return device.kind == "gpu", device.kind != "cpu", not device.integrated
+        return device.kind != "cpu", not device.integrated, device.kind == "gpu"
 
     accelerators = [ref.device for ref in refs if isinstance(ref.device, Accelerator)]
     # An unknown rate is not a low one, so rates rank a tier only where all of its devices have one.

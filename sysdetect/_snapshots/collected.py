@@ -22,10 +22,9 @@ _LOST_NODE = re.compile(
 _NOT_A_NODE = re.compile(
     r"(?i)pdsh@.*|clush|srun|slurmstepd|ssh|-?(ba|z)?sh|mesg|stty|tput|perl|warning|note"
 )
+# Under such a heading, one snapshot stands for many nodes.
 _FOLDED_BY_DSHBAK = re.compile(r"^-{16}\r?\n[^\s\[,]++[\[,]\S*+\r?\n-{16}\r?\n\{", re.MULTILINE)
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_OTHER_FORMATS = {b"\xfd7zXZ": "xz", b"BZh": "bzip2", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
-_TAR_MAGIC = slice(257, 262)
 
 
 class Found(NamedTuple):
@@ -41,7 +40,11 @@ class Found(NamedTuple):
 def find_snapshots(data: bytes) -> Iterator[Found]:
     """Gives at least one. A login banner above a snapshot, and ssh's last line below it, are passed over."""
     try:
-        text = _decode(data)
+        text = data.decode(
+            json.detect_encoding(data), "surrogateescape"
+        )  # A stray byte in a banner is harmless.
+        if _FOLDED_BY_DSHBAK.search(text):
+            raise ValueError("`dshbak -c` has folded its nodes; give pdsh's own output")
     except ValueError as error:
         yield Found(None, error=str(error), has_begun=False)
         return
@@ -60,22 +63,6 @@ def find_snapshots(data: bytes) -> Iterator[Found]:
 
 def has_prefixes(head: bytes) -> bool:
     return any(map(_START.search, _by_prefix(head.decode(errors="replace")).values()))
-
-
-def _decode(data: bytes) -> str:
-    """Raises ValueError for a form that is known, and not read."""
-    if data[_TAR_MAGIC] == b"ustar":
-        raise ValueError("it is a tar archive; unpack it, and give a capture to --sysroot")
-    for magic, name in _OTHER_FORMATS.items():
-        if data.startswith(magic):
-            raise ValueError(f"it is compressed with {name}; unpack it, or use gzip")
-    if b"\n\x1f\x8b\x08" in data[:65536]:
-        raise ValueError("other lines, such as a login banner, stand before its gzip data")
-    # A stray byte in a banner costs nothing.
-    text = data.decode(json.detect_encoding(data), "surrogateescape")
-    if not text.startswith("{") and _FOLDED_BY_DSHBAK.search(text):
-        raise ValueError("`dshbak -c` has folded its nodes; give pdsh's own output")
-    return text
 
 
 def _by_prefix(text: str) -> dict[str | None, str]:
@@ -118,7 +105,7 @@ def _parse(label: str | None, text: str, lines_above: int, parse: Callable[[str]
         if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             return Found(label, error=f"the JSON ends early {place}")
         return Found(
-            label, error=f"not JSON ({error.msg}) {place}: {text[error.pos :][:80].splitlines()[0]!r}"
+            label, error=f"not JSON ({error.msg}) {place}: {text[error.pos :][:60].splitlines()[0]!r}"
         )
     except RecursionError:
         return Found(label, error=f"nested deeper than the limit of {MAX_DEPTH} levels")

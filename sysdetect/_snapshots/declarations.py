@@ -9,11 +9,12 @@ import attrs
 
 from .._base.converter import convert
 from .._base.record import Attr, Record, Scope, attr, record
+from .._detection.loading import Loaded
+from .._detection.registry import installed, load_each
 from .._model.device_type import PLAIN_KEY, Declaration
-from .._model.devices import Device, NetworkAdapter
+from .._model.devices import Device, LinkKind
 from .._model.inventory import CORE_RECORDS, core_record_of
-from .._plugins.loading import Loaded
-from .._plugins.registry import installed, load_each
+from .migrate import migrate_declaration
 
 
 @record
@@ -36,20 +37,24 @@ class StoredDeclaration(Record):
     attributes: Attr[tuple[StoredKey, ...]] = attr("The attributes")
     papi_report: Attr[tuple[tuple[str, str], ...]] = attr("Label and attribute of each line of PAPI's report")
     is_native: Attr[bool | None] = attr("Whether it is one maker's own runtime")
+    links: Attr[tuple[LinkKind, ...] | None] = attr("The kinds of link between its cards")
+    noun: Attr[str | None] = attr("What the output calls one of its devices")
+    empty_mask: Attr[str | None] = attr("The value with which its masks hide all devices")
 
 
 _DETAILS = [name for name in StoredKey._keys if name != "name"]
+_OF_THE_RUNTIME = ("is_native", "links", "noun", "empty_mask")
 
 
 class InstalledDeclarations:
-    """Those of the installed plugins, for one reading of snapshots. Each plugin gets one try in that."""
+    """The installed plugins' declarations, for one reading of snapshots, in which each gets one try."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._known: dict[str, Declaration | None] = {}
 
     def of(self, type_names: Iterable[str]) -> Mapping[str, Declaration | None]:
-        """A type's name only picks among the installed plugins; nothing else in a file reaches an import."""
+        """Load these types' plugins. A name only picks among installed ones, so no file causes an import."""
         if new := [name for name in type_names if name not in self._known]:
             entries = installed()
             outcomes = load_each([entries[name] for name in new if name in entries], self._timeout)
@@ -71,33 +76,25 @@ def store(declaration: Declaration) -> dict[str, Any]:
         "extends": core_record_of(declaration.record).__name__,
         "attributes": attributes,
         "papi_report": declaration.papi_report,
-        "is_native": declaration.is_native,
+        **{name: getattr(declaration, name) for name in _OF_THE_RUNTIME},
     }
 
 
-def restore(type_name: str, own: Declaration | None, plain: Any, foreign: frozenset[str]) -> Declaration:
-    """The installed plugin's declaration, completed by what a snapshot says. `foreign` takes any value."""
+def restore(type_name: str, own: Declaration | None, plain: Any) -> Declaration:
+    """Complete the installed plugin's declaration by what a snapshot says."""
     if plain is None:
         return own or Declaration.of(Device)
-    return _restore(type_name, own, marshal.dumps(plain, 2), foreign)
+    return _restore(type_name, own, marshal.dumps(plain, 2))
 
 
+# A cluster's snapshots all hold the same few declarations.
 @lru_cache(maxsize=64)
-def _restore(type_name: str, own: Declaration | None, packed: bytes, foreign: frozenset[str]) -> Declaration:
-    """A cluster's snapshots all hold the same few declarations."""
+def _restore(type_name: str, own: Declaration | None, packed: bytes) -> Declaration:
     plain = marshal.loads(packed)
     stored: StoredDeclaration = convert(plain, StoredDeclaration, "declaration")
     base = CORE_RECORDS.get(stored.extends, Device)
     if own is None or not issubclass(own.record, base):
         own = Declaration.of(base)
-    if foreign:
-        fields = {
-            "__annotations__": dict.fromkeys(foreign, Attr[Any]),
-            **{name: attr("") for name in foreign},
-        }
-        own = Declaration.of(
-            record(type(own.record.__name__, (own.record,), fields)), is_native=own.is_native
-        )
     keys = dict(own.keys)
     if "attributes" in plain:
         # The snapshot's word holds even where it is the default, so that its fingerprint never moves.
@@ -106,7 +103,6 @@ def _restore(type_name: str, own: Declaration | None, packed: bytes, foreign: fr
         details = {name: value for name in _DETAILS if (value := getattr(key, name)) is not None}
         known = keys.get(key.name) or Attr(name=key.name.rpartition(".")[2])
         keys[key.name] = attrs.evolve(known, **details)
-    is_native = stored.is_native
-    if is_native is None:  # Snapshots of version 0.1 do not say.
-        is_native = own.is_native or type_name in ("cuda", "rocm")
-    return Declaration(own.record, keys, stored.papi_report, is_native, plain, base is not NetworkAdapter)
+    told = {name: value for name in _OF_THE_RUNTIME if (value := getattr(stored, name)) is not None}
+    declaration = attrs.evolve(own, keys=keys, papi_report=stored.papi_report, stored=plain, **told)
+    return migrate_declaration(declaration, type_name, plain, base)

@@ -12,9 +12,9 @@ from .._base.converter import convert, to_plain
 from .._base.errors import Mismatch
 from .._base.record import Attr, present_values, replaced
 from .._model.device_type import Declaration, DeviceType
-from .._model.devices import LATER_NAMES, Device
 from .._model.inventory import Inventory, Machine
 from .declarations import InstalledDeclarations, restore, store
+from .migrate import migrate_document, rename_taken_attributes
 
 FORMAT = 1
 _ONE_LINE_WIDTH = 140
@@ -57,6 +57,7 @@ def entry_of(handle: DeviceType, *, declared: bool = True) -> dict[str, Any]:
 def to_inventory(document: object, declarations: InstalledDeclarations) -> Inventory:
     if not isinstance(document, dict) or "format" not in document:
         raise Mismatch('not a sysdetect snapshot: it has no "format"')
+    migrate_document(document)
     document = dict(document)
     version = convert(document.pop("format"), int, "format")
     if version > FORMAT:
@@ -85,37 +86,23 @@ def _read_types(entries: object, declarations: InstalledDeclarations) -> dict[st
 def _read_type(name: str, entry: object, installed: Declaration | None) -> DeviceType:
     if not isinstance(entry, dict):
         raise Mismatch.of("an object", entry)
-    entry = dict(entry)
-    declaration, devices = _read_devices(
-        name, installed, entry.pop("declaration", None), entry.pop("devices", None)
+    rename_taken_attributes(name, entry)
+    declaration = restore(name, installed, entry.get("declaration"))
+    kind, keys = (
+        GenericAlias(tuple, (declaration.record, ...)),
+        ("devices", *entry.keys() & {"hidden_devices"}),
     )
-    hidden = {
-        key: convert(entry.pop(key), GenericAlias(tuple, (declaration.record, ...)), key)
-        for key in entry.keys() & {"hidden_devices"}
-    }
-    handle: DeviceType = convert({"message": "", **entry, "name": name, "count": len(devices)}, DeviceType)
-    declaration = _with_undeclared(declaration, tuple(name for d in devices for name in d._extra or ()))
-    return replaced(handle, devices=devices, _declaration=declaration, **hidden)
-
-
-def _read_devices(
-    type_name: str, installed: Declaration | None, stored: Any, plain: object
-) -> tuple[Declaration, tuple[Device, ...]]:
-    """Version 0.1 may have saved a plugin's own attribute under a name that the core has taken since."""
-    foreign: frozenset[str] = frozenset()
-    while True:
-        declaration = restore(type_name, installed, stored, foreign)
-        try:
-            return declaration, convert(plain, GenericAlias(tuple, (declaration.record, ...)), "devices")
-        except Mismatch as error:
-            names = LATER_NAMES.intersection(error.args[2:3]) - foreign
-            if not (names and stored and "is_native" not in stored):
-                raise
-            foreign |= names
+    lists = {key: convert(entry.get(key), kind, key) for key in keys}
+    rest = {key: value for key, value in entry.items() if key not in (*lists, "declaration")}
+    handle: DeviceType = convert(
+        {"message": "", **rest, "name": name, "count": len(lists["devices"])}, DeviceType
+    )
+    undeclared = tuple(name for device in lists["devices"] for name in device._extra or ())
+    return replaced(handle, _declaration=_with_undeclared(declaration, undeclared), **lists)
 
 
 @lru_cache(maxsize=64)
 def _with_undeclared(declaration: Declaration, names: tuple[str, ...]) -> Declaration:
-    """An attribute that neither the plugin nor the snapshot declares can still be asked for by name."""
+    """Add keys for the attributes that neither plugin nor snapshot declares, so that names reach them."""
     undeclared = {name: Attr[Any](name=name) for name in names if name not in declaration.keys}
     return attrs.evolve(declaration, keys={**declaration.keys, **undeclared}) if undeclared else declaration

@@ -5,9 +5,9 @@ from typing import Any, get_args, get_origin
 
 from .._base.fit import choices_of, optional_of
 from .._base.record import Attr, Record
+from .._detection.registry import usable_plugins
 from .._model.device_type import DeviceType
 from .._model.inventory import Machine
-from .._plugins.registry import usable_plugins
 from .declarations import StoredDeclaration
 from .document import FORMAT
 

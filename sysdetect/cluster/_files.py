@@ -64,14 +64,14 @@ def _contents(origin: Origin) -> Iterator[tuple[Origin, Iterable[Found]]]:
 
 
 def _is_snapshot(found: Found) -> bool:
-    """A cut one is too."""
+    """Whether a snapshot was found, whole or cut."""
     if found.error is not None:
         return found.has_begun
     return isinstance(found.document, dict) and "device_types" in found.document
 
 
 def _distinct(namings: list[tuple[str, str, str]]) -> list[str]:
-    """The first way of naming nodes that tells them all apart."""
+    """Name nodes in the first way that tells them all apart."""
     for names in zip(*namings, strict=True):
         if len(set(names)) == len(namings):
             return list(names)

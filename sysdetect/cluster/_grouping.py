@@ -10,13 +10,14 @@ from itertools import product
 
 from .._base.units import counted, humanize
 from .._model.cpu import Cpu
+from .._model.devices import Accelerator, shown_name
 from .._model.difference import Difference
-from .._model.inventory import Inventory, devices_of
-from .._model.status import Status
+from .._model.inventory import devices_of
+from .._model.status import UNFINISHED
 from .._queries.compare import changes, is_about_equal
 from .._queries.facts import Fact, walk
 from .._queries.fingerprint import fingerprint
-from .._queries.physical import PhysicalDevice, join_views, shown_name_of
+from .._queries.hardware import Hardware
 from ._health import Health
 from ._report import Failure, NodeGroup, Report
 from ._shapes import Node
@@ -46,7 +47,7 @@ class _Batch:
                 self._highest[place] = node
 
     def witnesses(self) -> list[Node]:
-        """What differs from any of its nodes differs from one of these."""
+        """List the few nodes that stand for all: what differs from any node differs from one of these."""
         return list(dict.fromkeys((self.first, *self._lowest, *self._highest)))
 
 
@@ -54,7 +55,7 @@ _Group = list[_Batch]
 
 
 class Grouping:
-    """Nodes are known by their position, since names are settled only when all have been seen."""
+    """Groups nodes as they come, by position, since names are settled only when all have been seen."""
 
     def __init__(self) -> None:
         # By outline, and then by exact values.
@@ -69,8 +70,8 @@ class Grouping:
             batches.append(batch := _Batch(node))
         batch.add(position, node)
         self._health.add(position, node)
-        for handle in node.shape.example.device_types.values():
-            if handle.status in (Status.FAILED, Status.TIMED_OUT):
+        for handle in node.shape.example.types.values():
+            if handle.status in UNFINISHED:
                 self.fail(position, handle.message, handle.name)
 
     def fail(self, position: int, reason: str, device_type: str | None = None) -> None:
@@ -82,8 +83,8 @@ class Grouping:
             groups=tuple(
                 NodeGroup(
                     nodes=tuple(names[node] for node in sorted(_nodes(group))),
-                    description=_describe(group[0].first.inventory),
-                    fingerprint=fingerprint(min(group, key=lambda batch: batch.nodes[0]).first.inventory),
+                    description=_describe(group[0].first.hardware),
+                    fingerprint=fingerprint(min(group, key=lambda batch: batch.nodes[0]).first.hardware),
                     differences=_differences(groups[0], group) if group is not groups[0] else (),
                 )
                 for group in groups
@@ -98,7 +99,7 @@ class Grouping:
         )
 
     def _groups(self, names: Sequence[str]) -> list[_Group]:
-        """Those who know most found the groups. Ties go by name, and not by the order of files."""
+        """Join batches into groups, starting with those that know most. Ties go by name, and not by file."""
 
         def precedence(group: _Group) -> tuple[int, str]:
             return -_size(group), min(names[node] for node in _nodes(group))
@@ -129,7 +130,7 @@ def _size(group: _Group) -> int:
 
 
 def _knowledge(batch: _Batch) -> int:
-    return sum(fact.form != "ignored" for _, fact in walk(batch.first.facts))
+    return sum(fact.form != "ignored" for *_, fact in walk(batch.first.facts))
 
 
 def _pairs(first: _Group, second: _Group) -> Iterator[tuple[Fact, Fact]]:
@@ -156,33 +157,27 @@ def _move_one(sources: list[_Group], largest_first: list[_Group]) -> bool:
 
 
 def _differences(first: _Group, second: _Group) -> tuple[Difference, ...]:
-    """Those of the first two nodes that differ."""
+    """List the differences of the first two nodes that have any."""
     found = (tuple(change.difference for change in changes(*pair)) for pair in _pairs(first, second))
     return next(filter(None, found))
 
 
 def _undetected(batches: list[_Batch], names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     lacking = {
-        name: sorted(_nodes([batch for batch in batches if name not in batch.first.inventory.device_types]))
-        for name in sorted({name for batch in batches for name in batch.first.inventory.device_types})
+        name: sorted(_nodes([batch for batch in batches if name not in batch.first.hardware.types]))
+        for name in sorted({name for batch in batches for name in batch.first.hardware.types})
     }
     return {name: tuple(names[node] for node in nodes) for name, nodes in lacking.items() if nodes}
 
 
-def _describe(inventory: Inventory) -> str:
+def _describe(hardware: Hardware) -> str:
     parts = []
-    for cpu in devices_of(inventory, Cpu):
+    for cpu in devices_of(hardware.inventory, Cpu):
         parts.append(" ".join((cpu.name or "unknown CPU").split()))
         parts += [counted(cpu.thread_count, "thread")] if cpu.thread_count else []
         parts += [humanize(cpu.memory_size, "bytes")] if cpu.memory_size else []
-    gpus = Counter(shown_name_of(device.views) for device in gpus_of(inventory))
-    return ", ".join([*parts, *(f"{count} x {name}" for name, count in gpus.items())]) or "no devices"
-
-
-def gpus_of(inventory: Inventory) -> list[PhysicalDevice]:
-    """The accelerators, less the runtimes that compute on the CPU."""
-    return [
-        device
-        for device in join_views(inventory.device_types.values())
-        if getattr(device.views[0].device, "kind", None) != "cpu"
+    hidden = [
+        d for handle in hardware.types.values() for d in handle.hidden_devices if isinstance(d, Accelerator)
     ]
+    gpus = Counter(map(shown_name, (*(device.combined for device in hardware.accelerators), *hidden)))
+    return ", ".join([*parts, *(f"{count} x {name}" for name, count in gpus.items())]) or "no devices"

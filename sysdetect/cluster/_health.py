@@ -4,9 +4,9 @@ import marshal
 from collections.abc import Sequence
 
 from .._base.record import values_of
-from .._model.inventory import Inventory
-from .._model.status import Finding, Status
+from .._model.status import UNFINISHED, Finding, Status
 from .._queries.doctor import diagnose, status_finding
+from .._queries.hardware import Hardware
 from ._report import NodeFinding
 from ._shapes import Node
 
@@ -17,13 +17,13 @@ class Health:
     def __init__(self) -> None:
         self._nodes: dict[Finding, list[int]] = {}
         # Each holds its shape's example, so that no other can get that id.
-        self._known: dict[tuple[int, bytes], tuple[Inventory, list[Finding]]] = {}
+        self._known: dict[tuple[int, bytes], tuple[Hardware, list[Finding]]] = {}
 
     def add(self, position: int, node: Node) -> None:
         if (key := (id(node.shape.example), _places_and_links(node))) not in self._known:
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known.clear()
-            self._known[key] = node.shape.example, _troubles(node.inventory)
+            self._known[key] = node.shape.example, _troubles(node.hardware)
         for finding in self._known[key][1]:
             self._nodes.setdefault(finding, []).append(position)
 
@@ -36,25 +36,28 @@ class Health:
 
 
 def _places_and_links(node: Node) -> bytes:
-    """What faults depend on beside a node's shape. Converting each node would take ten times as long."""
+    """Pack what faults depend on beside a node's shape. Converting each node would take ten times as long."""
     types, cards = node.document["device_types"].values(), node.document.get("host", {}).get("pci_cards")
-    devices = [*(device for entry in types for device in entry["devices"]), *(cards or ())]
+    devices = [
+        *(device for entry in types for device in (*entry["devices"], *entry.get("hidden_devices", ()))),
+        *(cards or ()),
+    ]
     return marshal.dumps(
-        [[d.get(name) for name in ("pci_address", "product_name", "link_width")] for d in devices], 2
+        [
+            [d.get(name) for name in ("pci_address", "product_name", "link_width", "wanted_drivers")]
+            for d in devices
+        ],
+        2,
     )
 
 
-def _troubles(inventory: Inventory) -> list[Finding]:
-    """A job without GPUs may not open them, which says nothing of its node. A failure has a row already."""
-    status_of = {status_finding(handle): handle.status for handle in inventory.device_types.values()}
+def _troubles(hardware: Hardware) -> list[Finding]:
+    """List a node's faults. That its process may open no GPU is a note, and a failure has a row already."""
+    status_of = {status_finding(handle): handle.status for handle in hardware.types.values()}
     return [
         # Not a copy, as a later version's finding may hold more than a report has room for.
-        Finding(
-            summary=finding.summary,
-            evidence=finding.evidence,
-            next_step=finding.next_step,
-            is_fault=status_of.get(finding) is not Status.NO_PERMISSION,
-        )
-        for finding in diagnose(inventory)
-        if finding.is_fault and status_of.get(finding) not in (Status.FAILED, Status.TIMED_OUT)
+        Finding(summary=f.summary, evidence=f.evidence, next_step=f.next_step, is_fault=not is_closed)
+        for f in diagnose(hardware)
+        if (is_closed := status_of.get(f) is Status.NO_PERMISSION)
+        or (f.is_fault and status_of.get(f) not in UNFINISHED)
     ]

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from .._base.record import replaced
 from .._model.cpu import Cpu
-from .._model.inventory import Inventory, devices_of
+from .._model.devices import shown_name
 from .._model.status import Finding
-from .._queries.physical import PhysicalDevice, shown_name_of
-from ._grouping import Grouping, gpus_of
+from .._queries.hardware import Hardware
+from .._queries.physical import PhysicalDevice
+from ._grouping import Grouping
 from ._placement import check_placement
 from ._report import Rank, Report, UsedGpu
 from ._shapes import NodeReader
@@ -27,16 +28,16 @@ class Answer(NamedTuple):
     failures: tuple[tuple[str, str | None], ...] = ()
 
 
-def gpus_in(inventory: Inventory) -> tuple[UsedGpu, ...]:
+def gpus_in(hardware: Hardware) -> tuple[UsedGpu, ...]:
     return tuple(
         UsedGpu(
             node="",
             id=_id_of(gpu),
-            name=shown_name_of(gpu.views),
+            name=shown_name(gpu.combined),
             pci_address=gpu.pci_address,
-            local_cpus=gpu.local_cpus,
+            local_cpus=hardware.cpus_near(gpu.combined) or None,
         )
-        for gpu in gpus_of(inventory)
+        for gpu in hardware.accelerators
     )
 
 
@@ -57,14 +58,14 @@ def assemble(answers: list[Answer], timeout: float) -> Report:
     gpus: list[UsedGpu] = []
     findings: list[Finding] = []
     for leader, numbers in members.items():
-        inventory = None
+        hardware = None
         if snapshot := answers[leader].snapshot:
             grouping.add(leader, node := reader.read(json.loads(snapshot)))
-            inventory = node.inventory
+            hardware = node.hardware
         for reason, device_type in (failure for n in numbers for failure in answers[n].failures):
             grouping.fail(leader, reason, device_type)
-        cpu = next(iter(devices_of(inventory, Cpu)), Cpu()) if inventory else Cpu()
-        unmasked = gpus_in(inventory) if inventory else ()
+        cpu = hardware.cpu if hardware else Cpu()
+        unmasked = gpus_in(hardware) if hardware else ()
         seen = {
             n: answers[asker].gpus if (asker := answers[n].mask_leader) is not None else unmasked
             for n in numbers

@@ -3,17 +3,18 @@
 import glob
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from .._base.deadline import DEFAULT_TIMEOUT
 from .._base.errors import InputError, SysdetectError
 from .._base.max_age import max_age_of
+from .._detection.registry import usable_plugins
+from .._detection.runner import Request, detect_in
 from .._host.tree import Tree
 from .._model.devices import Accelerator
-from .._model.status import Status
-from .._plugins.registry import usable_plugins
-from .._plugins.runner import detect_in
+from .._model.plugin import Plugin, device_file_patterns
+from .._model.status import UNFINISHED
 from .._snapshots.document import to_json
 from .._system import detect
 from ._job import Answer, assemble, gpus_in
@@ -79,7 +80,9 @@ def _look_around(sysroot: str | os.PathLike[str] | None, timeout: float) -> _Set
     all_masks = sorted({mask for plugin in plugins.values() for mask in plugin.masks})
     masks = {name: os.environ[name] for name in all_masks if name in os.environ}
     cpus = tuple(sorted(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else None
-    return _Setting(socket.gethostname(), None, masks, _open_device_files() if masks else [], cpus)
+    return _Setting(
+        socket.gethostname(), None, masks, _open_device_files(plugins.values()) if masks else [], cpus
+    )
 
 
 def _answer(comm: "MPI.Intracomm", setting: _Setting, timeout: float, max_age: float) -> Answer:
@@ -97,11 +100,8 @@ def _answer(comm: "MPI.Intracomm", setting: _Setting, timeout: float, max_age: f
         if comm.rank == node_leader:
             unmasked = {name: value for name, value in os.environ.items() if name not in setting.masks}
             environment = unmasked if setting.sysroot is None else None
-            answer = answer._replace(
-                snapshot=to_json(
-                    detect_in(Tree(setting.sysroot), environment, timeout=timeout, max_age=max_age)
-                )
-            )
+            request = Request.of_types(environment=environment, timeout=timeout, max_age=max_age)
+            answer = answer._replace(snapshot=to_json(detect_in(Tree(setting.sysroot), request)))
         if comm.rank == mask_leader:
             plugins = usable_plugins(timeout).items()
             system = detect(
@@ -110,17 +110,15 @@ def _answer(comm: "MPI.Intracomm", setting: _Setting, timeout: float, max_age: f
                 max_age=max_age,
             )
             handles = system.device_types.values()
-            failures = [(h.message, h.name) for h in handles if h.status in (Status.FAILED, Status.TIMED_OUT)]
-            answer = answer._replace(gpus=gpus_in(system), failures=tuple(failures))
+            failures = [(h.message, h.name) for h in handles if h.status in UNFINISHED]
+            answer = answer._replace(gpus=gpus_in(system._hardware), failures=tuple(failures))
     except Exception as error:
         answer = answer._replace(failures=((str(error), None),))
     return answer
 
 
-def _open_device_files() -> list[str]:
-    """Slurm gives ranks the same mask and different GPUs, by opening other device files to each."""
-    return [
-        path
-        for path in sorted(glob.glob("/dev/*") + glob.glob("/dev/dri/*"))
-        if os.access(path, os.W_OK) and not os.path.islink(path)
-    ]
+def _open_device_files(plugins: Iterable[Plugin]) -> list[str]:
+    """List the device files that this rank may open, by which Slurm gives equal masks different GPUs."""
+    patterns = {"/dev/*", *(pattern for plugin in plugins for pattern in device_file_patterns(plugin))}
+    paths = {path for pattern in patterns for path in glob.glob(pattern)}
+    return sorted(path for path in paths if os.access(path, os.W_OK) and not os.path.islink(path))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from .._base.cpu_list import format_ranges
 from .._model.cpu import Cpu
 from .._model.status import Finding
-from .._queries.locality import Locality
 from ._report import Rank, UsedGpu
 
 _USE_RUN = "start each rank as `sysdetect run -- COMMAND`, with `--bind-to none` or `--cpu-bind=none`"
@@ -27,11 +26,11 @@ def check_placement(ranks: list[Rank], gpus: list[UsedGpu], cpu: Cpu) -> Iterato
             next_step=_USE_RUN,
             is_fault=False,
         )
-    localities = {gpu.id: Locality(local_cpus=gpu.local_cpus) for gpu in gpus}
+    near = {gpu.id: set(gpu.local_cpus or ()) for gpu in gpus}
     for rank in ranks:
-        places = [localities[gpu] for gpu in rank.gpus]
-        if rank.cpus and places and all(place.is_far(rank.cpus) for place in places):
-            better = format_ranges(number for place in places for number in place.local_cpus or ())
+        places = [near[gpu] for gpu in rank.gpus]
+        if rank.cpus and places and all(place and place.isdisjoint(rank.cpus) for place in places):
+            better = format_ranges(set().union(*places))
             yield Finding(
                 summary="ranks sit far from their GPUs",
                 evidence=f"on {rank.node}, rank {rank.rank} runs on CPUs {format_ranges(rank.cpus)},"

@@ -14,21 +14,22 @@ import attrs
 from .._base.converter import convert
 from .._base.errors import Mismatch
 from .._base.fit import fits
-from .._model.inventory import Inventory
 from .._queries.facts import Fact, Steps, facts_of, walk
+from .._queries.hardware import Hardware
 from .._snapshots.declarations import InstalledDeclarations
 from .._snapshots.document import to_inventory
+from .._snapshots.migrate import migrate_document
 
 _MOST_LAYOUTS = 8
 _MOST_SHAPES = 32
 
 
 class Shape(NamedTuple):
-    """Nodes of one outline differ just if their exact values do, or their approximate ones are far apart."""
+    """What alike nodes share. Those of one outline differ if their exact or approximate values do."""
 
     outline: int
     exact: int
-    example: Inventory
+    example: Hardware
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -43,12 +44,12 @@ class Node:
         return self.document.get("host", {}).get("hostname")
 
     @cached_property
-    def inventory(self) -> Inventory:
-        return to_inventory(self.document, self.declarations)
+    def hardware(self) -> Hardware:
+        return Hardware(to_inventory(self.document, self.declarations))
 
     @cached_property
     def facts(self) -> Fact:
-        return facts_of(self.inventory)
+        return facts_of(self.hardware)
 
 
 class _Loose(NamedTuple):
@@ -58,7 +59,7 @@ class _Loose(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """Where some snapshots have their loose values, and the shapes of those snapshots."""
+    """The places of some snapshots' loose values, and the shapes of those snapshots."""
 
     places: list[_Loose]
     shapes: dict[bytes, Shape]
@@ -71,6 +72,7 @@ class NodeReader:
         self._numbers: dict[object, int] = {}
 
     def read(self, document: Any) -> Node:
+        migrate_document(document)
         for layout in self._layouts:
             try:
                 packed, approximate = _take_apart(document, layout.places)
@@ -81,16 +83,16 @@ class NodeReader:
         return self._read_new(document)
 
     def _read_new(self, document: Any) -> Node:
-        inventory = to_inventory(document, self._declarations)
-        facts = list(walk(facts_of(inventory)))
+        hardware = Hardware(to_inventory(document, self._declarations))
+        facts = list(walk(facts_of(hardware)))
         places = [
-            _Loose(steps, fact.key.type if fact.form == "ignored" else int, fact.form == "approximate")
-            for steps, fact in facts
+            _Loose(source, fact.key.type if fact.form == "ignored" else int, fact.form == "approximate")
+            for _, source, fact in facts
             if fact.form in ("approximate", "ignored")
         ]
-        outline = tuple((steps, fact.form) for steps, fact in facts if fact.form != "ignored")
-        exact = tuple(None if fact.value == () else fact.value for _, fact in facts if fact.form == "exact")
-        shape = Shape(self._number_of(outline), self._number_of(exact), inventory)
+        outline = tuple((steps, fact.form) for steps, _, fact in facts if fact.form != "ignored")
+        exact = tuple(None if fact.value == () else fact.value for *_, fact in facts if fact.form == "exact")
+        shape = Shape(self._number_of(outline), self._number_of(exact), hardware)
         packed, approximate = _take_apart(document, places)
 
         layout = next((layout for layout in self._layouts if layout.places == places), _Layout(places, {}))
@@ -101,7 +103,7 @@ class NodeReader:
         return Node(shape, approximate, document, self._declarations)
 
     def _number_of(self, value: object) -> int:
-        """Equal for equal values, and cheap to look up for each node."""
+        """Number a value. Equal ones get equal numbers, which are cheap to look up for each node."""
         return self._numbers.setdefault(value, len(self._numbers))
 
 
@@ -112,10 +114,17 @@ def _take_apart(document: Any, places: list[_Loose]) -> tuple[bytes, tuple[int, 
     for place, value in zip(places, values, strict=True):
         if not fits(value, place.type):  # Most are numbers or text, which this tests much faster.
             convert(value, place.type)
+    # The order of the addresses decides which devices are compared with which.
+    addresses = [
+        str(value) for (_, step), value in zip(holders, values, strict=True) if step == "pci_address"
+    ]
+    order = sorted(set(addresses))
     try:
         for holder, step in holders:
             holder[step] = None
-        packed = marshal.dumps(document, 2)  # Unlike ==, these bytes tell 1 from True and 1.0.
+        packed = marshal.dumps(
+            (document, [*map(order.index, addresses)]), 2
+        )  # Unlike ==, it tells 1 from True.
     finally:
         for (holder, step), value in zip(holders, values, strict=True):
             holder[step] = value

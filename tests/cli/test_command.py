@@ -33,7 +33,7 @@ def test_get(tree, path, output):
     ("command", "status", "words"),
     [
         ("get cpu.max_clock", 1, "cpu.max_clock is unknown"),
-        ("get cuda.name", 1, "no NVIDIA card"),
+        ("get cuda.name", 1, "no NVIDIA GPU"),
         ("get cpu.sockets_count", 2, "did you mean 'socket_count'"),
         ("get cuda.nmae", 2, "did you mean 'name'"),
         ("get cpu.cuont", 2, "did you mean 'count'"),

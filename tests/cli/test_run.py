@@ -170,6 +170,7 @@ def test_under_open_mpi():
     assert text.count("pass --bind-to none") == 1
 
 
+@pytest.mark.installs
 def test_under_torchrun(tmp_path):
     conda = program("micromamba", "micromamba")
     run(conda, "create", "-y", "-p", tmp_path / "torch", "-c", "conda-forge", "pytorch-cpu", "nomkl")

@@ -91,7 +91,7 @@ def test_a_suggestion_is_near(path, ending, ask):
 def test_a_kind_that_there_is_not(ask):
     assert "there is no kind 'gpuu'; there are gpu, cpu, other" in ask("select", "kind=gpuu", status=2).stderr
     assert "no device matches" in ask("select", "kind=CPU", status=1).stderr
-    with pytest.raises(sysdetect.NoDeviceError):
+    with pytest.raises(sysdetect.InputError):
         with_accelerators(acme=[gpu()]).select(kind="gpuu")
 
 

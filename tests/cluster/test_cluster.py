@@ -118,7 +118,7 @@ def test_ranks_with_masks_and_bindings(mpiexec, tmp_path, monkeypatch):
     assert [rank["cpus"] for rank in report["ranks"]] == [cpus[:1], cpus[:1], cpus[-1:]]
     sharing, far = report["findings"]
     assert (sharing["summary"], "rank 2 runs on" in far["evidence"]) == ("ranks share cores", True)
-    assert len(logged_processes(log, "cuInit")) == 3
+    assert len(logged_processes(log, "cuInit")) == 1 + 2 * 2  # Under a mask it is also asked without.
 
 
 def test_a_hung_probe_is_a_row_and_every_rank_gets_the_report(mpiexec, tmp_path, monkeypatch):
@@ -126,7 +126,7 @@ def test_a_hung_probe_is_a_row_and_every_rank_gets_the_report(mpiexec, tmp_path,
     code = """if True:
         from mpi4py import MPI
         from sysdetect.cluster import gather
-        report = gather(MPI.COMM_WORLD.Split(MPI.COMM_WORLD.rank % 2), timeout=4)
+        report = gather(MPI.COMM_WORLD.Split(MPI.COMM_WORLD.rank % 2), timeout=2)
         results = MPI.COMM_WORLD.gather((len(report.ranks), report.failures[0].device_type))
         results and print(results)
     """
@@ -146,7 +146,7 @@ def test_ranks_with_one_mask_but_other_device_files_each_ask(mpiexec, tmp_path, 
         gather(MPI.COMM_WORLD)
     """
     run(mpiexec, "-n", 3, sys.executable, "-c", code)
-    assert len(logged_processes(log, "cuInit")) == 1 + 2
+    assert len(logged_processes(log, "cuInit")) == 1 + 2 * 2
 
 
 @pytest.mark.parametrize(("second", "is_shared"), [(1, False), (2, True)])

@@ -26,13 +26,13 @@ def test_a_device_gets_the_cpus_of_its_node(tree):
     assert sysdetect.detect(sysroot=tree(files)).host.pci_cards[0].local_cpus == (4, 5, 6, 7)
 
 
-def test_a_virtual_function_is_no_card_unless_it_has_a_driver(tree):
+def test_a_virtual_function_is_no_card(tree):
     files = trees.card("0000:3b:00.0")
     for address, driver in (("0000:3b:01.0", None), ("0000:3b:02.0", "vfio-pci"), ("0000:3b:03.0", "nvidia")):
         files |= trees.card(address, driver=driver)
         files[f"/sys/bus/pci/devices/{address}/physfn"] = Path("../../port-0000:3b:00.0/0000:3b:00.0")
     cards = sysdetect.detect(sysroot=tree(files)).host.pci_cards
-    assert [card.pci_address for card in cards] == ["0000:3b:00.0", "0000:3b:03.0"]
+    assert [card.pci_address for card in cards] == ["0000:3b:00.0"]
 
 
 @pytest.mark.parametrize(

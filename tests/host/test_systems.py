@@ -42,7 +42,7 @@ def test_windows_lists_its_cards(windows):
     (card,) = system.host.pci_cards
     assert (card.pci_address, card.product_name) == ("0000:41:02.1", "NVIDIA GeForce RTX 4090")
     assert [gpu.product_name for gpu in system.device_types["cuda"].devices] == [card.product_name]
-    assert system.device_types["rocm"].message == "no AMD card was found"
+    assert system.device_types["rocm"].message == "no AMD GPU was found"
     assert not any(finding.is_fault for finding in system.diagnose())
 
 
@@ -84,7 +84,7 @@ def test_without_the_list_nobody_says_no_card(windows, devices):
 def test_macos_has_no_cuda_or_rocm(become):
     become("macos")
     messages = [handle.message for handle in sysdetect.enum_dev_type("cuda", "rocm")]
-    assert messages == ["macOS has no CUDA", "macOS has no ROCm"]
+    assert messages == ["CUDA does not run on macos", "ROCm does not run on macos"]
 
 
 def test_a_bsd_is_not_said_to_have_no_card(become):

@@ -73,8 +73,8 @@ def test_a_card_that_left_the_bus_is_a_difference_without_its_plugin(tree):
     ("before", "after", "paths"),
     [
         ([gpu(tags=[])], [gpu(tags=None)], []),
-        ([gpu(links=None)], [gpu(links=[{"peer": 1}])], []),
-        ([gpu(links=[{"peer": 1}])], [gpu(links=None)], ["acme.links.count"]),
+        ([gpu(lanes=None)], [gpu(lanes=[{"peer": 1}])], []),
+        ([gpu(lanes=[{"peer": 1}])], [gpu(lanes=None)], ["acme.lanes.count"]),
         ([gpu(compute_unit_count=1000)], [gpu(compute_unit_count=1001)], ["acme.compute_unit_count"]),
         ([gpu("A"), gpu("B")], [gpu("B")], ["acme.count", "acme.0.name"]),
     ],

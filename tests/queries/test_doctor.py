@@ -66,9 +66,9 @@ def test_doctor_on_a_driver_and_on_its_snapshot(tmp_path, monkeypatch, table, ma
     install_nvidia(tmp_path, monkeypatch, table)
     if mask is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", mask)
-    live = cli("--timeout", 3, "doctor", status=status).stdout
+    live = cli("--timeout", 2, "doctor", status=status).stdout
     assert words in live
-    sysdetect.detect(timeout=3).save(tmp_path / "s.json")
+    sysdetect.detect(timeout=2).save(tmp_path / "s.json")
     assert cli("--from", tmp_path / "s.json", "doctor", status=status).stdout == live
 
 

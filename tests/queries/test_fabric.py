@@ -6,18 +6,18 @@ from itertools import combinations
 import pytest
 
 import sysdetect
-from support import cli, recording, trees, unpacked
+from support import cli, detected, recording, trees, unpacked
 from support.drivers import install_nvidia
 from support.fabric import NAMES, answers, with_nvml
 from sysdetect import Accelerator, NetworkAdapter, Peripheral
-from sysdetect._plugins.capture import _RecordingTree
-from sysdetect._plugins.runner import detect_in
+from sysdetect._capture.archive import _RecordingTree
+from sysdetect._detection.runner import Request, detect_in
 from sysdetect.plugin import parse_cpu_list
 
 every_machine = pytest.mark.parametrize("name", NAMES)
 
 
-@pytest.fixture(params=["sysroot", "capture", "snapshot"])
+@pytest.fixture(params=["sysroot", pytest.param("capture", marks=pytest.mark.thorough), "snapshot"])
 def origin(request, name, tmp_path):
     """The options that make the command read the machine."""
     root = recording("fabric", name)
@@ -25,7 +25,7 @@ def origin(request, name, tmp_path):
         cli("--sysroot", root, "capture", tmp_path / "c.tar.gz")
         root = unpacked(tmp_path / "c.tar.gz")
     if request.param == "snapshot":
-        sysdetect.detect(sysroot=root).save(tmp_path / "s.json")
+        detected("fabric", name).save(tmp_path / "s.json")
         return "--from", tmp_path / "s.json"
     return "--sysroot", root
 
@@ -301,5 +301,5 @@ def test_a_line_of_adapters_shows_the_farthest_of_their_paths(tree):
 
 def test_a_cpu_question_reads_no_pci():
     tree = _RecordingTree(str(recording("fabric", "xe8640-h100x4")))
-    assert detect_in(tree, None, ("cpu",)).device_types["cpu"].devices
+    assert detect_in(tree, Request.of_types("cpu")).device_types["cpu"].devices
     assert not [path for path in (*tree.files, *tree.seen, *tree.links) if "pci" in path]

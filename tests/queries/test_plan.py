@@ -10,6 +10,7 @@ from support.drivers import install_hsa, install_nvidia, uuid_of
 from support.fabric import with_nvml
 from support.systems import document_of, gpu, with_accelerators, with_cpu
 from sysdetect._queries.plan.packing import pack
+from sysdetect_cuda import CudaDevice
 from sysdetect_cuda._mask import mask_entries
 
 
@@ -298,7 +299,7 @@ def test_a_card_that_only_opencl_shows(machine, tmp_path, monkeypatch):
 
 
 def test_unequal_cards_without_uuids_have_no_known_ordinal():
-    cards = [{"name": "A"}, {"name": "B"}]
+    cards = [CudaDevice(name="A"), CudaDevice(name="B")]
     assert mask_entries(None, cards, is_cudas_order=False) == [None, None]
     assert mask_entries(None, cards, is_cudas_order=True) == ["0", "1"]
     assert mask_entries("3,1", cards, is_cudas_order=False) == ["3", "1"]

@@ -1,5 +1,6 @@
 """The rules of a plan, on every recorded machine, with random cpusets."""
 
+import json
 import random
 from collections import Counter
 from functools import cache
@@ -7,11 +8,11 @@ from itertools import product
 
 import pytest
 
-import sysdetect
-from support import recording, recording_names
+from support import detected, recording, recording_names
 from support.fabric import NAMES, answers
 from support.systems import document_of, gpu, with_accelerators
 from sysdetect import Accelerator, NetworkAdapter
+from sysdetect._snapshots.document import to_json
 from sysdetect.plugin import parse_cpu_list
 
 MACHINES = [(kind, name) for kind in ("cpu", "rocm") for name in recording_names(kind)]
@@ -94,17 +95,18 @@ def check_cores(cpu, plan, cores, owned, gpus):
 
 
 @pytest.mark.parametrize(("kind", "name"), MACHINES)
-def test_the_rules_hold(kind, name):
-    document, chance = document_of(recording(kind, name)), random.Random(name)
+@pytest.mark.parametrize("step", [8, pytest.param(1, marks=pytest.mark.thorough)])
+def test_the_rules_hold(kind, name, step):
+    document, chance = json.loads(to_json(detected(kind, name))), random.Random(name)
     if not document["device_types"]["cpu"]["devices"]:  # Only its GPUs were recorded.
         document["device_types"]["cpu"] = document_of(recording("cpu", "x86_64-epyc_7451"))["device_types"][
             "cpu"
         ]
     cpu = document["device_types"]["cpu"]["devices"][0]
     whole = with_accelerators(document)
-    for ranks in range(1, 65):
+    for ranks in {1, 2, 3, 4, *range(step, 65, step)}:
         check(whole, ranks)
-    for _ in range(24):
+    for _ in range(24 // step):
         online = cpu["online_cpus"]
         start, size = chance.randrange(len(online)), chance.randint(1, len(online))
         cpu["allowed_cpus"] = sorted(chance.choice([chance.sample(online, size), online[start:][:size]]))
@@ -121,7 +123,7 @@ def test_the_rules_hold(kind, name):
 
 @pytest.mark.parametrize("name", ["summit-v100x6", "xe8640-h100x4"])
 def test_beside_hwloc_distrib(name):
-    system, recorded = sysdetect.detect(sysroot=recording("fabric", name)), answers(name)
+    system, recorded = detected("fabric", name), answers(name)
     cpus_of = {node["id"]: set(parse_cpu_list(node["local_cpus"])) for node in recorded["memory_nodes"]}
     near = {address: cpus_of[recorded["pci_devices"][address]["numa_node"]] for address in recorded["gpus"]}
     far_of_theirs = 0

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sysdetect
-from support import DATA, cli, recording, recording_names, unpacked
+from support import DATA, cli, detected, recording, recording_names, unpacked
 from support.drivers import install_nvidia
 from support.plugins import GOOD
 from support.systems import SAMPLES, gpu, is_within, loaded, with_accelerators, with_cpu
@@ -45,8 +45,8 @@ def places(value):
 
 
 @pytest.mark.parametrize(("kind", "name"), MACHINES)
-def test_a_recording_round_trips_through_a_snapshot_and_a_capture(kind, name, tmp_path, schema):
-    system = sysdetect.detect(sysroot=recording(kind, name))
+def test_a_recording_round_trips_through_a_snapshot(kind, name, tmp_path, schema):
+    system = detected(kind, name)
     system.save(path := tmp_path / "s.json")
     schema.validate(json.loads(path.read_text()))
     reloaded = sysdetect.load(path)
@@ -55,8 +55,15 @@ def test_a_recording_round_trips_through_a_snapshot_and_a_capture(kind, name, tm
         system.fingerprint,
         path.read_text(),
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [pytest.param(*pair, marks=[pytest.mark.thorough] * bool(n % 8)) for n, pair in enumerate(MACHINES)],
+)
+def test_a_recording_round_trips_through_a_capture(kind, name, tmp_path):
     cli("--sysroot", recording(kind, name), "capture", tmp_path / "c.tar.gz")
-    assert cli("--sysroot", unpacked(tmp_path / "c.tar.gz"), "--json").stdout == path.read_text()
+    assert cli("--sysroot", unpacked(tmp_path / "c.tar.gz"), "--json").stdout == to_json(detected(kind, name))
 
 
 def test_there_are_samples():

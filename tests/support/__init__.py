@@ -1,11 +1,12 @@
 """What the tests of all packages share."""
 
 import atexit
+import fcntl
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from functools import cache
@@ -14,9 +15,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+import sysdetect
 from sysdetect._cli import main
+from sysdetect._detection.runner import Request, detect_in
 from sysdetect._host.tree import Tree
-from sysdetect._plugins.runner import detect_in
 from sysdetect._system import system_of
 
 ROOT = Path(__file__).parents[2]
@@ -27,6 +29,7 @@ BIN = Path(sys.executable).parent
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="sysdetect-tests-"))
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
+_KEPT = ROOT / ".pytest_cache/recordings"
 
 
 def require(is_there, what):
@@ -45,24 +48,38 @@ def recording_names(kind):
     return sorted(path.stem for path in (RECORDINGS / kind).glob("*.json")) or ["absent"]
 
 
+@cache
 def recording(kind, name):
     """The sysroot of a recorded machine."""
     archive = DATA / "h200.tar.xz" if kind == "cuda" else RECORDINGS / kind / f"{name}.tar.xz"
     require(archive.exists(), "the recorded machines in ../shared/machines")
-    return unpacked(archive)
+    # Unpacking them all takes longer than most tests, so they are kept between runs.
+    folder = _KEPT / hashlib.sha256(archive.read_bytes()).hexdigest()[:16]
+    _KEPT.mkdir(parents=True, exist_ok=True)
+    with open(archive) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            unpacked(archive, _KEPT).rename(folder)
+    return folder
 
 
 @cache
-def unpacked(archive):
-    folder = tempfile.mkdtemp(dir=SCRATCH)
-    with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter="data")
+def detected(kind, name):
+    """All types of a recorded machine."""
+    return sysdetect.detect(sysroot=recording(kind, name))
+
+
+def unpacked(archive, parent=SCRATCH):
+    folder = tempfile.mkdtemp(dir=parent)
+    run("tar", "--no-same-owner", "-xf", archive, "-C", folder)
     return Path(folder)
 
 
 def detect_live(root, *names, timeout=15.0):
     """Real probes and this environment, with a made-up /sys, /proc and /dev."""
-    return system_of(detect_in(Tree(root), dict(os.environ), names, timeout))
+    return system_of(
+        detect_in(Tree(root), Request.of_types(*names, environment=dict(os.environ), timeout=timeout))
+    )
 
 
 def cli(*args, status=0):

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from sysdetect import Finding
-from sysdetect.plugin import Host, Plugin, hookimpl
+from sysdetect import Finding, PciCard, Status
+from sysdetect.plugin import Claim, Host, LinkKind, Plugin, hookimpl
 
 from ._detect import detect
 from ._device import PAPI_REPORT, CudaDevice
-from ._files import NVIDIA
+from ._errors import CHECK_CARD
+from ._files import NVIDIA, describe_card
 from ._mask import MASK
 
 __all__ = ["CudaDevice"]
@@ -20,7 +21,25 @@ def sysdetect_plugin() -> Plugin:
         id=1,
         vendor="NVIDIA",
         vendor_id=NVIDIA,
+        title="CUDA",
+        common=CudaDevice(
+            vendor="NVIDIA", kind="gpu", runtime_id=1, runtime_name="cuda", vendor_name="nvidia"
+        ),
+        claims=(
+            Claim(vendor_id=NVIDIA, classes=(0x03,), kernel_drivers=("nvidia",), device_file="/dev/nvidia{}"),
+        ),
+        libraries={"linux": ("libcuda.so.1",), "freebsd": ("libcuda.so.1",), "windows": ("nvcuda.dll",)},
+        # The last two are WSL's and a Jetson's.
+        device_files=("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-caps/*", "/dev/dxg", "/dev/nvmap"),
         masks=(MASK, "CUDA_DEVICE_ORDER"),
+        variables=("CUDA_", "NVIDIA_", "NVML_", "__NV"),
+        links=(LinkKind(kind="nvlink", name="NVLink", symbol="NV", switches="NVSwitches"),),
+        next_steps={
+            Status.NO_DRIVER: "install the driver's libraries; start a container with --gpus all",
+            Status.NO_PERMISSION: "request a GPU from the scheduler, start a container with --gpus all,"
+            " or join the group that owns /dev/nvidia* (often video)",
+            Status.FAILED: CHECK_CARD,
+        },
         papi_report=PAPI_REPORT,
     )
 
@@ -28,6 +47,11 @@ def sysdetect_plugin() -> Plugin:
 @hookimpl
 def sysdetect_detect(host: Host) -> list[CudaDevice]:
     return detect(host)
+
+
+@hookimpl
+def sysdetect_describe_card(host: Host, card: PciCard) -> CudaDevice:
+    return describe_card(host, card.pci_address, card)
 
 
 @hookimpl

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Architecture(NamedTuple):
-    """The units are fused multiply-adds for each SM and clock, on a part that is not cut down."""
+    """An architecture's units: fused multiply-adds for each SM and clock, on a part that is not cut down."""
 
     name: str
     fp32_units: int | None

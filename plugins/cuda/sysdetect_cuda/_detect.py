@@ -1,147 +1,133 @@
 """CUDA says which devices the caller gets, and NVML adds to them. Either alone lists devices."""
 
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
 from sysdetect import Status
-from sysdetect.plugin import Host, PciAddress, Unavailable, known
+from sysdetect.plugin import Host, PciAddress, Unavailable, merged
 
-from ._answers import Facts, as_slice_of, from_cuda, from_nvml, has_answered
+from ._answers import Card, as_slice_of, fp64_ratio, from_cuda, from_nvml, has_answered
 from ._device import CudaDevice
-from ._diagnosis import (
-    CHECK_CARD,
-    NVML_MISMATCH,
-    NVML_NO_PERMISSION,
-    NVML_NOT_LOADED,
-    mismatch,
-    why_no_device,
-)
+from ._errors import CHECK_CARD, NVML_NO_PERMISSION, error_of, report_nvml_error
 from ._files import cards_in_files, module_version
-from ._libraries import REMOVE_STUB, ask_libraries, library_names
+from ._libraries import Answer, ask_libraries
 from ._links import links_of
-from ._mask import MASK, apply_mask, mask_entries
-from ._missing import hidden_facts, only_lost_ones_asked_for, report_left_out, report_lost
+from ._mask import MASK, apply_mask, is_uuid, mask_entries
 from ._names import readable
-from ._rates import rates
+from ._rates import with_rates
 
 
 def detect(host: Host) -> list[CudaDevice]:
-    if host.system == "macos":
-        raise Unavailable(Status.NO_DEVICE, "macOS has no CUDA")
-    cuda, nvml = ask_libraries(host)
-    if not host.is_live:
-        cards = [[card | {"sources": ("files",)}] for card in cards_in_files(host)]
-    else:
-        cards = _nvml_cards(host, nvml)
-    if cuda["status"] is None:
-        devices = apply_mask(host.getenv(MASK), cards)
-    else:
-        devices = [_joined(host, ordinal, answer, cards) for ordinal, answer in enumerate(cuda["devices"])]
-    version = cuda.get("version") or nvml.get("version")
-    common = {
-        "driver_version": readable(nvml.get("driver_version")) or module_version(host),
-        "cuda_version": f"{version // 1000}.{version % 1000 // 10}" if version else None,
-    }
-    for facts in hidden_facts(host, cards, devices):
-        host.add_hidden(_complete(host, facts | common))
-    if not any(map(has_answered, devices)):
-        error = why_no_device(
-            host, cuda["status"], nvml["status"], [card["status"] for card in nvml["devices"]]
-        )
-        if error.status is Status.HIDDEN:
-            error = only_lost_ones_asked_for(host, cards, devices) or error
+    mask, (cuda, unmasked, nvml) = host.getenv(MASK), ask_libraries(host)
+    cards = _nvml_cards(host, nvml) if host.is_live else list(map(Card, cards_in_files(host)))
+    if cards and host.is_live and cuda.status is None:
+        problem = "no libcuda answered, so devices are in NVML's order and CUDA's limits are unknown"
+        host.report(problem, "install the driver's compute libraries")
+    elif cuda.devices and nvml.status:
+        report_nvml_error(host, nvml.status)
+    version = cuda.version or nvml.version
+    common = CudaDevice(
+        driver_version=readable(nvml.driver_version) or module_version(host),
+        cuda_version=f"{version // 1000}.{version % 1000 // 10}" if version else None,
+    )
+
+    def complete(device: CudaDevice, ratio: int | None = None) -> CudaDevice:
+        return _with_derived(host, merged(device, common), ratio)
+
+    def of_cuda(answer: Answer) -> list[CudaDevice]:
+        return [complete(_joined(told, cards), fp64_ratio(told)) for told in answer.devices]
+
+    devices = list(map(complete, apply_mask(mask, cards))) if cuda.status is None else of_cuda(cuda)
+    if not any(map(has_answered, devices)) and (
+        error := error_of(host, cuda.status, nvml.status, bool(cards))
+    ):
         raise error
-    _report_gaps(host, cuda["status"], nvml["status"])
-    report_left_out(host, cards, devices)
-    entries = mask_entries(host.getenv(MASK), devices, is_cudas_order=cuda["status"] is not None)
+    # CUDA tells more of a hidden card than NVML, but offers only one MIG slice.
+    whole_machine = {_identity(device): device for device in of_cuda(unmasked) if has_answered(device)}
+    cards = cards or list(map(Card, whole_machine.values()))
+    offered = set(map(_identity, devices))
+    left_out = [d for d in apply_mask(None, cards) if has_answered(d) and _identity(d) not in offered]
+    _account_for(host, [whole_machine.get(_identity(d)) or complete(d) for d in left_out], cards, devices)
+    entries = mask_entries(mask, devices, is_cudas_order=cuda.status is not None)
     return [
-        _complete(host, facts | common | {"mask_names": {MASK: entry} if entry else None})
-        for facts, entry in zip(devices, entries, strict=True)
+        merged(device, CudaDevice(mask_names={MASK: entry} if entry else None))
+        for device, entry in zip(devices, entries, strict=True)
     ]
 
 
-def _nvml_cards(host: Host, nvml: dict[str, Any]) -> list[list[Facts]]:
-    cards, errors = [], {}
-    gpus = [str(PciAddress.parse(card["pci"]["bus_id"])) for card in nvml["devices"] if card.get("pci")]
-    for index, card in enumerate(nvml["devices"]):
+def _nvml_cards(host: Host, nvml: Answer) -> list[Card]:
+    cards = []
+    gpus = [str(PciAddress.parse(card["pci"]["bus_id"])) for card in nvml.devices if card.get("pci")]
+    for index, card in enumerate(nvml.devices):
         if card["status"] == 0:
-            shared = links_of(host, card, gpus) | {"sources": ("nvml",)}
-            cards.append([facts | shared for facts in from_nvml(index, card)])
+            cards.append(from_nvml(card, merged(CudaDevice(nvml_index=index), links_of(host, card, gpus))))
         elif card["status"] == NVML_NO_PERMISSION:
-            host.report(f"NVML's GPU {index} is closed to this process")
+            host.add_hidden(CudaDevice())
         else:
-            cards.append([{"nvml_index": index, "sources": ("nvml",)}])  # It keeps its place in a mask.
-            errors[index] = card["status"]
-    report_lost(host, errors, cards)
+            host.add_lost(f"NVML cannot open its GPU {index}", f"error {card['status']}")
+            cards.append(Card(CudaDevice(nvml_index=index, available=False)))  # It keeps its place in a mask.
     return cards
 
 
-def _joined(host: Host, ordinal: int, answer: dict[str, Any] | None, cards: list[list[Facts]]) -> Facts:
-    """A device that does not answer keeps its place, so that the later ones keep their ordinals."""
-    facts = from_cuda(answer) if answer else {}
-    if not has_answered(facts):
-        host.report(f"CUDA device {ordinal} does not answer", CHECK_CARD, is_fault=True)
+def _joined(answer: Mapping[str, Any] | None, cards: Sequence[Card]) -> CudaDevice:
+    """Add NVML's facts to CUDA's. A device that does not answer keeps its place among the ordinals."""
+    if not answer or not has_answered(device := from_cuda(answer)):
+        return CudaDevice(available=False, sources=("cuda",))
     # The libraries number cards differently, and CUDA's UUID does not say whether it is a slice's.
-    twins = [
-        twin
-        for card in cards
-        for twin in card
-        if "uuid" in facts and (twin.get("uuid") or "")[4:] == facts["uuid"][4:]
-    ]
-    if not twins:
-        return facts | {"sources": ("cuda",)}
+    every = (twin for card in cards for twin in (card.whole, *card.slices))
+    twin = next((twin for twin in every if device.uuid and (twin.uuid or "")[4:] == device.uuid[4:]), None)
+    if twin is None:
+        return device
     # Before driver 470, CUDA gives a slice its card's UUID.
-    twin = as_slice_of(twins[0]) if twins[0].get("mig_enabled") and "partition" not in twins[0] else twins[0]
-    return twin | facts | {"uuid": twins[0]["uuid"], "sources": ("cuda", "nvml")}
+    of_nvml = as_slice_of(twin) if twin.mig_enabled and twin.partition is None else twin
+    return merged(CudaDevice(uuid=twin.uuid, sources=("cuda", "nvml")), device, of_nvml)
 
 
-def _report_gaps(host: Host, cuda_status: int | None, nvml_status: int | None) -> None:
-    if not host.is_live:
-        host.report(
-            "a sysroot tells only which cards there are, as no driver is loaded",
-            "take a snapshot on that machine",
-        )
-    elif cuda_status is None:
-        cuda_library, _ = library_names(host)
-        host.report(
-            f"no {cuda_library} answered, so devices are in NVML's order and CUDA's limits are unknown",
-            "install the driver's compute libraries",
-        )
-    elif nvml_status == NVML_MISMATCH:
-        error = mismatch(host)
-        host.report(f"NVML's facts are missing: {error.reason}", error.next_step, is_fault=True)
-    elif nvml_status == NVML_NOT_LOADED and host.system != "windows":
-        host.report(
-            "NVML's facts are missing: it finds no driver though CUDA does, so libnvidia-ml.so.1 is a stub"
-            " or belongs to another driver",
-            REMOVE_STUB,
-        )
-    elif nvml_status:
-        host.report(f"NVML's facts are missing: nvmlInit failed with error {nvml_status}", "run nvidia-smi")
+def _account_for(
+    host: Host, left_out: list[CudaDevice], cards: list[Card], devices: list[CudaDevice]
+) -> None:
+    """Tell the core why the working devices that the caller does not get are left out."""
+    mask = host.getenv(MASK)
+    chosen, listed = apply_mask(mask, cards), apply_mask(None, cards)
+    # Nothing tells a lost card's UUID.
+    may_be_lost = chosen or (is_uuid(mask or "") and not all(has_answered(card.whole) for card in cards))
+    if not devices and may_be_lost and not any(map(has_answered, chosen)):
+        raise Unavailable(Status.FAILED, "no GPU answers that this process asks for", CHECK_CARD)
+    if mask is not None and (len(chosen) < len(listed) or not devices):
+        for device in left_out:
+            host.add_hidden(device, MASK)
+    elif not devices and cards:
+        reason = "the machine has an NVIDIA card, but the driver offers none to this process"
+        raise Unavailable(Status.NO_DRIVER, reason, "in MIG mode, create an instance; else run nvidia-smi")
+    elif any(card.whole.mig_enabled for card in cards):
+        for device in (*left_out, *(card.whole for card in cards if not card.devices)):
+            host.add_hidden(device)
+        if left_out:
+            problem = f"CUDA does not offer {len(left_out)} of {len(listed)} GPUs, as a card is in MIG mode"
+            host.report(problem, f"name the slice that you want in {MASK}")
+    elif all(map(has_answered, devices)):
+        for device in left_out:
+            host.add_lost(f"CUDA does not offer {device.name or 'a GPU'}")
 
 
-def _complete(host: Host, facts: Facts) -> CudaDevice:
-    """Add what follows from the answers."""
-    if "name" not in facts and has_answered(facts):
+def _identity(device: CudaDevice) -> object:
+    return device.uuid or device.pci_address
+
+
+def _with_derived(host: Host, device: CudaDevice, ratio: int | None) -> CudaDevice:
+    if not device.name and has_answered(device):
         host.report(
-            f"the driver gives no readable name for {facts.get('pci_address', 'a GPU')}", "upgrade the driver"
+            f"the driver gives no readable name for {device.pci_address or 'a GPU'}", "upgrade the driver"
         )
-    capability = facts.get("compute_capability")
-    derived = rates(host, facts) | {
-        "supports_fp64": capability and capability >= (1, 3),
-        "papi_uid": _papi_uid(facts.get("uuid")),
-    }
-    attributes = {name: value for name, value in facts.items() if name != "fp64_ratio"}
-    return CudaDevice(
-        vendor="NVIDIA",
-        kind="gpu",
-        runtime_id=1,
-        runtime_name="cuda",
-        vendor_name="nvidia",
-        **attributes | known(derived),
+    derived = CudaDevice(
+        available=None if device.compute_mode is None else device.compute_mode != "prohibited",
+        supports_fp64=device.compute_capability >= (1, 3) if device.compute_capability else None,
+        papi_uid=_papi_uid(device.uuid),
     )
+    return merged(with_rates(host, device, ratio), derived)
 
 
 def _papi_uid(uuid: str | None) -> int | None:
-    """The djb2 hash, in 64 bits."""
+    """Hash a UUID with djb2, in 64 bits."""
     return reduce(lambda value, byte: (value * 33 + byte) % 2**64, uuid.encode(), 5381) if uuid else None

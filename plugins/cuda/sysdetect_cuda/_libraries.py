@@ -1,77 +1,74 @@
 """Finding libcuda and NVML, asking them, and saying what is wrong with one that gives no answer."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from sysdetect import Status
-from sysdetect.plugin import DependsOn, Host, Probe, Unavailable
+from sysdetect.plugin import Host, Probe, Unavailable
 
-from ._answers import ATTRIBUTE_IDS
-
-Answer = dict[str, Any]
+from ._errors import REMOVE_STUB
+from ._mask import MASK
 
 # GKE mounts the driver here, and leaves it to the image to tell the loader.
 GKE_FOLDER = "/usr/local/nvidia/lib64"
-REMOVE_STUB = "take the toolkit's stubs out of LD_LIBRARY_PATH and the loader's folders"
-_UNANSWERED: Answer = {"status": None, "devices": []}
 
 
-def library_names(host: Host) -> tuple[str, str]:
-    """CUDA's and NVML's."""
-    return ("nvcuda.dll", "nvml.dll") if host.system == "windows" else ("libcuda.so.1", "libnvidia-ml.so.1")
+class Answer(NamedTuple):
+    """What one library said. Without a status, it did not answer."""
+
+    status: int | None = None
+    devices: Sequence[Any] = ()
+    version: int | None = None
+    driver_version: str | None = None
+    is_stub: bool = False
 
 
-def ask_libraries(host: Host) -> tuple[Answer, Answer]:
-    """Each has a process of its own, so that a broken NVML costs only what NVML knows."""
-    cuda_name, nvml_name = library_names(host)
-    folders = [GKE_FOLDER]
+def ask_libraries(host: Host) -> tuple[Answer, Answer, Answer]:
+    """Ask CUDA, CUDA without the mask, and NVML. Each has a process, so a broken one costs only its facts."""
+    folders, nvml_name = [GKE_FOLDER], "libnvidia-ml.so.1"
     if host.system == "windows":  # Older drivers keep NVML beside nvidia-smi.
-        programs = host.getenv("PROGRAMFILES")
+        programs, nvml_name = host.getenv("PROGRAMFILES"), "nvml.dll"
         folders = [rf"{programs}\NVIDIA Corporation\NVSMI"] if programs else []
-    cuda_library, nvml_library = (host.find_library(name, folders=folders) for name in (cuda_name, nvml_name))
-    if not (cuda_library or nvml_library):
-        return _UNANSWERED, _UNANSWERED
+    libcuda = host.find_library(folders=folders)
+    libnvml = host.find_library(nvml_name, folders=folders, is_needed=False)
+    if not (libcuda or libnvml):
+        return Answer(), Answer(), Answer()
     from ._probe import ask_cuda, ask_nvml
 
-    depends_on = DependsOn(
-        libraries=tuple(filter(None, (cuda_library, nvml_library))),
-        variables=("CUDA_", "NVIDIA_", "NVML_", "__NV"),
-        # The last two are WSL's and a Jetson's.
-        device_files=("/dev/nvidia*", "/dev/nvidia-caps/*", "/dev/dxg", "/dev/nvmap"),
-    )
-    cuda_probe = (
-        host.probe(ask_cuda, cuda_library, ATTRIBUTE_IDS, depends_on=depends_on) if cuda_library else None
-    )
-    nvml_probe = host.probe(ask_nvml, nvml_library, depends_on=depends_on) if nvml_library else None
+    cuda_probe = host.probe(ask_cuda, libcuda) if libcuda else None
+    unmasked_probe = host.probe_unmasked(ask_cuda, libcuda) if libcuda else None
+    nvml_probe = host.probe(ask_nvml, libnvml) if libnvml else None
     # No CUDA program starts without libcuda, whereas most do without NVML.
-    cuda = _answer_of(host, cuda_probe, cuda_name, is_needed=True)
-    if cuda["devices"] and cuda_library == f"{GKE_FOLDER}/libcuda.so.1":
-        host.report(
-            f"the driver is in {GKE_FOLDER}, where CUDA programs will not find it",
-            f"add {GKE_FOLDER} to LD_LIBRARY_PATH",
-            is_fault=True,
-        )
+    cuda = _answer_of(host, cuda_probe, libcuda, is_needed=True)
+    if cuda.devices and libcuda == f"{GKE_FOLDER}/libcuda.so.1":
+        problem = f"the driver is in {GKE_FOLDER}, where CUDA programs will not find it"
+        host.report(problem, f"add {GKE_FOLDER} to LD_LIBRARY_PATH", is_fault=True)
+    unmasked = None if cuda.status is None else host.result_of(unmasked_probe, f"CUDA fails without {MASK}")
     try:
-        return cuda, _answer_of(host, nvml_probe, nvml_name, is_needed=False)
+        nvml = _answer_of(host, nvml_probe, libnvml, is_needed=False)
     except Unavailable as error:
-        if cuda["status"] is None:
+        if cuda.status is None:
             raise
         host.report(f"NVML's facts are missing: {error.reason}", error.next_step, is_fault=True)
-        return cuda, _UNANSWERED
+        nvml = Answer()
+    return cuda, Answer(**unmasked or {}), nvml
 
 
-def _answer_of(host: Host, probe: "Probe[Answer] | None", library: str, *, is_needed: bool) -> Answer:
+def _answer_of(
+    host: Host, probe: "Probe[dict[str, Any]] | None", library: str | None, *, is_needed: bool
+) -> Answer:
     if probe is None:
-        return _UNANSWERED
+        return Answer()
     try:
-        answer = probe.result()
+        answer = Answer(**probe.result())
     except Unavailable as error:
         if error.status is not Status.NO_DRIVER:
             raise
         host.report(error.reason, error.next_step, is_fault=is_needed)
-        return _UNANSWERED
-    if answer["status"] is None:
+        return Answer()
+    if answer.status is None:
         host.report(f"{library} lacks the driver's functions", "reinstall the driver", is_fault=is_needed)
-    elif answer.get("is_stub"):
+    elif answer.is_stub:
         host.report(f"{library} is the toolkit's stub, not the driver's", REMOVE_STUB, is_fault=is_needed)
-        return _UNANSWERED
+        return Answer()
     return answer

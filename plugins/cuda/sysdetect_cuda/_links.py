@@ -1,11 +1,12 @@
 """A card's NVLinks, gathered by the peer that they lead to."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from sysdetect import Link
-from sysdetect.plugin import Host, PciAddress
+from sysdetect.plugin import Host, PciAddress, sum_links
+
+from ._device import CudaDevice
 
 # nvmlIntNvLinkDeviceType_t.
 _PEER_KINDS = {0: "gpu", 1: "cpu", 2: "switch"}
@@ -16,11 +17,11 @@ _BRIDGE_MAKERS = {"0x10de": "switch", "0x1014": "cpu"}
 _LAST_DEVICE_NUMBER = 0x1F
 
 
-def links_of(host: Host, card: Mapping[str, Any], gpus: Collection[str | None]) -> dict[str, Any]:
-    """No attribute if the driver answered for no link."""
+def links_of(host: Host, card: Mapping[str, Any], gpus: Collection[str | None]) -> CudaDevice:
+    """Read a card's links. They stay unknown if the driver answered for none."""
     if not (card["nvlinks"] or card["c2c_links"]):
-        return {}
-    rates: dict[tuple[str | None, str | None], list[int | None]] = defaultdict(list)
+        return CudaDevice()
+    links = []
     for link in filter(None, card["nvlinks"]):
         address = PciAddress.parse(link["bus_id"])
         # For a switch that a virtual machine hides, the address is all ones.
@@ -28,29 +29,19 @@ def links_of(host: Host, card: Mapping[str, Any], gpus: Collection[str | None]) 
         kind = _PEER_KINDS.get(link["type"])
         if link["bus_id"] is not None and not kind:
             kind = "gpu" if peer and peer in gpus else _kind_on_bus(host, peer)
-        rates[kind, peer].append(_RATES.get(link["version"]))
+        links.append(Link(kind="nvlink", peer=peer, peer_kind=kind, bandwidth=_RATES.get(link["version"])))
     for is_up, megabytes in card["c2c_links"]:
         if is_up:
-            rates["cpu", None].append(megabytes * 10**6 if megabytes else None)
-    links = (
-        Link(
-            kind="nvlink",
-            peer=peer,
-            peer_kind=kind,
-            count=len(each),
-            bandwidth=sum(filter(None, each)) if all(each) else None,
-        )
-        for (kind, peer), each in sorted(rates.items(), key=str)
-    )
+            links.append(Link(kind="nvlink", peer_kind="cpu", bandwidth=(megabytes or 0) * 10**6 or None))
     down = sum(is_up == 0 for is_up, _ in card["c2c_links"])
     # A lone Grace Hopper is wired to its CPU only, and its other links are no siblings of those.
-    if any(card["nvlinks"]) or not rates:
+    if any(card["nvlinks"]) or not links:
         down += card["nvlinks"].count(None)
-    return {"links": tuple(links), "down_link_count": down}
+    return CudaDevice(links=sum_links(links), down_link_count=down)
 
 
 def _kind_on_bus(host: Host, peer: str | None) -> str | None:
-    """Older drivers do not tell the kind."""
+    """Tell a peer's kind by the bus, since older drivers do not."""
     if peer is None:
         return "switch"
     class_code, maker = (

@@ -7,7 +7,7 @@ _INTEGRATED = re.compile(r"\(nvgpu\)|\bNVIDIA (Thor|GB10)\b")
 
 
 def readable(text: str | None) -> str | None:
-    """Some drivers report success, and fill the buffer with bytes that are not text."""
+    """Drop bytes that are not text, with which some drivers fill the buffer while they report success."""
     return text if text and text.isprintable() and "\N{REPLACEMENT CHARACTER}" not in text else None
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _TEXT_SIZE = 96
+_LAST_ATTRIBUTE = 106
 _MOST_DEVICES = 1024
 _AFFINITY_WORDS = 128
 _SM_CLOCK, _MEMORY_CLOCK = 1, 2
@@ -76,14 +77,14 @@ _SLICE_QUERIES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def ask_cuda(library: str, attribute_ids: list[int]) -> dict[str, Any]:
+def ask_cuda(library: str) -> dict[str, Any]:
     cuda = Library(library)
     status = cuda.call("cuInit", 0)
     count = cuda.get("cuDeviceGetCount", c_int) if status == 0 else None
     return {
         "status": status,
         "version": cuda.get("cuDriverGetVersion", c_int),
-        "devices": [_cuda_device(cuda, ordinal, attribute_ids) for ordinal in _indices(count)],
+        "devices": [_cuda_device(cuda, ordinal) for ordinal in _indices(count)],
     }
 
 
@@ -100,7 +101,7 @@ def ask_nvml(library: str) -> dict[str, Any]:
 
 
 def _is_nvml_stub(library: str) -> bool:
-    """The stub fails with the code of an unloaded driver, but owns up in its text for every code."""
+    """Tell the stub, which fails as an unloaded driver does, by its text for every error code."""
     error_text = getattr(CDLL(library), "nvmlErrorString", None)
     if error_text is None:
         return False
@@ -114,7 +115,7 @@ def _indices(count: int | None) -> range:
     return range(count or 0)
 
 
-def _cuda_device(cuda: Library, ordinal: int, attribute_ids: list[int]) -> dict[str, Any] | None:
+def _cuda_device(cuda: Library, ordinal: int) -> dict[str, Any] | None:
     if (device := cuda.get("cuDeviceGet", c_int, ordinal)) is None:
         return None
     return {
@@ -124,14 +125,14 @@ def _cuda_device(cuda: Library, ordinal: int, attribute_ids: list[int]) -> dict[
         or cuda.get("cuDeviceGetUuid", c_ubyte * 16, device),
         "bus_id": cuda.get("cuDeviceGetPCIBusId", c_char * 32, 32, device),
         "memory": cuda.get("cuDeviceTotalMem_v2", c_size_t, device),
-        "attributes": {
-            number: cuda.get("cuDeviceGetAttribute", c_int, number, device) for number in attribute_ids
-        },
+        "attributes": [
+            cuda.get("cuDeviceGetAttribute", c_int, n, device) for n in range(_LAST_ATTRIBUTE + 1)
+        ],
     }
 
 
 def _nvml_card(nvml: Library, index: int) -> dict[str, Any]:
-    """A card that cannot be opened has only its status."""
+    """Ask about one card. One that cannot be opened has only its status."""
     slot = (c_void_p * 1)()
     if (status := nvml.call("nvmlDeviceGetHandleByIndex_v2", index, slot)) != 0:
         return {"status": status}
@@ -148,7 +149,7 @@ def _nvml_card(nvml: Library, index: int) -> dict[str, Any]:
 
 
 def _links(nvml: Library, handle: int | None) -> dict[str, Any]:
-    """Each link whose state is told, with None for one that is down."""
+    """List each link whose state is told, with None for one that is down."""
     links: list[dict[str, Any] | None] = []
     for link in range(_MOST_LINKS):
         if (state := nvml.get("nvmlDeviceGetNvLinkState", handle, link, c_uint)) is None:

@@ -364,7 +364,7 @@ def test_a_lost_gpu_keeps_its_ordinal(nvidia, cuda):
     nvidia({"1.lost": 15}, cards=3)
     handle = cuda()
     assert [device.nvml_index for device in handle.devices] == [0, None, 2]
-    assert [finding.is_fault for finding in handle.findings] == [True, True]
+    assert [finding.is_fault for finding in handle.findings] == [True]
 
 
 @pytest.mark.parametrize("does", ["crash", "hang"])
@@ -382,11 +382,11 @@ MODULE = {"/proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX x86_64 Kerne
 @pytest.mark.parametrize(
     ("table", "libraries", "files", "status", "words"),
     [
-        ({}, (), {}, "no_device", "no NVIDIA card"),
-        (NO_CARD | {"nvmlInit_v2.status": 9}, (CUDA, NVML), {}, "no_device", "no NVIDIA card"),
+        ({}, (), {}, "no_device", "no NVIDIA GPU"),
+        (NO_CARD | {"nvmlInit_v2.status": 9}, (CUDA, NVML), {}, "no_device", "no NVIDIA GPU"),
         ({}, (), trees.card("0000:00:06.0", driver=None), "no_driver", "0000:00:06.0 is bound to no driver"),
         ({}, (), trees.card("0000:00:06.0", driver="nouveau"), "no_driver", "bound to nouveau"),
-        ({}, (), CARD, "no_driver", "no usable libcuda.so.1"),
+        ({}, (), CARD, "no_driver", "there is no libcuda.so.1"),
         ({"cuInit.status": 34}, (CUDA, NVML), CARD, "no_driver", "stub"),
         ({"cuInit.status": 800}, (CUDA,), CARD, "no_permission", "permission"),
         ({"cuInit.status": 802}, (CUDA,), CARD, "no_driver", "nvidia-fabricmanager"),
@@ -401,7 +401,7 @@ MODULE = {"/proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX x86_64 Kerne
         ),
         (MISMATCH, (NVML,), CARD, "no_driver", "mismatch"),
         ({"order": "", "nvmlInit_v2.status": 4}, (CUDA, NVML), CARD, "no_permission", "permission"),
-        ({"order": "", "0.lost": 15}, (CUDA, NVML), CARD, "failed", "error 15"),
+        ({"order": "", "0.lost": 15}, (CUDA, NVML), CARD, "failed", "no GPU answers"),
         ({"order": "", "nvmlInit_v2.status": 9}, (CUDA, NVML), CARD, "no_driver", "/dev/nvidiactl"),
         ({"cuInit.status": 101}, (CUDA, NVML), CARD, "failed", "error 101"),
         (h200(0, nvmlDeviceGetMigMode="1 1"), (NVML,), CARD, "no_driver", "create an instance"),
@@ -630,8 +630,13 @@ def test_asking_for_a_lost_card_is_not_hiding_the_rest(nvidia, cuda, monkeypatch
 def test_a_mask_that_names_every_card_hides_none(nvidia, cuda, monkeypatch, libraries):
     nvidia({"mask:0,1,2": "12"}, cards=3, libraries=libraries)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2")
-    (problem,) = cuda(THREE_CARDS | trees.card("0000:00:09.0", driver="vfio-pci")).problems
-    assert problem.startswith("CUDA does not offer 1 of 3 GPUs: 0000:00:06.0.")
+    files = (
+        THREE_CARDS
+        | trees.card("0000:00:09.0", driver="vfio-pci")
+        | {f"/dev/nvidia{n}": "" for n in range(3)}
+    )
+    (problem,) = cuda(files).problems
+    assert re.match("CUDA does not offer .* at 0000:00:06.0", problem)
     assert "CUDA_VISIBLE_DEVICES" not in problem
 
 

@@ -1,25 +1,46 @@
 """Intel GPUs, through Level Zero."""
 
-from collections.abc import Iterator
+from sysdetect import PciCard, Status
+from sysdetect.plugin import Claim, Host, LinkKind, Plugin, hookimpl, merged
 
-from sysdetect import Finding
-from sysdetect.plugin import Host, Plugin, hookimpl
-
-from ._cards import INTEL, unserved_integrated_gpus
-from ._detect import detect
+from ._detect import CHECK_CARD, detect
 from ._device import LevelZeroDevice
-from ._mask import HIERARCHY, MASK
+from ._mask import BUS_ORDER, HIERARCHY, MASK
 
 __all__ = ["LevelZeroDevice"]
+
+_INTEL = 0x8086
+_INTEGRATED_SLOT = "0000:00:02"
 
 
 @hookimpl
 def sysdetect_plugin() -> Plugin:
+    # Intel's NPUs are of another class.
+    gpus = Claim(
+        vendor_id=_INTEL, classes=(0x03,), kernel_drivers=("i915", "xe"), device_file="/dev/dri/renderD{}"
+    )
     return Plugin(
         record=LevelZeroDevice,
         vendor="Intel",
-        vendor_id=INTEL,
-        masks=(MASK, HIERARCHY, "ZE_ENABLE_PCI_ID_DEVICE_ORDER"),
+        vendor_id=_INTEL,
+        title="Level Zero",
+        common=LevelZeroDevice(
+            vendor="Intel", kind="gpu", runtime_id=6, runtime_name="level_zero", vendor_name="intel"
+        ),
+        # Most machines that have an integrated GPU never compute on it.
+        claims=(merged(Claim(slot=_INTEGRATED_SLOT, is_optional=True), gpus), gpus),
+        libraries={"linux": ("libze_loader.so.1",), "windows": ("ze_loader.dll",)},
+        device_files=("/dev/dri/card*", "/dev/dxg"),
+        masks=(MASK, HIERARCHY, BUS_ORDER),
+        variables=("ZE_", "ZES_", "ZET_", "ZEX_", "ZEL_", "NEO", "OverrideDefaultFP64Settings"),
+        links=(LinkKind(kind="xelink", name="Xe Link", symbol="XE"),),
+        next_steps={
+            Status.NO_DRIVER: "install the Level Zero loader and Intel's compute runtime (libze1 and"
+            " libze-intel-gpu1); on Windows, update the Intel display driver",
+            Status.NO_PERMISSION: "join the render group and log in again;"
+            " start a container with --device /dev/dri",
+            Status.FAILED: f"install a compute runtime that supports the card; {CHECK_CARD}",
+        },
     )
 
 
@@ -29,6 +50,6 @@ def sysdetect_detect(host: Host) -> list[LevelZeroDevice]:
 
 
 @hookimpl
-def sysdetect_diagnose(host: Host, devices: tuple[LevelZeroDevice, ...]) -> Iterator[Finding]:
-    if not devices:
-        yield from unserved_integrated_gpus(host)
+def sysdetect_describe_card(card: PciCard) -> LevelZeroDevice:
+    is_integrated = card.pci_address.startswith(_INTEGRATED_SLOT) if card.pci_address else None
+    return LevelZeroDevice(device_id=card.device_id, integrated=is_integrated, sources=("files",))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from ._answers import Gpu
 
 MASK, HIERARCHY = "ZE_AFFINITY_MASK", "ZE_FLAT_DEVICE_HIERARCHY"
+BUS_ORDER = "ZE_ENABLE_PCI_ID_DEVICE_ORDER"
 
 _INDICES = re.compile(r"[-\d]+(\.\d+)*(, *[-\d]+(\.\d+)*)*,?")
 
@@ -22,7 +23,7 @@ def is_list_of_indices(mask: str) -> bool:
 
 
 def entry_for(gpu: Gpu, unmasked: Sequence[Gpu]) -> str | None:
-    """What selects it, whatever mask is set now."""
+    """Find the entry that selects a GPU, whatever mask is set now."""
     # Each driver counts from 0, so an index would select a GPU of each.
     if len({other.driver for other in unmasked}) > 1:
         return None
@@ -42,7 +43,7 @@ def hidden_by_mask(visible: Sequence[Gpu], unmasked: Sequence[Gpu]) -> Iterator[
     """The devices of which the caller gets nothing, and the other tiles of those of which it gets a part."""
     seen = {part.identity for gpu in visible for part in (gpu, *gpu.tiles)}
     for whole in unmasked:
-        if whole.facts and seen.isdisjoint(part.identity for part in (whole, *whole.tiles)):
+        if whole.has_answered and seen.isdisjoint(part.identity for part in (whole, *whole.tiles)):
             yield whole
         else:
             yield from (tile for tile in whole.tiles if tile.identity not in seen)

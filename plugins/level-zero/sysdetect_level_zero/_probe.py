@@ -30,7 +30,7 @@ def _words(names: str) -> list[tuple[str, Any]]:
 
 
 class _Typed(Structure):
-    """How each structure begins."""
+    """The start of every structure."""
 
     _fields_: ClassVar[Any] = (("stype", c_uint32), ("next", c_void_p))
     STYPE = 0
@@ -144,22 +144,20 @@ class _PortState(_Typed):
 
 
 def ask_core(loader: str) -> dict[str, Any]:
-    """With the mask that the answer was given under."""
     ze = Library(loader)
     status, drivers = _start(ze)
-    answers = [_driver(ze, driver) for driver in drivers]
-    return {"status": status, "drivers": answers, "mask": os.environ.get("ZE_AFFINITY_MASK")}
+    return {"status": status, "drivers": [_driver(ze, driver) for driver in drivers]}
 
 
-def ask_sysman(loader: str) -> list[dict[str, Any]] | None:
-    """The cards, or None if Sysman does not start. Its two ways of starting must not be mixed."""
+def ask_sysman(loader: str) -> list[dict[str, Any]]:
+    """List the cards, or none if Sysman does not start. Its two ways of starting must not be mixed."""
     ze = Library(loader)
     if os.environ.get("ZES_ENABLE_SYSMAN") == "1":
         listing, (_, drivers) = "zeDeviceGet", _start(ze)
     else:
         listing, drivers = "zesDeviceGet", _handles(ze, "zesDriverGet") if ze.call("zesInit", 0) == 0 else []
     cards = [_card(ze, card) for driver in drivers for card in _handles(ze, listing, driver)]
-    return [card for card in cards if card["pci"]] or None
+    return [card for card in cards if card["pci"]]
 
 
 def _start(ze: Library) -> tuple[int | None, list[int]]:

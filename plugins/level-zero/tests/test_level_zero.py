@@ -309,7 +309,7 @@ def test_run_sets_the_mask(intel, tmp_path, monkeypatch):
 )
 def test_a_bad_driver_is_a_status_and_leaves_nothing(intel, capfd, table, status, words):
     log = intel(ARC_B580, **table)
-    handle = level_zero(timeout=3 if status == "timed_out" else 30)
+    handle = level_zero(timeout=2 if status == "timed_out" else 30)
     assert (handle.status, words in handle.message, capfd.readouterr()) == (status, True, ("", ""))
     assert not any(map(is_running, logged_processes(log, "zeInit") + logged_processes(log, "forked")))
 
@@ -326,7 +326,7 @@ def test_a_lost_device_keeps_its_place(intel):
 @pytest.mark.parametrize("does", ["crash", "hang"])
 def test_a_broken_sysman_costs_only_its_own_facts(intel, does):
     intel(ARC_B580, **{"zesDevicePciGetProperties.does": does})
-    handle = level_zero(timeout=4)
+    handle = level_zero(timeout=2)
     assert [(gpu.compute_unit_count, gpu.links, gpu.sources) for gpu in handle.devices] == [
         (160, None, ("core",))
     ]
@@ -361,9 +361,15 @@ NO_DRIVER = {"ZE_ENABLE_ALT_DRIVERS": "/nonesuch/libze_intel_gpu.so.1"}
         (on_bus(A) | on_bus(INTEGRATED), NO_DRIVER, "no_driver", f"so.1 for the Intel GPU at {A}", True),
         (on_bus(A, "xe", 128), {}, "no_driver", f"does not offer the Intel GPU at {A}", True),
         (on_bus(A, "vfio-pci"), {}, "no_driver", "is bound to vfio-pci", True),
-        (on_bus(A, node=128, has_node=False), {}, "no_permission", "/dev/dri/renderD128", True),
+        (on_bus(A, node=128, has_node=False), {}, "no_permission", "/dev/dri/renderD128", False),
         (on_bus(INTEGRATED, node=128, has_node=False), NO_DRIVER, "no_device", "there is no", False),
-        (on_bus(INTEGRATED, node=128), {}, "no_device", "does not offer the integrated", False),
+        (
+            on_bus(INTEGRATED, node=128),
+            {},
+            "no_device",
+            f"does not offer the Intel GPU at {INTEGRATED}",
+            False,
+        ),
     ],
 )
 def test_the_bus_tells_why_there_is_no_device(
@@ -384,7 +390,7 @@ def test_an_integrated_gpu_without_a_driver_gets_one_note(intel, tree, monkeypat
     findings = detect_live(tree(trees.server() | on_bus(INTEGRATED))).diagnose()
     assert [
         (f.summary, f.is_fault) for f in findings if INTEGRATED in f.evidence and "OpenCL" not in f.summary
-    ] == [("level_zero: an integrated GPU has no Level Zero driver", False)]
+    ] == [("level_zero: a GPU is not offered", False)]
 
 
 @pytest.mark.parametrize(
@@ -408,10 +414,10 @@ def test_cards_that_the_driver_leaves_out(intel):
     intel(MAX_1550)
     files = on_bus(A, node=128) | on_bus(B, node=129) | on_bus(address_of(2), node=130, has_node=False)
     handle = level_zero(files | on_bus(INTEGRATED))
-    assert [finding.evidence for finding in handle.findings] == [
+    assert [finding.evidence for finding in handle.findings if finding.is_fault] == [
         f"Level Zero does not offer the Intel GPU at {B}"
     ]
-    assert ["renderD130" in problem for problem in handle.problems] == [False, False, True]
+    assert ["renderD130" in problem for problem in handle.problems] == [False, True]
     assert [gpu.pci_address for gpu in handle.hidden_devices] == [address_of(2)]
 
 
@@ -483,7 +489,7 @@ def check_links(system):
     path = system.path(first, tiles[-1])
     assert (path.link, path.link_count, first.down_link_count) == ("xelink", 2, 1)
     assert [f.evidence for f in system.diagnose() if f.is_fault] == [
-        f"{MAX_1550['name']} at {A} has 1 xelink down, and 3 up"
+        f"{MAX_1550['name']} at {A} has 1 Xe Link down, and 3 up"
     ]
 
 
@@ -502,6 +508,7 @@ def new_loader(tmp_path_factory):
     return folder / "env/lib"
 
 
+@pytest.mark.installs
 @pytest.mark.xdist_group("new-loader")
 @pytest.mark.parametrize("table", [{}, {"no_zesInit": 1}])
 def test_xe_links_through_a_loader_that_has_zesinit(intel, monkeypatch, new_loader, table):

@@ -14,7 +14,7 @@ class Adapter(NetworkAdapter):
 
 
 def detect(host: Host) -> list[Adapter]:
-    """In the order of version 0.1, whose snapshots are compared by position; what it left out comes last."""
+    """List interfaces, then InfiniBand ports, then the rest. Snapshots are compared by this order."""
     interfaces = read_interfaces(host)
     named = {interface.name: interface for interface in interfaces}
     placed = {_place(interface): interface for interface in reversed(interfaces)}
@@ -49,7 +49,7 @@ def _place(port: Port) -> object:
 
 
 def _is_representor(host: Host, port: Port) -> bool:
-    """An mlx5 function has one port. In switchdev mode it lists one more for every function it may serve."""
+    """Whether it is a further port of an mlx5 function, which in switchdev mode lists one for each client."""
     return port.number > 1 and host.link_name(f"{port.device}/driver") == "mlx5_core"
 
 

@@ -31,7 +31,7 @@ class Port(NamedTuple):
 
 
 def read_interfaces(host: Host) -> list[Port]:
-    """Bridges, tunnels and VLANs have no hardware, and are left out."""
+    """List the interfaces that have hardware, and so no bridges, tunnels or VLANs."""
     ports = []
     for name in host.listdir(_INTERFACES):
         folder = f"{_INTERFACES}/{name}"
@@ -83,7 +83,7 @@ def _parse_megabits(text: str) -> int | None:
 
 
 def _parse_rate(text: str) -> int | None:
-    """From a text such as `200 Gb/sec (4X HDR)`."""
+    """Read the bits a second from a text such as `200 Gb/sec (4X HDR)`."""
     if not 0 <= (gigabits := float(text.partition(" ")[0])) < 10**6:
         raise ValueError("no port has that rate")
     return round(gigabits * 10**9) or None

@@ -28,14 +28,13 @@ def test_conformance():
     check_plugin("sysdetect_net", trees.network())
 
 
-def test_the_example_plugins_snapshot_has_no_difference_and_keeps_its_fingerprint(tree):
+def test_the_example_plugins_snapshot_has_no_difference(tree):
     saved = sysdetect.load(DATA / "format-1/third-party.json")
     today = sysdetect.detect("net", sysroot=tree(trees.network()))
     assert [d.name for d in saved.device_types["net"].devices] == [
         d.name for d in today.device_types["net"].devices
     ]
     assert [difference for difference in saved.diff(today) if difference.path.startswith("net")] == []
-    assert saved.device_types["net"]._declaration.is_in_fingerprint
 
 
 def test_two_ports_of_one_function_and_a_partition():

@@ -17,7 +17,7 @@ def text(data: bytes) -> str:
 
 
 def number(data: bytes) -> int:
-    """Of whatever width the driver answered with."""
+    """Decode a number of whatever width the driver answered with."""
     if len(data) not in (4, 8):
         raise ValueError(f"a number of {len(data)} bytes")
     return int.from_bytes(data, sys.byteorder)
@@ -48,7 +48,7 @@ def pci_bus_info(data: bytes) -> str:
 
 
 def amd_topology(data: bytes) -> str:
-    """It holds no PCI domain, and clinfo writes 0 there."""
+    """Decode AMD's address. It holds no PCI domain, and clinfo writes 0 there."""
     kind, *place = struct.unpack("I17x3B", data)
     return f"PCI-E, {PciAddress(0, *place)}" if kind == _PCIE_TOPOLOGY else "(n/a)"
 

@@ -29,11 +29,11 @@ class _Platform(NamedTuple):
     devices: list[dict[str, Any]]
 
     def identity(self) -> str:
-        """Equal for one driver that is registered twice, under whatever names."""
+        """Make a key that is equal for one driver that is registered twice, under whatever names."""
         return repr((self.properties, [[device.get(name) for name in _IDENTITY] for device in self.devices]))
 
     def merit(self) -> tuple[int, ...]:
-        """The order of the ocl-icd loader, and so of clinfo and pyopencl."""
+        """Rank it as the ocl-icd loader does, and so clinfo and pyopencl."""
         types = [device.get("CL_DEVICE_TYPE", ()) for device in self.devices]
         return *(sum(f"CL_DEVICE_TYPE_{kind}" in t for t in types) for kind in ("GPU", "CPU")), len(types)
 
@@ -51,11 +51,7 @@ def detect(host: Host) -> list[OpenCLDevice]:
     platforms, failures = _ask_drivers(host, drivers)
     unsafe = [driver for driver, error in failures.items() if error.status is not Status.NO_DRIVER]
     good = tuple(driver for driver in drivers if driver not in unsafe)
-    shared = {
-        "safe_drivers": good if unsafe else None,
-        "loader_drivers": good if unsafe or not every_loader_finds(host, drivers) else None,
-    }
-    devices = _devices_of(host, platforms, shared)
+    devices = _devices_of(host, platforms, good if unsafe or not every_loader_finds(host, drivers) else None)
     verdict = None if devices else _why_no_device(host, drivers, list(failures.values()))
     for driver, error in failures.items():
         if error is not verdict:
@@ -66,7 +62,7 @@ def detect(host: Host) -> list[OpenCLDevice]:
 
 
 def _detect_through_the_loader(host: Host, name: str) -> list[OpenCLDevice]:
-    """Nothing narrows these loaders to one driver, so one probe asks them all."""
+    """Ask all drivers in one probe, since nothing narrows these loaders to one."""
     if not host.is_live:
         raise Unavailable(Status.NO_DEVICE, "no driver is loaded under a sysroot")
     # macOS keeps its frameworks in a shared cache, and not as files.
@@ -80,14 +76,16 @@ def _detect_through_the_loader(host: Host, name: str) -> list[OpenCLDevice]:
         if answer["error"] is not None:
             reason = f"{platform.properties.get('CL_PLATFORM_NAME')} does not list its devices"
             host.report(f"{reason} (error {answer['error']})", "update its driver")
-    if not (devices := _devices_of(host, platforms, {})):
+    if not (devices := _devices_of(host, platforms, None)):
         raise Unavailable(Status.NO_DEVICE, "no OpenCL driver offers a device")
     return devices
 
 
-def _devices_of(host: Host, platforms: list[_Platform], shared: dict[str, Any]) -> list[OpenCLDevice]:
+def _devices_of(
+    host: Host, platforms: list[_Platform], loader_drivers: tuple[str, ...] | None
+) -> list[OpenCLDevice]:
     return [
-        to_device(host, platform.properties | properties, index, shared)
+        to_device(host, platform.properties | properties, index, loader_drivers)
         for platform in sorted(platforms, key=_Platform.merit, reverse=True)
         for index, properties in enumerate(platform.devices)
     ]

@@ -19,7 +19,6 @@ class OpenCLDevice(Accelerator):
         "Which of cpu, gpu, accelerator, custom and default it claims"
     )
     vendor_id: Attr[int | None] = attr("Vendor id, as its driver gives it")
-    available: Attr[bool | None] = attr("Whether it can be used", scope="software")
     compiler_available: Attr[bool | None] = attr("Whether it builds programs from source", scope="software")
     device_version: Attr[str | None] = attr("OpenCL version that it supports", scope="software")
     opencl_c_version: Attr[str | None] = attr("OpenCL C version that it compiles", scope="software")
@@ -68,9 +67,6 @@ class OpenCLDevice(Accelerator):
     )
     local_memory_banks: Attr[int | None] = attr("AMD GPUs: banks of local memory")
 
-    safe_drivers: Attr[tuple[str, ...] | None] = attr(
-        "If a registered driver crashed or hung: those that did not", scope="process"
-    )
     loader_drivers: Attr[tuple[str, ...] | None] = attr(
         "If a loader might open a bad driver or miss a good one: those to give it", scope="process"
     )

@@ -78,7 +78,7 @@ def depends_on(loader: str, driver: str) -> DependsOn:
 
 
 def every_loader_finds(host: Host, drivers: list[str]) -> bool:
-    """Loaders agree only on the standard folder. Each reads the variables in its own way."""
+    """Whether all drivers are in the standard folder, since each loader reads the variables its own way."""
     return not host.getenv("OCL_ICD_VENDORS") and set(drivers) <= set(_libraries_in(host, _VENDORS_FOLDER))
 
 
@@ -112,6 +112,6 @@ def _library_in(host: Host, icd_file: str) -> str:
 
 
 def _pyopencl_libraries() -> str | None:
-    """Found without importing pyopencl, which would cost more than the probe."""
+    """Find the wheel's libraries without importing pyopencl, which would cost more than the probe."""
     spec = find_spec("pyopencl")
     return os.path.join(os.path.dirname(spec.origin), ".libs") if spec and spec.origin else None

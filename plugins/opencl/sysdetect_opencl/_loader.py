@@ -21,7 +21,7 @@ def narrowed_to(drivers: Sequence[str]) -> dict[str, str]:
 
 @contextlib.contextmanager
 def only_drivers(drivers: Sequence[str]) -> Iterator[None]:
-    """For a loader that starts within the block. A folder of .icd files is all that every loader reads."""
+    """Narrow a loader that starts within the block, by a folder of .icd files, which every loader reads."""
     import tempfile
 
     with _LOCK, contextlib.ExitStack() as stack:

@@ -34,7 +34,7 @@ def ask_driver(loader: str, driver: str, platform_plan: Plan, device_plan: Plan)
 
 
 def _load_error(driver: str) -> str | None:
-    """The loader skips a driver that does not load, and does not say why."""
+    """Find why a driver does not load, since the loader skips it in silence."""
     try:
         Library(driver)
     except ImportError as error:

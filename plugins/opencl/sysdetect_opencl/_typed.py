@@ -68,8 +68,9 @@ _PCI_DEVICES = "/sys/bus/pci/devices"
 _PCI_PREFIX = "PCI-E, "
 
 
-def to_device(host: Host, properties: Properties, index: int, shared: Mapping[str, Any]) -> OpenCLDevice:
-    """`shared` holds the attributes that all devices of a detection have alike."""
+def to_device(
+    host: Host, properties: Properties, index: int, loader_drivers: tuple[str, ...] | None
+) -> OpenCLDevice:
     facts = {name: properties.get(query) for name, query in _AS_ANSWERED.items()}
     facts |= _identity(host, properties) | _abilities(properties)
     if facts["vendor_name"] == "amd" and facts["kind"] == "gpu":
@@ -85,7 +86,7 @@ def to_device(host: Host, properties: Properties, index: int, shared: Mapping[st
         properties=dict(properties),
         mask_names=_mask_names(host, facts),
         free_memory=free_kib[0] << 10 if free_kib else None,
-        **shared,
+        loader_drivers=loader_drivers,
         **known(facts),
     )
 
@@ -104,7 +105,7 @@ def _identity(host: Host, properties: Properties) -> dict[str, Any]:
 
 
 def _mask_names(host: Host, facts: Properties) -> dict[str, str] | None:
-    """NVIDIA's and AMD's own drivers obey the masks of their native runtimes, which know UUIDs."""
+    """Name a device in its native runtime's mask, which NVIDIA's and AMD's own drivers obey."""
     uuid = facts["uuid"] or ""
     if uuid and facts["platform_name"] == "NVIDIA CUDA":
         return {"CUDA_VISIBLE_DEVICES": f"{'MIG' if ' MIG ' in (facts['name'] or '') else 'GPU'}-{uuid}"}
@@ -115,7 +116,7 @@ def _mask_names(host: Host, facts: Properties) -> dict[str, str] | None:
 
 
 def _amd_product_name(host: Host, facts: Properties) -> str | None:
-    """AMD's runtime names a device after its gfx target. The kernel's name goes first, as in ROCm's view."""
+    """Name a device that AMD's runtime calls by its gfx target. The kernel's name goes first, as in ROCm."""
     address = PciAddress.parse(facts["pci_address"])
     # A partition has its index in the place of the function.
     places = (address, address.slot) if address else ()

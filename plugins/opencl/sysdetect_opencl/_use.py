@@ -37,7 +37,7 @@ def to_pyopencl(device: OpenCLDevice) -> "pyopencl.Device":
     import pyopencl
 
     # The loader opens every driver at its first call, and one that crashed the probe would crash us.
-    drivers = device.loader_drivers or device.safe_drivers
+    drivers = device.loader_drivers
     with only_drivers(drivers) if drivers else contextlib.nullcontext(), contextlib.suppress(pyopencl.Error):
         for platform in pyopencl.get_platforms():
             if (platform.name.strip(), platform.version.strip()) == (
@@ -96,7 +96,7 @@ def _is_same(device: OpenCLDevice, candidate: "pyopencl.Device", index: int) -> 
 
 
 def _uuid_of(candidate: "pyopencl.Device") -> str:
-    """pyopencl cannot ask for it, so it is asked through the loader that pyopencl has mapped."""
+    """Ask for a UUID, which pyopencl cannot, through the loader that it has mapped."""
     from pyopencl import _cl
 
     from sysdetect.driver import Library

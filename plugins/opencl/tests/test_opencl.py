@@ -14,7 +14,7 @@ from support import DATA, ROOT, detect_live, program, python, require, run, tree
 from support import opencl as icd
 from support.opencl import device, disagreements, header_numbers, parse_clinfo, uint, ulong
 from sysdetect import NoDeviceError
-from sysdetect._host.libraries import find_library
+from sysdetect._probes.libraries import find_library
 from sysdetect_opencl import build_options, pick_device
 from sysdetect_opencl._loader import only_drivers
 from sysdetect_opencl._queries import DEVICE_QUERIES, PLATFORM_QUERIES
@@ -46,6 +46,11 @@ def standin(tmp_path, monkeypatch):
 
 def opencl(**options):
     return sysdetect.detect("opencl", **options).device_types["opencl"]
+
+
+@pytest.fixture
+def usual_folder(monkeypatch):
+    monkeypatch.delenv("OCL_ICD_VENDORS")
 
 
 def platforms(handle):
@@ -210,6 +215,7 @@ def test_an_address_that_fits_cards_in_two_domains_is_unknown(standin, tree, mon
     assert (gpu.topology, gpu.pci_address) == ("44:00.0", None)
 
 
+@pytest.mark.usefixtures("usual_folder")
 def test_drivers_under_opencl_vendor_path(standin, tmp_path, monkeypatch):
     (tmp_path / "own.icd").write_text(str(standin(device("GPU"))))
     monkeypatch.setenv("OPENCL_VENDOR_PATH", str(tmp_path))
@@ -284,6 +290,7 @@ def test_a_broken_loader_is_not_blamed_on_a_driver(register, tmp_path, monkeypat
     assert (opencl().status, "install an OpenCL loader" in opencl().message) == ("no_driver", True)
 
 
+@pytest.mark.usefixtures("usual_folder")
 def test_drivers_of_a_conda_environment(standin, tmp_path, monkeypatch):
     (vendors := tmp_path / "etc/OpenCL/vendors").mkdir(parents=True)
     (vendors / "own.icd").write_text(str(standin(device("Conda's"))))
@@ -300,7 +307,7 @@ def test_without_a_driver_no_child_starts_and_numpy_is_not_imported(register):
 
 def test_pyopencls_loader_serves_where_the_system_has_none(register, monkeypatch):
     register(pocl=True)
-    monkeypatch.setattr("sysdetect._host.libraries.find_library", lambda *_: None)
+    monkeypatch.setattr("sysdetect._probes.libraries.find_library", lambda *_: None)
     assert platforms(opencl()) == ["Portable Computing Language"]
 
 

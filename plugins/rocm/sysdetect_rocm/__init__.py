@@ -2,35 +2,70 @@
 
 from collections.abc import Iterator
 
-from sysdetect import Finding, Status
-from sysdetect.plugin import Host, Plugin, Unavailable, hookimpl
+from sysdetect import Finding, PciCard, Status
+from sysdetect.plugin import Claim, Host, LinkKind, Plugin, hookimpl, merged
 
-from ._cards import AMD
 from ._detect import detect
 from ._device import PAPI_REPORT, RocmDevice
+from ._libraries import HIP_LIBRARIES
 from ._masks import MASKS
+from ._targets import DEVICE_IDS_WITHOUT_KFD
 
 __all__ = ["RocmDevice"]
+
+_AMD = 0x1002
 
 
 @hookimpl
 def sysdetect_plugin() -> Plugin:
+    # Vega 10's own switch has the vendor id of AMD's processors.
+    card = Claim(
+        vendor_id=_AMD, classes=(0x03, 0x12), own_switches=2, switch_ids=((0x1022, 0x1470), (0x1022, 0x1471))
+    )
     return Plugin(
-        record=RocmDevice, id=2, vendor="AMD/ATI", vendor_id=AMD, masks=MASKS, papi_report=PAPI_REPORT
+        record=RocmDevice,
+        id=2,
+        vendor="AMD/ATI",
+        vendor_id=_AMD,
+        title="ROCm",
+        common=RocmDevice(
+            vendor="AMD", kind="gpu", supports_fp64=True, runtime_id=7, runtime_name="hsa", vendor_name="amd"
+        ),
+        claims=(
+            # The first two are too old for ROCm.
+            merged(Claim(bound_to="radeon", is_optional=True), card),
+            merged(Claim(device_ids=DEVICE_IDS_WITHOUT_KFD, is_optional=True), card),
+            merged(Claim(kernel_drivers=("amdgpu",), device_file="/dev/dri/renderD{}"), card),
+        ),
+        # On Linux the kernel alone lists the GPUs.
+        libraries={"linux": (), "windows": HIP_LIBRARIES},
+        device_files=("/dev/kfd", "/dev/dxg"),
+        masks=MASKS,
+        variables=("HSA_", "ROCR_", "ROC_", "HIP_", "GPU_", "AMD_"),
+        links=(LinkKind(kind="xgmi", name="xGMI link", symbol="XG"),),
+        next_steps={
+            Status.NO_DRIVER: "install a ROCm release or display driver that supports it, if there is one",
+            Status.NO_PERMISSION: "join the render group and log in again; ask the scheduler for a GPU;"
+            " start a container with --device /dev/kfd --device /dev/dri",
+            Status.FAILED: "`dmesg | grep -e amdgpu -e kfd` tells why KFD lacks it; load an amdgpu module"
+            " that supports it, reset the card or reboot, and check that its slot has PCIe atomics",
+        },
+        papi_report=PAPI_REPORT,
     )
 
 
 @hookimpl
 def sysdetect_detect(host: Host) -> list[RocmDevice]:
-    if host.system == "macos":
-        raise Unavailable(Status.NO_DEVICE, "macOS has no ROCm")
     if host.system == "windows":
         from . import _windows
 
         return _windows.detect(host)
-    if host.system != "linux":
-        raise Unavailable(Status.NO_DEVICE, f"ROCm does not run on {host.system}")
     return detect(host)
+
+
+@hookimpl
+def sysdetect_describe_card(card: PciCard) -> RocmDevice:
+    return RocmDevice(device_id=card.device_id)
 
 
 @hookimpl

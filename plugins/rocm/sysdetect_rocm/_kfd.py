@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from sysdetect.plugin import Host
+from sysdetect.plugin import Host, known, merged
 
+from ._device import RocmDevice
 from ._gpu import Gpu
 from ._links import links_of
 from ._targets import target_name
@@ -27,10 +28,6 @@ class Topology(NamedTuple):
     closed: list[Gpu]
     # A device cgroup makes a node's files unreadable, so nothing tells which card it is.
     unreadable_count: int
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.gpus or self.closed or self.unreadable_count)
 
 
 def read_topology(host: Host) -> Topology:
@@ -70,10 +67,8 @@ def _read_gpu(host: Host, number: int, nodes: dict[int, dict[str, int]], cpu_nod
     folder, node = f"{NODES}/{number}", nodes[number]
     banks = [_properties(host, f"{folder}/mem_banks/{bank}") for bank in host.numbered(f"{folder}/mem_banks")]
     banks = [bank for bank in banks if bank.get("heap_type") in _VRAM_HEAPS] or [{}]
-    simds = node.get("simd_per_cu", 0)
-    gpu = Gpu.of(
-        node.get("domain"),
-        node.get("location_id"),
+    simds, caches = node.get("simd_per_cu", 0), _read_caches(host, folder)
+    told = RocmDevice(
         sources=("kfd",),
         gfx_target=target_name(node.get("gfx_target_version"), node.get("device_id")),
         uuid=_uuid(node),
@@ -91,26 +86,29 @@ def _read_gpu(host: Host, number: int, nodes: dict[int, dict[str, int]], cpu_nod
         memory_clock=banks[0].get("mem_clk_max", 0) * 10**6,
         ecc_enabled=bool(node["capability"] & _HAS_MEMORY_ECC) if "capability" in node else None,
         integrated=number in cpu_nodes or None,  # Old APUs are one node with their CPU.
-        **_read_caches(host, folder),
+        l1_cache_size=caches[1].get("size", 0) << 10,
+        l2_cache_size=caches[2].get("size", 0) << 10,
+        l3_cache_size=caches[3].get("size", 0) << 10,
+        cache_line_size=caches[1].get("cache_line_size"),
     )
     io_links = [
         _properties(host, f"{folder}/io_links/{link}") for link in host.numbered(f"{folder}/io_links")
     ]
     # KFD has a node for each NUMA node, numbered alike, and links a GPU directly to its own.
     numa_node = next((link["node_to"] for link in io_links if link.get("node_to") in cpu_nodes), None)
-    # Zero is a right value for these.
-    gpu.facts.update(kfd_node=number, numa_node=numa_node, **links_of(node, io_links, nodes))
-    return gpu
+    place = RocmDevice(kfd_node=number, numa_node=numa_node)
+    return Gpu(
+        node.get("domain"),
+        node.get("location_id"),
+        merged(place, known(told), links_of(node, io_links, nodes)),
+    )
 
 
-def _read_caches(host: Host, folder: str) -> dict[str, int | None]:
+def _read_caches(host: Host, folder: str) -> dict[int, dict[str, int]]:
+    """Read the first data cache of each level."""
     numbers = host.numbered(f"{folder}/caches")
-    levels = defaultdict(list)
-    for number in dict.fromkeys(numbers[:_CACHES_AT_EACH_END] + numbers[-_CACHES_AT_EACH_END:]):
-        cache = _properties(host, f"{folder}/caches/{number}")
-        if cache.get("type", 0) & _DATA_CACHE:
-            levels[cache.get("level")].append(cache)
-    facts: dict[str, int | None] = {
-        f"l{n}_cache_size": levels[n][0].get("size", 0) << 10 for n in (1, 2, 3) if levels[n]
-    }
-    return facts | {"cache_line_size": levels[1][0].get("cache_line_size") if levels[1] else None}
+    ends = dict.fromkeys(numbers[:_CACHES_AT_EACH_END] + numbers[-_CACHES_AT_EACH_END:])
+    caches = [_properties(host, f"{folder}/caches/{number}") for number in reversed(ends)]
+    return defaultdict(
+        dict, {cache.get("level", 0): cache for cache in caches if cache.get("type", 0) & _DATA_CACHE}
+    )

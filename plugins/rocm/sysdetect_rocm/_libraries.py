@@ -12,25 +12,29 @@ _HSA = "libhsa-runtime64.so.1"
 _HSA_NAMES = (_HSA, "libhsa-runtime64.so")
 # Version 4 numbers its attributes differently. The number does not follow ROCm's own.
 _HIP_NAMES = [f"libamdhip64.so.{version}" for version in range(20, 4, -1)]
+# Windows keeps them side by side, and each knows other generations of card.
+HIP_LIBRARIES = ("amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll")
 _OPT = "/opt"
 _DISTRIBUTION_FOLDER = re.compile(r"(/usr)?/lib(64|/\w+-linux-\w+)?")
 
 
 def find_hsa(host: Host) -> str | None:
-    """A distribution's comes last, as it is often older than the card."""
+    """Find HSA. A distribution's comes last, as it is often older than the card."""
     if not host.is_live:
         return None
     paths = [f"{folder}/{name}" for folder in _folders_by_rank(host) for name in _HSA_NAMES]
-    return host.find_library(*paths, _HSA)
+    return host.find_library(*paths, _HSA, is_needed=False)
 
 
 def find_hip(host: Host, hsa: str) -> str | None:
-    """Only the one beside that HSA, since another install may number the GPUs differently."""
-    return host.find_library(*(os.path.join(os.path.dirname(hsa), name) for name in _HIP_NAMES))
+    """Find the HIP beside an HSA, since another install may number the GPUs differently."""
+    return host.find_library(
+        *(os.path.join(os.path.dirname(hsa), name) for name in _HIP_NAMES), is_needed=False
+    )
 
 
 def _folders_by_rank(host: Host) -> list[str]:
-    """What the user names, then what the Python environment brings, then AMD's packages."""
+    """List the folders that the user names, then what the Python environment brings, then AMD's packages."""
     named = [os.path.abspath(root) for root in map(host.getenv, ("ROCM_PATH", "ROCM_HOME")) if root]
     loader_path = [os.path.abspath(f) for f in re.split("[:;]", host.getenv("LD_LIBRARY_PATH") or "") if f]
     roots = []

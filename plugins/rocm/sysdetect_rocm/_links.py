@@ -1,11 +1,11 @@
 """A GPU's xGMI links, from the `io_links` of its KFD node."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from sysdetect import Link
 
-from ._gpu import Gpu
+from ._device import RocmDevice
+from ._gpu import address_of
 
 Properties = Mapping[str, int]
 
@@ -15,12 +15,10 @@ _HOP_WEIGHT, _DIE_WEIGHT = 15, 13
 _HEAVIEST_DIRECT = _HOP_WEIGHT + 2 * _DIE_WEIGHT
 
 
-def links_of(
-    own: Properties, io_links: Sequence[Properties], nodes: Mapping[int, Properties]
-) -> dict[str, Any]:
-    """No attribute if the kernel lists no link at all, not even PCIe's."""
+def links_of(own: Properties, io_links: Sequence[Properties], nodes: Mapping[int, Properties]) -> RocmDevice:
+    """Read a GPU's links. They stay unknown if the kernel lists none at all, not even PCIe's."""
     if not any(io_links):
-        return {}
+        return RocmDevice()
     links: dict[object, Link] = {}
     reached = {_card_of(own)}
     for link in io_links:
@@ -41,14 +39,14 @@ def links_of(
             bandwidth=whole * 10**6 or None,
         )
     hive = {_card_of(node) for node in nodes.values() if node.get("hive_id") == (own.get("hive_id") or -1)}
-    return {
-        "links": tuple(sorted(links.values(), key=lambda link: (link.peer_kind, link.peer or ""))),
-        "down_link_count": len(hive - reached - {None}) if all(io_links) else None,
-    }
+    return RocmDevice(
+        links=tuple(sorted(links.values(), key=lambda link: (link.peer_kind, link.peer or ""))),
+        down_link_count=len(hive - reached - {None}) if all(io_links) else None,
+    )
 
 
 def _card_of(node: Properties) -> str | None:
-    """None for a node that is closed to this process."""
+    """Find the address of a node's card, unless the node is closed to this process."""
     if not (node.get("simd_count") and "location_id" in node):
         return None
-    return str(Gpu.of(node.get("domain"), node["location_id"]).address.slot)
+    return str(address_of(node.get("domain"), node["location_id"]).slot)

@@ -28,8 +28,8 @@ class Place(NamedTuple):
 
 def find_place(host: Host, gpu: Gpu, capability: tuple[int, int] | None, peers: Peers) -> Place:
     card, index = gpu.address.slot, _index(gpu)
-    uuid = gpu.facts.get("uuid")
-    siblings = [g for g in peers.gpus if (g.address.slot, g.facts.get("uuid")) == (card, uuid)]
+    uuid = gpu.device.uuid
+    siblings = [g for g in peers.gpus if (g.address.slot, g.device.uuid) == (card, uuid)]
     can_split = capability in _CAPABILITIES_THAT_SPLIT
     # A job that holds only the first partition sees no sibling, but the card's mode tells.
     mode = host.read(f"/sys/bus/pci/devices/{card}/current_compute_partition") or ""
@@ -42,5 +42,5 @@ def find_place(host: Host, gpu: Gpu, capability: tuple[int, int] | None, peers: 
 
 
 def _index(gpu: Gpu) -> int:
-    """In the function's bits, or with some drivers in the top four."""
+    """Read a partition's index from the function's bits, or with some drivers from the top four."""
     return (gpu.location or 0) >> 28 or gpu.address.function

@@ -42,6 +42,7 @@ _POOL_QUERIES: dict[str, tuple[int, type]] = {
 }
 # hipDeviceAttribute_t, from version 5 on.
 _HIP_BUS_WIDTH, _HIP_MEMORY_KHZ = 59, 60
+_HIP_ATTRIBUTES = (5, 16, 19, *range(26, 32), 56, 59, 60, 63, 74, 87)
 # hipDeviceProp_t starts with the name. The buffer leaves it room to grow.
 _NAME_SIZE, _PROPERTIES_SIZE = 256, 8192
 _MOST_DEVICES = 1024
@@ -58,7 +59,7 @@ def ask_hsa(library: str) -> dict[str, Any]:
 
 
 def ask_hip(library: str, count: int) -> list[tuple[int | None, int | None]]:
-    """Each ordinal's memory bus width and memory clock."""
+    """Ask for each ordinal's memory bus width and memory clock."""
     hip = Library(library)
     return [
         (
@@ -69,7 +70,7 @@ def ask_hip(library: str, count: int) -> list[tuple[int | None, int | None]]:
     ]
 
 
-def list_hip_devices(library: str, attributes: list[int]) -> list[dict[str, Any]]:
+def list_hip_devices(library: str) -> list[dict[str, Any]]:
     hip = Library(library)
     return [
         {
@@ -77,14 +78,14 @@ def list_hip_devices(library: str, attributes: list[int]) -> list[dict[str, Any]
             "bus_id": hip.get("hipDeviceGetPCIBusId", c_char * 32, 32, ordinal),
             "memory": hip.get("hipDeviceTotalMem", c_size_t, ordinal),
             "target": _hip_target(hip, ordinal),
-            "attributes": {n: hip.get("hipDeviceGetAttribute", c_int, n, ordinal) for n in attributes},
+            "attributes": {n: hip.get("hipDeviceGetAttribute", c_int, n, ordinal) for n in _HIP_ATTRIBUTES},
         }
         for ordinal in range(min(hip.get("hipGetDeviceCount", c_int) or 0, _MOST_DEVICES))
     ]
 
 
 def _hip_target(hip: Library, ordinal: int) -> str | None:
-    """Only the structure of properties holds it, at a place that moves between versions."""
+    """Find the gfx target in the structure of properties, at a place that moves between versions."""
     functions = ("hipGetDevicePropertiesR0600", "hipGetDeviceProperties")
     properties = next(
         filter(None, (hip.get(name, c_ubyte * _PROPERTIES_SIZE, ordinal) for name in functions)), ()

@@ -1,55 +1,55 @@
 """Reading the answers of ROCm's libraries."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from sysdetect.plugin import DependsOn, Host, Unavailable, known
+from sysdetect.plugin import Host, known, merged
 
+from ._device import RocmDevice
 from ._gpu import NO_UUID, Gpu
 from ._libraries import find_hip
+from ._masks import ROCR_MASK
+from ._record import peak_bandwidth
 
 _GLOBAL_SEGMENT, _GROUP_SEGMENT, _COARSE_GRAINED = 0, 3, 4
 _IS_APU = 2
 
 
-class HsaAnswer(NamedTuple):
-    status: int | None
-    gpus: list[Gpu]
-
-
-def ask_hsa(host: Host, library: str) -> HsaAnswer:
+def ask_hsa(host: Host, library: str) -> tuple[int | None, list[Gpu], list[Gpu]]:
+    """Give hsa_init's status, the GPUs under ROCr's mask, and those without it if that can be told."""
     from . import _probe
 
-    answer = host.probe(_probe.ask_hsa, library, depends_on=_depends_on(library)).result()
-    return HsaAnswer(answer["status"], [_from_agent(agent) for agent in answer["gpus"]])
-
-
-def complete_from_hip(host: Host, hsa: str, gpus: list[Gpu]) -> None:
-    """Fill in the memory figures that are still unknown. `gpus` are in the order of HIP's ordinals."""
-    names = {"memory_bus_width", "memory_clock"}
-    if all(names <= gpu.facts.keys() for gpu in gpus) or not (library := find_hip(host, hsa)):
-        return
-    from . import _probe
-
-    try:
-        answers = host.probe(
-            _probe.ask_hip, library, len(gpus), depends_on=_depends_on(library, hsa)
-        ).result()
-    except Unavailable as error:
-        host.report(f"HIP did not tell the memory clock and bus width: {error.reason}", error.next_step)
-        return
-    for gpu, (width, kilohertz) in zip(gpus, answers, strict=True):
-        told = known({"memory_bus_width": width, "memory_clock": (kilohertz or 0) * 1000})
-        if new := {name: value for name, value in told.items() if name not in gpu.facts}:
-            gpu.facts.update(new, sources=(*gpu.facts["sources"], "hip"))
-
-
-def _depends_on(*libraries: str) -> DependsOn:
-    return DependsOn(
-        libraries=libraries,
-        variables=("HSA_", "ROCR_", "ROC_", "HIP_", "GPU_", "AMD_", "CUDA_VISIBLE_DEVICES"),
-        device_files=("/dev/kfd", "/dev/dri/renderD*", "/dev/dxg"),
+    probe, unmasked_probe = host.probe(_probe.ask_hsa, library), host.probe_unmasked(_probe.ask_hsa, library)
+    answer = probe.result()
+    unmasked = (
+        answer
+        if host.getenv(ROCR_MASK) is None
+        else host.result_of(unmasked_probe, f"HSA fails without {ROCR_MASK}")
     )
+    return (
+        answer["status"],
+        [*map(_from_agent, answer["gpus"])],
+        [*map(_from_agent, unmasked["gpus"] if unmasked else ())],
+    )
+
+
+def complete_from_hip(host: Host, hsa: str, devices: list[RocmDevice]) -> list[RocmDevice]:
+    """Fill in the memory figures that are still unknown. `devices` are in the order of HIP's ordinals."""
+    if all(d.memory_bus_width and d.memory_clock for d in devices) or not (library := find_hip(host, hsa)):
+        return devices
+    from . import _probe
+
+    probe = host.probe(_probe.ask_hip, library, len(devices))
+    answers = host.result_of(probe, "HIP did not tell the memory clock and bus width") or [(0, 0)] * len(
+        devices
+    )
+    completed = []
+    for device, (width, kilohertz) in zip(devices, answers, strict=True):
+        told = merged(device, known(RocmDevice(memory_bus_width=width, memory_clock=(kilohertz or 0) * 1000)))
+        bandwidth = peak_bandwidth(told) if told.partition is None else None
+        more = RocmDevice(sources=(*device.sources, "hip"), peak_memory_bandwidth=bandwidth)
+        completed.append(device if told == device else merged(more, told))
+    return completed
 
 
 def _from_agent(agent: Mapping[str, Any]) -> Gpu:
@@ -60,9 +60,7 @@ def _from_agent(agent: Mapping[str, Any]) -> Gpu:
     ]
     shared = [p["size"] for p in pools if p["segment"] == _GROUP_SEGMENT]
     l1, l2, l3, _ = agent["cache_sizes"] or (0, 0, 0, 0)
-    return Gpu.of(
-        agent["domain"],
-        agent["location"],
+    device = RocmDevice(
         sources=("hsa",),
         name=agent["product_name"],
         gfx_target=agent["target"],
@@ -76,9 +74,9 @@ def _from_agent(agent: Mapping[str, Any]) -> Gpu:
         max_workgroup_size=agent["workgroup_size"],
         max_workgroup_dim=agent["workgroup_dim"],
         max_grid_dim=agent["grid_dim"],
-        shared_memory_per_workgroup=shared and shared[0],
+        shared_memory_per_workgroup=shared[0] if shared else None,
         max_clock=(agent["mhz"] or 0) * 10**6,
-        memory_size=memory and memory[0],
+        memory_size=memory[0] if memory else None,
         memory_bus_width=agent["bus_width"],
         memory_clock=(agent["memory_mhz"] or 0) * 10**6,
         integrated=bool(agent["memory_properties"] and agent["memory_properties"][0] & _IS_APU) or None,
@@ -87,3 +85,4 @@ def _from_agent(agent: Mapping[str, Any]) -> Gpu:
         l2_cache_size=l2 if (agent["xccs"] or 1) == 1 else None,
         l3_cache_size=l3,
     )
+    return Gpu(agent["domain"], agent["location"], known(device))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Target(NamedTuple):
-    """The rates are vector operations for each compute unit and clock."""
+    """A target's architecture, with its vector operations for each compute unit and clock."""
 
     architecture: str
     fp32_rate: int
@@ -37,6 +37,16 @@ TARGETS = {
 # The MI300A and its virtual function: an APU that shares its target with discrete cards.
 APU_DEVICE_IDS = {0x74A0, 0x74B4}
 
+# The first and last PCI device id of the chips that amdgpu drives for graphics alone.
+_RANGES_WITHOUT_KFD = (
+    (0x6600, 0x666F),  # Oland, Bonaire, Hainan
+    (0x6780, 0x67BF),  # Tahiti; and Hawaii, which KFD takes only as an experiment
+    (0x6800, 0x683F),  # Pitcairn, Cape Verde
+    (0x6900, 0x6907),  # Topaz
+    (0x9830, 0x985F),  # Kabini, Mullins
+    (0x98E4, 0x98E4),  # Stoney
+)
+DEVICE_IDS_WITHOUT_KFD = tuple(n for first, last in _RANGES_WITHOUT_KFD for n in range(first, last + 1))
 # Kernels before 5.15 name no target. The first and last PCI device id of each chip that they knew.
 _DEVICE_ID_RANGES = {
     "gfx700": ((0x1304, 0x131D),),
@@ -64,7 +74,7 @@ _DEVICE_ID_RANGES = {
 
 
 def target_name(version: int | None, device_id: int | None) -> str | None:
-    """From KFD's `gfx_target_version`: 90010 is gfx90a."""
+    """Name a target by KFD's `gfx_target_version`: 90010 is gfx90a."""
     if version:
         return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
     for name, ranges in _DEVICE_ID_RANGES.items():

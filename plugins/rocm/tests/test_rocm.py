@@ -25,7 +25,7 @@ from support import (
 )
 from support.drivers import install_hsa, logged_processes
 from sysdetect import get_dev_attr
-from sysdetect._host.libraries import find_library
+from sysdetect._probes.libraries import find_library
 from sysdetect.testing import detect_with, write_tree
 
 NODES = "/sys/class/kfd/kfd/topology/nodes"
@@ -505,8 +505,13 @@ def without(files, *paths):
     [
         ({}, {"hsa_init.status": 0x1008}, "no_device", "no AMD GPU"),
         (trees.card("0000:03:00.0", 0x1002, None), {"hsa_init.status": 0x1008}, "no_driver", "0000:03:00.0"),
-        (trees.card("0000:03:00.0", 0x1002, "radeon"), {"hsa_init.status": 0x1008}, "no_device", "no AMD"),
-        (on_the_bus(3, device="0x6611"), {"hsa_init.status": 0x1008}, "no_device", "no AMD"),
+        (
+            trees.card("0000:03:00.0", 0x1002, "radeon"),
+            {"hsa_init.status": 0x1008},
+            "no_device",
+            "does not offer",
+        ),
+        (on_the_bus(3, device="0x6611"), {"hsa_init.status": 0x1008}, "no_device", "does not offer"),
         (without(THREE, "/dev/kfd"), {"hsa_init.status": 0x1008}, "no_permission", "--device /dev/kfd"),
         (without(THREE, "/dev/dri"), {"order": ""}, "no_permission", "closed to this process"),
         ({}, {"hsa_init.does": "crash"}, "failed", "SIGSEGV"),

@@ -5,8 +5,7 @@ import re
 import sys
 from typing import Any
 
-from ..._model.pci import ACCELERATOR_CLASS, DISPLAY_CLASS, PciAddress, PciCard
-from ..._model.vendors import SERVER_VGA_CHIPS, card_names
+from ..._model.pci import DISPLAY_CLASS, PciAddress, PciCard
 from ..files import Files
 
 _FILE = "/pci-devices.json"
@@ -17,8 +16,8 @@ _DISPLAY_ADAPTERS = "{4d36e968-e325-11ce-bfc1-08002be10318}"
 _GENERIC_SERVICES = (None, "BasicDisplay")
 
 
-def scan_cards(files: Files) -> tuple[PciCard, ...] | None:
-    """None if the list cannot be had."""
+def list_functions(files: Files) -> list[PciCard] | None:
+    """List every PCI function, or give None if Windows does not."""
     if (data := files.ask(_FILE, _ask)) is None:
         return None
     try:
@@ -29,7 +28,7 @@ def scan_cards(files: Files) -> tuple[PciCard, ...] | None:
     except (ValueError, RecursionError) as error:
         files.report(f"{_FILE} is garbled: {str(error)[:100]}")
         return None
-    return tuple(sorted(cards, key=lambda card: card.pci_address or ""))
+    return sorted(cards, key=lambda card: card.pci_address or "")
 
 
 def _ask() -> bytes:
@@ -53,18 +52,14 @@ def _card_of(row: dict[str, Any]) -> PciCard | None:
     class_code = (
         int(code[1], 16) if (code := _CLASS_CODE.search(ids)) else DISPLAY_CLASS << 16 if is_display else 0
     )
-    match = _IDS.search(ids)
-    if not match or class_code >> 16 not in (DISPLAY_CLASS, ACCELERATOR_CLASS):
-        return None
-    if (chip := (int(match[1], 16), int(match[2], 16))) in SERVER_VGA_CHIPS:
+    if not (match := _IDS.search(ids)):
         return None
     service = field("service", str)
     return PciCard(
-        **card_names(*chip),
         product_name=None if service in _GENERIC_SERVICES else field("description", str),
         pci_address=_address_of(field("bus", int), field("address", int)),
-        vendor_id=chip[0],
-        device_id=chip[1],
+        vendor_id=int(match[1], 16),
+        device_id=int(match[2], 16),
         class_code=class_code,
         driver=service,
         problem_code=field("problem", int),
@@ -72,7 +67,7 @@ def _card_of(row: dict[str, Any]) -> PciCard | None:
 
 
 def _address_of(bus: int | None, place: int | None) -> str | None:
-    """The bus's number holds its domain, and the place the device and the function, or -1 for none."""
+    """Unpack an address: `bus` also holds the domain, and `place` the device and function, or else -1."""
     if bus is None or place is None:
         return None
     device, function = divmod(place, 1 << 16)

@@ -7,7 +7,7 @@ from ctypes import byref, wintypes
 
 assert sys.platform == "win32"
 
-from .kernel import system_library
+from ..._base.windows import system_library
 
 _PRESENT_OF_ALL_CLASSES = 0x2 | 0x4
 _HAS_PROBLEM = 0x400

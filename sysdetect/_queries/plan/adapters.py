@@ -2,27 +2,26 @@
 
 from collections.abc import Sequence
 
+from ..._base.groups import grouped
 from ..._model.cpu import Cpu
-from ..._model.devices import NetworkAdapter, Peripheral, standard
-from ..._model.inventory import Inventory, devices_of
+from ..._model.devices import NetworkAdapter, Peripheral
+from ..._model.path import NEAREST_FIRST
 from ..fabric import pcie_class
-from .packing import even_sizes, grouped, pack
-
-# An unknown path may be near, which one between two nodes is not.
-_NEAREST_FIRST = ("PIX", "PXB", "PHB", "NODE", None, "SYS")
+from ..hardware import Hardware
+from .packing import even_sizes, pack
 
 
-def usable_ports(inventory: Inventory) -> dict[str, list[NetworkAdapter]]:
-    """By PCI address, in the bus's order."""
-    ports = [p for p in devices_of(inventory, NetworkAdapter) if p.pci_address and p.is_up is not False]
-    ports = [port for port in ports if port.rdma_name] or ports
-    return dict(sorted(grouped(map(standard, ports), lambda port: str(port.pci_address)).items()))
+def usable_ports(hardware: Hardware) -> dict[str, list[NetworkAdapter]]:
+    """List the ports that a plan deals out, by PCI address, in the bus's order."""
+    every = (ref.device for refs in hardware.adapters.values() for ref in refs)
+    ports = [port for port in every if isinstance(port, NetworkAdapter) and port.is_up is not False]
+    return grouped([port for port in ports if port.rdma_name] or ports, lambda port: str(port.pci_address))
 
 
 def share_adapters(
     cpu: Cpu, ports: dict[str, list[NetworkAdapter]], places: Sequence[Peripheral], anchors: list[list[int]]
 ) -> list[list[str]]:
-    """A rank gets adapters for each of its anchors, which are positions in `places`."""
+    """Give each rank the adapters nearest to each of its anchors, which are positions in `places`."""
     distances: dict[object, int] = {
         (node.id, other.id): distance
         for node in cpu.numa_nodes
@@ -31,9 +30,9 @@ def share_adapters(
 
     def farness(start: Peripheral, port: NetworkAdapter) -> tuple[int, int]:
         if None in (nodes := (start.numa_node, port.numa_node)):
-            return _NEAREST_FIRST.index(pcie_class(start, port)), 0
+            return NEAREST_FIRST.index(pcie_class(start, port)), 0
         path = pcie_class(start, port) or "NODE"
-        return _NEAREST_FIRST.index(path), distances.get(nodes, 0)
+        return NEAREST_FIRST.index(path), distances.get(nodes, 0)
 
     def nearest(anchor: Peripheral) -> tuple[str, ...]:
         ties = grouped(ports, lambda address: farness(anchor, ports[address][0]))

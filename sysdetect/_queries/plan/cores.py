@@ -1,45 +1,60 @@
-"""Which cores each rank gets."""
+"""Which cores each rank gets.
+
+Take one socket of two nodes with four cores each, so two pools, and three ranks. Ranks 0 and 1 have a GPU on
+node 0, and rank 2 one on node 1.
+
+1. `quotas` counts cores, by a bipartite matching. Each rank first gets one core of its GPU's node. The
+   poorest rank then takes one more, there while it can: 2, 2 and 2. Node 0 is now full, and the last two
+   cores are on node 1, where rank 2 takes one and rank 0 the other: {0: 2, 1: 1}, {0: 2} and {1: 3}.
+2. Ranks of equal reach, here 0 and 1, form a group. `pack` cuts each pool among the groups.
+3. `pack` cuts each group's cores among its ranks, along sockets, nodes and last-level caches.
+"""
 
 from functools import partial
 from operator import attrgetter
 
-from .packing import grouped, pack
-from .pools import Pools, Slot, Wish
+from ..._base.groups import grouped
+from .packing import pack
+from .pools import Pools, Reach, Slot
 from .quotas import Quotas, add_the_rest, first_cores
 
 _LEVELS = [attrgetter(name) for name in ("socket", "node", "last_cache")]
 
 
-def share_cores(pools: Pools, wishes: list[Wish], homes: list[list[tuple[int, ...]]]) -> list[list[Slot]]:
-    """By rank: the wish of all its GPUs together, and their distinct homes."""
-    seats = _seats(pools, wishes)
-    room, kinds = list(map(len, seats)), [slots[0].kind for slots in seats]
-    quotas, wishes = first_cores(room, kinds, wishes, homes)
+def share_cores(
+    pools: Pools, reaches: list[Reach], gpu_nodes: list[list[tuple[int, ...]]]
+) -> list[list[Slot]]:
+    """Choose each rank's cores, given the reach of all its GPUs together and the pools of each one's node."""
+    places = _places_for_ranks(pools, reaches)
+    room, kinds = list(map(len, places)), [slots[0].kind for slots in places]
+    quotas, reaches = first_cores(room, kinds, reaches, gpu_nodes)
     for _, of_kind in sorted(grouped(pools.everywhere, kinds.__getitem__).items()):
-        add_the_rest(room, set(of_kind), wishes, quotas)
+        add_the_rest(room, set(of_kind), reaches, quotas)
 
-    # Ranks with one wish are a team. It draws its cores together, and then cuts them along nodes and caches.
-    teams = grouped(range(len(wishes)), wishes.__getitem__)
-    drawn: dict[Wish, dict[int, list[Slot]]] = {wish: {} for wish in teams}
-    for pool, slots in enumerate(seats):
-        sizes = [sum(quotas[rank].get(pool, 0) for rank in team) for team in teams.values()]
-        for wish, part in zip(teams, pack(slots, [*sizes, room[pool]], _LEVELS), strict=False):
+    # Ranks of one reach are a group. It takes its cores together, and then cuts them along nodes and caches.
+    groups = grouped(range(len(reaches)), reaches.__getitem__)
+    taken: dict[Reach, dict[int, list[Slot]]] = {reach: {} for reach in groups}
+    for pool, slots in enumerate(places):
+        sizes = [sum(quotas[rank].get(pool, 0) for rank in group) for group in groups.values()]
+        for reach, part in zip(groups, pack(slots, [*sizes, room[pool]], _LEVELS), strict=False):
             if part:
-                drawn[wish][pool] = part
+                taken[reach][pool] = part
     shares: dict[int, list[Slot]] = {}
-    for wish, team in teams.items():
-        cut = _cut(drawn[wish], [quotas[rank] for rank in team], homes[team[0]])
-        shares.update(zip(team, cut, strict=True))
-    return [shares[rank] for rank in range(len(wishes))]
+    for reach, group in groups.items():
+        cut = _cut(taken[reach], [quotas[rank] for rank in group], gpu_nodes[group[0]])
+        shares.update(zip(group, cut, strict=True))
+    return [shares[rank] for rank in range(len(reaches))]
 
 
-def _cut(drawn: dict[int, list[Slot]], quotas: Quotas, homes: list[tuple[int, ...]]) -> list[list[Slot]]:
-    """A team's shares, in the order of their cores. Each has a quota's count of each kind, in each home."""
+def _cut(taken: dict[int, list[Slot]], quotas: Quotas, gpu_nodes: list[tuple[int, ...]]) -> list[list[Slot]]:
+    """Cut a group's cores into shares, in order. Each has a quota's count of each kind, near each GPU."""
     shares: list[list[Slot]] = [[] for _ in quotas]
     counts: list[tuple[int, ...]] = [() for _ in quotas]
-    for pools in grouped(drawn, lambda pool: (drawn[pool][0].kind, *(pool in own for own in homes))).values():
+    for pools in grouped(
+        taken, lambda pool: (taken[pool][0].kind, *(pool in own for own in gpu_nodes))
+    ).values():
         sizes = [sum(count for pool, count in quota.items() if pool in pools) for quota in quotas]
-        parts = pack([slot for pool in pools for slot in drawn[pool]], sizes, _LEVELS)
+        parts = pack([slot for pool in pools for slot in taken[pool]], sizes, _LEVELS)
         shares = _join(shares, counts, parts) if any(shares) else parts
         counts = [(*own, size) for own, size in zip(counts, sizes, strict=True)]
     return sorted(map(sorted, shares))
@@ -48,7 +63,7 @@ def _cut(drawn: dict[int, list[Slot]], quotas: Quotas, homes: list[tuple[int, ..
 def _join(
     shares: list[list[Slot]], counts: list[tuple[int, ...]], parts: list[list[Slot]]
 ) -> list[list[Slot]]:
-    """Each rank's share with its part. Equal shares trade ranks, as do equal parts, to lie together."""
+    """Add a part to each rank's share. Equal shares trade ranks, as do equal parts, to lie together."""
     waiting = grouped(range(len(shares)), lambda rank: (counts[rank], len(parts[rank])))
     sizes = sorted(set(map(len, parts)))
     joined: dict[int, list[Slot]] = {}
@@ -68,22 +83,22 @@ def _join(
 
 
 def _size_and_place(slots: list[Slot], depth: int) -> tuple[int, frozenset[object]]:
-    """The place is their sockets, nodes or caches. At depth 0, all places are one."""
+    """Count cores, and name their sockets, nodes or caches. At depth 0, all places are one."""
     return len(slots), frozenset(slot[:depth] for slot in slots if depth)
 
 
-def _seats(pools: Pools, wishes: list[Wish]) -> list[list[Slot]]:
-    """With more ranks than cores, a core stands once for each rank that it takes."""
-    each, extra = divmod(len(wishes), pools.size(pools.everywhere))
+def _places_for_ranks(pools: Pools, reaches: list[Reach]) -> list[list[Slot]]:
+    """List each pool's cores. With more ranks than cores, one stands once for each rank that it takes."""
+    each, extra = divmod(len(reaches), pools.size(pools.everywhere))
     if not each:
         return pools.slots
-    lack = [float(-each * len(slots)) for slots in pools.slots]
-    for wish, team in grouped(wishes, lambda wish: wish).items():
-        size = pools.size(wanted := wish.home or wish.bounds)
+    shortfall = [float(-each * len(slots)) for slots in pools.slots]
+    for reach, group in grouped(reaches, lambda reach: reach).items():
+        size = pools.size(wanted := reach.of_nodes or reach.of_sockets)
         for pool in wanted:
-            lack[pool] += len(team) * len(pools.slots[pool]) / size
+            shortfall[pool] += len(group) * len(pools.slots[pool]) / size
     by_need = sorted(
-        (n - lack[pool], slot) for pool in pools.everywhere for n, slot in enumerate(pools.slots[pool])
+        (n - shortfall[pool], slot) for pool in pools.everywhere for n, slot in enumerate(pools.slots[pool])
     )
-    fuller = {slot for _, slot in by_need[:extra]}
-    return [[slot for slot in slots for _ in range(each + (slot in fuller))] for slots in pools.slots]
+    with_one_more = {slot for _, slot in by_need[:extra]}
+    return [[slot for slot in slots for _ in range(each + (slot in with_one_more))] for slots in pools.slots]

@@ -1,18 +1,15 @@
-"""Cutting items into shares of given sizes, so that few shares straddle the groups that the items form."""
+"""Bin packing: cutting items into shares of given sizes, so that few straddle the groups of the items.
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+The groups are the bins. An exact fit is tried first, and else first fit, in both orders of size.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
 from typing import TypeVar
 
+from ..._base.groups import grouped
+
 T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def even_sizes(total: int, count: int) -> list[int]:
@@ -22,7 +19,7 @@ def even_sizes(total: int, count: int) -> list[int]:
 def pack(
     items: Sequence[T], sizes: Sequence[int], levels: Sequence[Callable[[T], Hashable]]
 ) -> list[list[T]]:
-    """Each level tells an item's group, the outermost first. The sizes add up to the items."""
+    """Cut items into shares, whose sizes add up to them. Levels tell an item's groups, outermost first."""
     if not levels or not items:
         rest = iter(items)
         return [list(islice(rest, size)) for size in sizes]
@@ -41,7 +38,7 @@ def pack(
 
 
 def _whole_shares(rooms: list[int], sizes: Sequence[int]) -> list[list[int]]:
-    """For each group, the shares that lie wholly in it."""
+    """Choose the shares that lie wholly in each group."""
     members = [member for member, size in enumerate(sizes) if size]
     if exact := _exact_fit(rooms, sizes, members):
         return exact
@@ -50,7 +47,7 @@ def _whole_shares(rooms: list[int], sizes: Sequence[int]) -> list[list[int]]:
 
 
 def _exact_fit(rooms: list[int], sizes: Sequence[int], members: list[int]) -> list[list[int]] | None:
-    """Where sizes differ by one at most, a group is filled by any number of shares within a range."""
+    """Fill every group exactly, if sizes differ by one at most. A range of counts of shares does it."""
     small = min(sizes[member] for member in members)
     counts, most = [-(-room // (small + 1)) for room in rooms], [room // small for room in rooms]
     fits = all(map(int.__le__, counts, most)) and sum(counts) <= len(members) <= sum(most)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ..._base.groups import grouped
 from ..._model.cpu import Cache, CoreKind, Cpu, NumaNode, Socket
 from ..cpus import allowed_cpus, cores_of
-from .packing import grouped
 
 UNKNOWN = -1
 
@@ -20,15 +20,15 @@ class Slot(NamedTuple):
     kind: int
 
 
-class Wish(NamedTuple):
-    """By position: the pools of a rank's GPUs' nodes, and those of their sockets."""
+class Reach(NamedTuple):
+    """The pools that a rank may draw on, by position: those of its GPUs' nodes, and of their sockets."""
 
-    home: tuple[int, ...]
-    bounds: tuple[int, ...]
+    of_nodes: tuple[int, ...]
+    of_sockets: tuple[int, ...]
 
 
 class Pools:
-    """One for each kind of core in each node of each socket."""
+    """The allowed cores, with a pool for each kind of core in each node of each socket."""
 
     def __init__(self, cpu: Cpu) -> None:
         top_level = max((cache.level for cache in cpu.caches), default=0)
@@ -43,12 +43,12 @@ class Pools:
         self.everywhere = tuple(range(len(self.slots)))
         self._pool_of = {n: pool for pool in self.everywhere for slot in self.slots[pool] for n in slot.cpus}
 
-    def wish_for(self, near: Sequence[int]) -> Wish:
-        """That of a rank whose GPUs are nearest to these CPUs, allowed or not."""
-        home = sorted({self._pool_of[number] for number in near if number in self._pool_of})
+    def reach_of(self, near: Sequence[int]) -> Reach:
+        """Find the reach of a rank whose GPUs are nearest to these CPUs, allowed or not."""
+        of_nodes = sorted({self._pool_of[number] for number in near if number in self._pool_of})
         sockets = {self._sockets.get(number, UNKNOWN) for number in near}
-        bounds = tuple(pool for pool in self.everywhere if self.slots[pool][0].socket in sockets)
-        return Wish(tuple(home), bounds or self.everywhere)
+        of_sockets = tuple(pool for pool in self.everywhere if self.slots[pool][0].socket in sockets)
+        return Reach(tuple(of_nodes), of_sockets or self.everywhere)
 
     def size(self, pools: Iterable[int]) -> int:
         return sum(len(self.slots[pool]) for pool in pools)

@@ -4,14 +4,17 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from .pools import Wish
+from .pools import Reach
 
 # By rank: its number of cores in each pool.
 Quotas = list[Counter[int]]
 
 
-class _Claims:
-    """A claimant whose pools are full moves another that has a choice, so the order of asking is harmless."""
+class _Matching:
+    """A bipartite matching of claimants to pools, by augmenting paths.
+
+    A claimant whose pools are full moves another that has a choice, so the order of asking is harmless.
+    """
 
     def __init__(self, room: list[int], cost: Callable[[int, int], tuple[int, ...]]) -> None:
         self.options: dict[int, Sequence[int]] = {}
@@ -43,57 +46,57 @@ class _Claims:
         return False
 
     def add_to(self, quotas: Quotas) -> None:
-        """`quotas` has an entry for each claimant."""
+        """Add the cores that each claimant holds to its quota."""
         for pool, holders in enumerate(self.holders):
             for claimant, count in (+holders).items():
                 quotas[claimant][pool] += count
 
 
 def first_cores(
-    room: list[int], kinds: list[int], wishes: list[Wish], homes: list[list[tuple[int, ...]]]
-) -> tuple[Quotas, list[Wish]]:
-    """Out of `room`, a core for each rank, as near as can be; then one in each further home of its GPUs.
+    room: list[int], kinds: list[int], reaches: list[Reach], gpu_nodes: list[list[tuple[int, ...]]]
+) -> tuple[Quotas, list[Reach]]:
+    """Give each rank a core out of `room`, as near as can be; then one in each further node of its GPUs.
 
-    Also gives what is left of each wish.
+    Also gives what is left of each reach.
     """
-    claims = _Claims(room, lambda _, pool: (kinds[pool], -room[pool]))
+    matching = _Matching(room, lambda _, pool: (kinds[pool], -room[pool]))
     anywhere = tuple(range(len(room)))
     tiers = (
-        [(own[0] if own else (), wish) for own, wish in zip(homes, wishes, strict=True)],
-        [(wish.home, wish) for wish in wishes],
-        [(wish.bounds, Wish((), wish.bounds)) for wish in wishes],
-        [(anywhere, Wish((), anywhere))] * len(wishes),
+        [(own[0] if own else (), reach) for own, reach in zip(gpu_nodes, reaches, strict=True)],
+        [(reach.of_nodes, reach) for reach in reaches],
+        [(reach.of_sockets, Reach((), reach.of_sockets)) for reach in reaches],
+        [(anywhere, Reach((), anywhere))] * len(reaches),
     )
-    granted: dict[int, Wish] = {}
+    granted: dict[int, Reach] = {}
     for tier in tiers:
-        for rank, (pools, wish) in enumerate(tier):
+        for rank, (pools, reach) in enumerate(tier):
             if pools and rank not in granted:
-                claims.options[rank] = pools
-                if claims.claim(rank):
-                    granted[rank] = wish
-    further = [(rank, home) for rank, own in enumerate(homes) for home in own[1:]]
-    for claimant, (_, home) in enumerate(further, len(wishes)):
-        claims.options[claimant] = home
-        claims.claim(claimant)
-    quotas = [Counter[int]() for _ in wishes]
-    claims.add_to(quotas + [quotas[rank] for rank, _ in further])
-    return quotas, [granted[rank] for rank in range(len(wishes))]
+                matching.options[rank] = pools
+                if matching.claim(rank):
+                    granted[rank] = reach
+    further = [(rank, of_nodes) for rank, own in enumerate(gpu_nodes) for of_nodes in own[1:]]
+    for claimant, (_, of_nodes) in enumerate(further, len(reaches)):
+        matching.options[claimant] = of_nodes
+        matching.claim(claimant)
+    quotas = [Counter[int]() for _ in reaches]
+    matching.add_to(quotas + [quotas[rank] for rank, _ in further])
+    return quotas, [granted[rank] for rank in range(len(reaches))]
 
 
-def add_the_rest(room: list[int], pools: set[int], wishes: list[Wish], quotas: Quotas) -> None:
+def add_the_rest(room: list[int], pools: set[int], reaches: list[Reach], quotas: Quotas) -> None:
     """Share out the pools of one kind of core."""
-    homes = {pool for wish in set(wishes) for pool in wish.home}
+    gpu_nodes = {pool for reach in set(reaches) for pool in reach.of_nodes}
 
     def cost(rank: int, pool: int) -> tuple[int, ...]:
-        """At home; or else in few pools, that no other rank needs."""
-        if pool in wishes[rank].home:
+        """Prefer the nodes of the rank's GPUs; or else few pools, which no other rank needs."""
+        if pool in reaches[rank].of_nodes:
             return 0, -room[pool]
-        is_held = bool(quotas[rank][pool] or claims.holders[pool][rank])
-        return 1, pool in homes, not is_held, -room[pool]
+        is_held = bool(quotas[rank][pool] or matching.holders[pool][rank])
+        return 1, pool in gpu_nodes, not is_held, -room[pool]
 
-    claims = _Claims(room, cost)
-    options = {wish: [pool for pool in wish.bounds if pool in pools] for wish in set(wishes)}
-    claims.options = {rank: options[wish] for rank, wish in enumerate(wishes)}
+    matching = _Matching(room, cost)
+    options = {reach: [pool for pool in reach.of_sockets if pool in pools] for reach in set(reaches)}
+    matching.options = {rank: options[reach] for rank, reach in enumerate(reaches)}
     queue = sorted(
         (sum(count for pool, count in quota.items() if pool in pools), quota.total(), False, rank)
         for rank, quota in enumerate(quotas)
@@ -101,10 +104,10 @@ def add_the_rest(room: list[int], pools: set[int], wishes: list[Wish], quotas: Q
     left = sum(room[pool] for pool in pools)
     while queue and left:
         of_kind, in_all, has_waited, rank = heapq.heappop(queue)
-        if not has_waited and not any(room[pool] for pool in wishes[rank].home if pool in pools):
-            # Of equally poor ranks, those that can stay at home go first.
+        if not has_waited and not any(room[pool] for pool in reaches[rank].of_nodes if pool in pools):
+            # Of equally poor ranks, those that can stay in their GPUs' nodes go first.
             heapq.heappush(queue, (of_kind, in_all, True, rank))
-        elif claims.claim(rank):
+        elif matching.claim(rank):
             heapq.heappush(queue, (of_kind + 1, in_all + 1, has_waited, rank))
             left -= 1
-    claims.add_to(quotas)
+    matching.add_to(quotas)

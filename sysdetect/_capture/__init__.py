@@ -1,0 +1,1 @@
+"""Packing the files that detection reads, for a bug report."""

@@ -1,0 +1,155 @@
+"""The program that `testing.check_plugin` runs: RESULT_FILE REQUEST, the second being JSON."""
+
+import errno
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._base.converter import convert
+from .._base.deadline import DEFAULT_TIMEOUT, deadline_after
+from .._detection.detection import Detection
+from .._detection.failures import as_unavailable
+from .._detection.loading import Loaded, load_module
+from .._detection.runner import Request, detect_in
+from .._host.bus import Bus
+from .._host.pci_tree import DEVICES
+from .._host.tree import Tree
+from .._model.device_type import DeviceType
+from .._model.devices import Accelerator
+from .._model.masks import POSITION
+from .._model.status import Finding, Status, Unavailable
+from .._probes.probes import Settings, stop_all
+from .values import fixed_values, identity_breaches, value_breaches
+from .watch import Watch
+
+_MOST_MISSING_FILES = 200
+
+
+class _Machine(NamedTuple):
+    """A sysroot, or this host if there is no root. With an environment, probes run."""
+
+    root: str | None
+    environment: Mapping[str, str] | None
+
+
+class _AlteredTree(Tree):
+    """A tree with other variables, or without one file. It notes the files that are read."""
+
+    def __init__(self, root: str | None, variables: Mapping[str, str], missing: str | None = None) -> None:
+        super().__init__(root)
+        self._variables, self._missing = variables, missing
+        self.files_read: list[str] = []
+
+    def read(self, path: str, omit: str | None = None) -> bytes:
+        if path == self._missing:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        data = super().read(path, omit)
+        self.files_read.append(path)
+        return data
+
+    def getenv(self, name: str) -> str | None:
+        return self._variables.get(name, super().getenv(name))
+
+
+def _call_hooks(loaded: Loaded, tree: Tree, machine: _Machine) -> tuple[list[Any] | Unavailable, list[Any]]:
+    """Give the hook's own answer and its hidden devices, before the core has mended them."""
+    settings = Settings(environment=machine.environment, deadline=deadline_after(DEFAULT_TIMEOUT))
+    detection = Detection("", lambda: loaded, Bus(tree), settings, DEFAULT_TIMEOUT)
+    host, _, accounts = detection.open_host(loaded)
+    outcome: list[Any] | Unavailable
+    try:
+        try:
+            accounts.check_system()
+            outcome = list(loaded.hooks.sysdetect_detect(host=host))
+        except Unavailable as error:
+            outcome = error
+        devices = tuple(outcome) if isinstance(outcome, list) else ()
+        convert(tuple(loaded.hooks.sysdetect_diagnose(host=host, devices=devices) or ()), tuple[Finding, ...])
+    except Exception as error:
+        outcome = as_unavailable(error)
+    finally:
+        stop_all([detection.probes])
+    return outcome, [each.device for each in detection.journal.hidden]
+
+
+def _detect(
+    loaded: Loaded, machine: _Machine, variables: Mapping[str, str], missing: str | None = None
+) -> DeviceType:
+    environment = None if machine.environment is None else {**machine.environment, **variables}
+    request = Request(loaders={"": lambda: loaded}, environment=environment)
+    return detect_in(_AlteredTree(machine.root, variables, missing), request).device_types[""]
+
+
+def _mask_breaches(loaded: Loaded, machine: _Machine, devices: list[Accelerator]) -> Iterator[str]:
+    plugin = loaded.plugin
+    named = [(device, device.mask_names) for device in devices if device.mask_names]
+    variables = {name for _, names in named for name, entry in names.items() if POSITION not in entry}
+    yield from (f"undeclared mask: {name} is not in masks" for name in sorted(variables - {*plugin.masks}))
+    if loaded.declaration.is_native and plugin.masks and devices:
+        empty = dict.fromkeys(sorted(variables) or plugin.masks[:1], plugin.empty_mask)
+        if _detect(loaded, machine, empty).devices:
+            yield f"ignores its mask: it lists devices under {empty}"
+    for device, names in named[:2] + named[2:][-1:]:
+        mask = {name: entry.replace(POSITION, "0") for name, entry in names.items()}
+        shown = [d for d in _detect(loaded, machine, mask).devices if isinstance(d, Accelerator)]
+        # This host's driver may be a stand-in, which need not know every entry.
+        if (shown or machine.root) and list(map(_identity, shown)) != [_identity(device)]:
+            yield f"ignores its mask: {mask} does not select just the device that has this mask name"
+
+
+def _identity(device: Accelerator) -> object:
+    return device.uuid, device.pci_address, device.partition, device.name
+
+
+def _missing_file_breaches(loaded: Loaded, machine: _Machine, files: list[str]) -> Iterator[str]:
+    """Take away each file in turn. Of files that differ only in their numbers, one stands for all."""
+    for path in list({re.sub(r"\d+", "", path): path for path in files}.values())[:_MOST_MISSING_FILES]:
+        if (
+            handle := _detect(loaded, machine, {}, path)
+        ).status is Status.FAILED and " raised " in handle.message:
+            yield f"breaks without {path}: {handle.message}"
+
+
+def main(result: str, request: str) -> None:
+    module, roots, variables, is_thorough = json.loads(request)
+    breaches: list[str] = []
+    answers, watch, own_variables = [], Watch(module, breaches), dict(os.environ)
+    with watch.during("probed at import"):
+        loaded = load_module(import_module(module))
+    environment = None if variables is None else own_variables | variables
+    empty, *given = _Machine(roots[0], None), *(_Machine(root, environment) for root in roots[1:])
+    for machine in (empty, _Machine(None, own_variables), *given):
+        tree = _AlteredTree(machine.root, {})
+        with watch.during("reaches the machine around host", is_sysroot=machine.environment is None):
+            outcome, hidden = _call_hooks(loaded, tree, machine)
+        if isinstance(outcome, Unavailable):
+            if outcome.status is Status.FAILED:
+                breaches.append(
+                    f"{'absent hardware is not a status' if machine is empty else 'failed'}: {outcome}"
+                )
+            continue
+        if machine is empty and outcome:
+            breaches.append("absent hardware is not a status: an empty sysroot has devices")
+        if found := [
+            text for device in outcome + hidden for text in value_breaches(device, loaded.plugin.record)
+        ]:
+            breaches += found
+            continue
+        answers.append(repr(fixed_values(tuple(outcome))))
+        # This host's driver may be a stand-in, or that of WSL, whose cards are not on the bus.
+        on_bus = tree.list(DEVICES, "") if machine.root and tree.exists(DEVICES) else []
+        breaches += identity_breaches(outcome + hidden, on_bus)
+        if is_thorough:
+            devices = _detect(loaded, machine, {}).devices if outcome else ()
+            breaches += _mask_breaches(loaded, machine, [d for d in devices if isinstance(d, Accelerator)])
+            breaches += _missing_file_breaches(loaded, machine, tree.files_read if machine.root else [])
+    Path(result).write_text(json.dumps({"breaches": list(dict.fromkeys(breaches)), "answers": answers}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Finding, checking and running plugins, and keeping the accounts of their cards."""

@@ -1,0 +1,53 @@
+"""Which cards this process cannot open, by their device files, and whether that is anybody's fault."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable
+
+from .._host.host import Host
+from .._host.pci_tree import DEVICES
+from .._host.tree import Tree
+
+# In these folders the kernel makes the files itself, and a card's folder in sysfs names its own.
+_SYSFS_FOLDERS = {"/dev/dri": "drm", "/dev/accel": "accel"}
+APPTAINER = "/.singularity.d"
+_CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container", APPTAINER)
+_CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST")
+
+
+def is_container(host: Host) -> bool:
+    return any(map(host.exists, _CONTAINER_FILES)) or any(map(host.getenv, _CONTAINER_VARIABLES))
+
+
+def is_named_by_sysfs(pattern: str) -> bool:
+    return pattern.rpartition("/")[0] in _SYSFS_FOLDERS
+
+
+def closed_file(host: Host, pci_address: str, pattern: str) -> str | None:
+    """Find a card's own device file, if sysfs names it and this process cannot open it or lacks it."""
+    if not is_named_by_sysfs(pattern):
+        return None
+    folder, _, prefix = pattern.removesuffix("{}").rpartition("/")
+    numbers = host.numbered(f"{DEVICES}/{pci_address}/{_SYSFS_FOLDERS[folder]}", prefix)
+    return next(
+        (path for path in map(pattern.format, numbers) if host.denies(path) or not host.exists(path)), None
+    )
+
+
+def files_like(host: Host, pattern: str) -> list[str]:
+    folder, _, prefix = pattern.removesuffix("{}").rpartition("/")
+    return [pattern.format(number) for number in host.numbered(folder, prefix)]
+
+
+def refused_by_mode(tree: Tree, paths: Iterable[str]) -> str | None:
+    """The first file whose mode keeps this user out. A scheduler closes files by a cgroup instead."""
+    if sys.platform == "win32":
+        return None
+    for path in filter(tree.exists, paths):
+        found = os.stat(tree.root + tree.resolve(path))
+        is_member = found.st_gid in (os.getegid(), *os.getgroups())
+        bit = stat.S_IWUSR if found.st_uid == os.geteuid() else stat.S_IWGRP if is_member else stat.S_IWOTH
+        if not found.st_mode & bit:
+            return path
+    return None

@@ -1,0 +1,84 @@
+"""Taking in a plugin's devices: checking each value, and adding what the bus tells."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .._base.errors import Mismatch
+from .._base.record import merged, replaced
+from .._host.host import Host
+from .._host.journal import Journal
+from .._host.places import locate
+from .._model.devices import Device, Peripheral
+from .._model.pci import PciCard
+from .._model.plugin import Claim, claim_on
+from .._model.status import Shortage, Status, Unavailable
+from .._probes.probes import Probes
+from .loading import Loaded, conformed
+
+
+class Intake:
+    def __init__(self, host: Host, journal: Journal, probes: Probes, loaded: Loaded) -> None:
+        self._host, self._journal, self._probes, self._loaded = host, journal, probes, loaded
+
+    def accept(self, given: Iterable[Any]) -> tuple[Device, ...]:
+        """Complete the devices that a plugin gave. Raises `Unavailable` for one of another record."""
+        plugin, devices = self._loaded.plugin, []
+        for index, device in enumerate(self.until_the_deadline(given)):
+            if type(device) is not plugin.record:
+                found, wanted = type(device).__name__, plugin.record.__name__
+                raise Unavailable(Status.FAILED, f"sysdetect_detect gave {found} in the place of {wanted}")
+            device = self._without_wrong_values(
+                index, merged(device, plugin.common) if plugin.common else device
+            )
+            if self._probes.age is not None:
+                device = self._without_readings(device)
+            devices.append(self._placed(device) if isinstance(device, Peripheral) else device)
+        return tuple(devices)
+
+    def from_bus(self, card: PciCard) -> Device:
+        """Make a device of a card that no driver lists, with what the plugin's files add."""
+        record = self._loaded.plugin.record
+        told = self._loaded.hooks.sysdetect_describe_card(host=self._host, card=card)
+        product_name = card.product_name or self._host.product_name(str(card.pci_address))
+        plain = Peripheral(name=card.name, product_name=product_name, pci_address=card.pci_address)
+        if told and told.name:
+            plain = Peripheral(pci_address=card.pci_address)
+        return self.accept([merged(told or record(), plain)])[0]
+
+    def until_the_deadline(self, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            self._journal.check_open()
+            yield item
+
+    def _without_wrong_values(self, index: int, device: Device) -> Device:
+        values = {}
+        for name, annotations in self._loaded.value_types.items():
+            try:
+                value = getattr(device, name)
+                for annotation in annotations:
+                    value = conformed(value, annotation, name)
+                values[name] = value
+            except Exception as error:
+                if shortage := Shortage.from_error(error):
+                    raise shortage from None
+                what = error if isinstance(error, Mismatch) else f"{name}: {type(error).__name__}"
+                self._host.report(f"device {index} has a value of the wrong type in {what}")
+        return type(device)(**values)
+
+    def _without_readings(self, device: Device) -> Device:
+        """Drop the values that waver, which are of no use from a moment ago."""
+        readings = {name for name, key in device._keys.items() if key.scope == "live"}
+        return replaced(device, **{n: device._defaults[n] for n in readings - self._probes.kept_readings})
+
+    def _placed(self, device: Peripheral) -> Peripheral:
+        plugin = self._loaded.plugin
+        cards = (
+            self._host.pci_cards()
+            if any(c.own_switches is not None or c.switch_ids for c in plugin.claims)
+            else ()
+        )
+        claims = (claim_on(card, plugin) for card in cards if card.pci_address == device.pci_address)
+        device = locate(self._host, device, next(claims, None) or Claim())
+        if device.pci_address and not (device.name or device.product_name):
+            return replaced(device, product_name=self._host.product_name(device.pci_address))
+        return device

@@ -1,0 +1,112 @@
+"""Running the plugins: all at once, each contained, under one deadline."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from .._base.deadline import DEFAULT_TIMEOUT, deadline_after, run_together
+from .._base.record import replaced
+from .._base.trace import trace_for
+from .._host.bus import Bus
+from .._host.files import Files
+from .._host.journal import Journal
+from .._host.machine import describe_machine
+from .._host.product_names import ProductNames
+from .._host.tree import Tree
+from .._model.device_type import DeviceType
+from .._model.devices import Peripheral
+from .._model.inventory import Inventory, Machine
+from .._model.papi import own_type_names
+from .._model.pci import PciCard
+from .._model.status import Unavailable
+from .._probes.probes import Settings, stop_all
+from .detection import Detection
+from .loading import Loaded
+from .registry import entries_named
+
+# Lets a detector whose probe timed out still return what its other sources gave.
+_GRACE_SECONDS = 0.6
+_BUS_SECONDS = 0.2
+_TURN_SECONDS = 0.03
+
+
+@attrs.frozen(kw_only=True)
+class Request:
+    """What to detect, and how. Without an environment, the tree is a sysroot."""
+
+    # For each type, what loads its plugin.
+    loaders: Mapping[str, Callable[[], Loaded]]
+    reads_bus: bool = False
+    environment: Mapping[str, str] | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    isolate: bool = True
+    max_age: float = 0
+
+    @classmethod
+    def of_types(cls, *names: str, **how: Any) -> "Request":
+        """Ask for these installed types; or, if none is named, for all of them and for the bus."""
+        loaders = {entry.name: entry.load for entry in entries_named(names)}
+        return cls(loaders=loaders, reads_bus=not own_type_names(names), **how)
+
+
+def detect_in(tree: Tree, request: Request) -> Inventory:
+    deadline, bus, journal = deadline_after(request.timeout), Bus(tree), Journal(trace_for("host"))
+    settings = Settings(
+        environment=request.environment, deadline=deadline, isolate=request.isolate, max_age=request.max_age
+    )
+    detections = [
+        Detection(name, load, bus, settings, request.timeout) for name, load in request.loaders.items()
+    ]
+    files, machine = Files(tree, journal), Machine()
+
+    # Without descriptors or time, what these two do not reach stays unknown.
+    def describe_host() -> None:
+        nonlocal machine
+        with contextlib.suppress(Unavailable):
+            machine = describe_machine(files, is_live=request.environment is not None)
+
+    def list_cards() -> None:
+        nonlocal machine
+        plugins = {each.name: each.loaded.plugin for each in detections if each.loaded}
+        with contextlib.suppress(Unavailable):
+            if (cards := bus.cards(journal, plugins)) is not None:
+                machine = replaced(machine, pci_cards=_with_product_names(files, cards, handles.values()))
+
+    try:
+        run_together(_in_turns(detections, describe_host, request.timeout), deadline + _GRACE_SECONDS)
+        handles = {detection.name: detection.handle() for detection in detections}
+        if request.reads_bus:
+            run_together([list_cards], deadline + _GRACE_SECONDS + _BUS_SECONDS)
+        return Inventory(host=machine, device_types=handles)
+    finally:
+        for each in (journal, *(detection.journal for detection in detections)):
+            each.is_closed = True
+        stop_all(detection.probes for detection in detections)
+
+
+def _in_turns(
+    detections: list[Detection], last_job: Callable[[], None], timeout: float
+) -> Iterator[Callable[[], None]]:
+    """Give each detection a head start, which ends with its first probe. The CPU's comes last.
+
+    Threads that read files at once spend half their time passing Python's lock.
+    """
+    for detection in sorted(detections, key=lambda detection: detection.name == "cpu"):
+        yield detection.run
+        detection.probes.is_waiting.wait(min(_TURN_SECONDS, timeout / 10 / len(detections)))
+    yield last_job
+
+
+def _with_product_names(
+    files: Files, cards: Iterable[PciCard], handles: Iterable[DeviceType]
+) -> tuple[PciCard, ...]:
+    """Name the cards. Only one that no type lists is looked up in pci.ids."""
+    devices = (device for handle in handles for device in handle.devices if isinstance(device, Peripheral))
+    listed, names = {device.pci_address: device.product_name for device in devices}, ProductNames(files)
+
+    def name_of(address: str) -> str | None:
+        return listed[address] if address in listed else names.at(address)
+
+    return tuple(replaced(c, product_name=c.product_name or name_of(str(c.pci_address))) for c in cards)

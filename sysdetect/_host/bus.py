@@ -1,0 +1,121 @@
+"""The cards on the PCI bus, read once for all the types of a detection."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from .._base.record import replaced
+from .._model.pci import BLOCKING_DRIVERS, CARD_CLASSES, PciAddress, PciCard, is_of_class
+from .._model.plugin import Claim, Plugin, claim_on, claims_of
+from .._model.vendors import SERVER_VGA_CHIPS, card_name, maker_of
+from .files import Files
+from .journal import Journal
+from .pci_tree import DEVICES, outer_link, parse_hexadecimal, parse_lanes, read_ids
+from .places import locate
+from .tree import Tree
+
+T = TypeVar("T")
+
+
+class Bus:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self._known: dict[Hashable, Any] = {}
+
+    def cards(
+        self, journal: Journal, plugins: Mapping[str, Plugin], is_wanted: Callable[[PciCard], object] = bool
+    ) -> tuple[PciCard, ...] | None:
+        """List the cards, with the claims of these types' plugins. Gives None if there is no such list."""
+        journal.check_open()
+        files, cards = Files(self.tree, journal), list[PciCard]()
+        claims = [claim for plugin in plugins.values() for claim in claims_of(plugin)]
+        if (functions := self._functions(files, journal, claims)) is None:
+            return None
+        for function in filter(is_wanted, functions):
+            claimed = {name: claim for name, p in plugins.items() if (claim := claim_on(function, p))}
+            is_card = claimed or is_of_class(function.class_code, CARD_CLASSES)
+            if is_card and (function.vendor_id, function.device_id) not in SERVER_VGA_CHIPS:
+                name, claim = next(iter(claimed.items()), ("", Claim()))
+                if self.tree.system == "linux":
+                    key = (function.pci_address, claim.own_switches, claim.switch_ids)
+                    function = self._once(journal, key, partial(_with_place, files, function, claim))
+                maker = (
+                    claim.vendor
+                    or maker_of(function.vendor_id)
+                    or (plugins[name].vendor if claimed else None)
+                )
+                card = replaced(
+                    function,
+                    name=card_name(function.vendor_id, function.device_id, maker),
+                    vendor=maker,
+                    claimed_by=tuple(filter(None, claimed)),
+                    wanted_drivers=() if claim.is_optional else claim.kernel_drivers,
+                )
+                if not (cards and _is_second_function(card, cards[-1])):
+                    cards.append(card)
+        return tuple(cards)
+
+    def _functions(self, files: Files, journal: Journal, claims: list[Claim]) -> list[PciCard] | None:
+        """The functions of the classes that may be cards, with their ids and drivers."""
+        if self.tree.system == "windows":
+            from .windows.cards import list_functions
+
+            return list_functions(files)
+        if self.tree.system != "linux":
+            return None
+        classes = self._once(journal, "classes", partial(_read_classes, files))
+        wanted = {
+            code
+            for code in set(classes.values())
+            if is_of_class(code, CARD_CLASSES) or any(claim.admits_class(code) for claim in claims)
+        }
+        found = (
+            self._once(journal, address, partial(_read_function, files, address, code))
+            for address, code in classes.items()
+            if code in wanted
+        )
+        return list(filter(None, found))
+
+    def _once(self, journal: Journal, key: Hashable, read: Callable[[], T]) -> T:
+        """Keep a reading for the other types, unless it met problems, which each type must have too."""
+        if key in self._known:
+            return self._known[key]  # type: ignore[no-any-return]
+        problem_count, value = journal.file_problem_count, read()
+        if journal.file_problem_count == problem_count:
+            self._known[key] = value
+        return value
+
+
+def _read_classes(files: Files) -> dict[str, int]:
+    codes = {
+        name: files.parse(f"{DEVICES}/{name}/class", parse_hexadecimal) for name in files.listdir(DEVICES)
+    }
+    return {address: code for address, code in codes.items() if code is not None}
+
+
+def _read_function(files: Files, address: str, class_code: int) -> PciCard | None:
+    """Gives None for a virtual function, which is a part of its card."""
+    if files.link_name(f"{DEVICES}/{address}/physfn") is not None:
+        return None
+    vendor_id, device_id = read_ids(files, address)
+    driver = files.link_name(f"{DEVICES}/{address}/driver")
+    return PciCard(
+        pci_address=address, vendor_id=vendor_id, device_id=device_id, class_code=class_code, driver=driver
+    )
+
+
+def _with_place(files: Files, card: PciCard, claim: Claim) -> PciCard:
+    link = outer_link(files, str(card.pci_address), claim)
+    return replaced(
+        locate(files, card, claim),
+        link_width=files.parse(f"{link}/current_link_width", parse_lanes),
+        max_link_width=files.parse(f"{link}/max_link_width", parse_lanes),
+        slot_link_width=files.parse(f"{link}/../max_link_width", parse_lanes),
+    )
+
+
+def _is_second_function(card: PciCard, previous: PciCard) -> bool:
+    """Whether it is a further function of the card before it, which is meant to have no driver here."""
+    own, other = PciAddress.parse(card.pci_address), PciAddress.parse(previous.pci_address)
+    is_unused = card.driver is None or card.driver in BLOCKING_DRIVERS
+    return bool(is_unused and own and other and own.slot == other.slot)

@@ -1,0 +1,57 @@
+"""A peripheral's place in the machine, from its PCI address."""
+
+from typing import TypeVar
+
+from .._base.cpu_list import parse_cpu_list
+from .._base.record import replaced
+from .._model.devices import Accelerator, Peripheral
+from .._model.pci import PciAddress, PciCard
+from .._model.plugin import Claim
+from .files import Files
+from .pci_tree import DEVICES, place_in_tree
+
+P = TypeVar("P", bound=Peripheral)
+
+_NODES = "/sys/devices/system/node"
+
+
+def locate(files: Files, device: P, claim: Claim) -> P:
+    """Spell a device's address as the kernel does, and place it. The bus overrules the detector."""
+    node, cpus = device.numa_node, device.local_cpus
+    address, place = PciAddress.parse(device.pci_address), {}
+    if address:
+        place = place_in_tree(
+            files, str(address), claim if isinstance(device, Accelerator | PciCard) else None
+        )
+        # A plugin may have given one of these names a type of its own.
+        place = {
+            name: v for name, v in place.items() if device._keys[name].type == Peripheral._keys[name].type
+        }
+        on_bus = files.parse(f"{DEVICES}/{address}/numa_node", _node_number)
+        node = node if on_bus is None else on_bus
+        cpus = files.parse(f"{DEVICES}/{address}/local_cpulist", parse_cpu_list) or cpus
+    elif device.pci_address:
+        files.report(f"{device.pci_address[:40]!r} is not a PCI address such as 0000:03:00.0")
+    if node is None:
+        node = _only_node(files)
+    if not cpus and node is not None:
+        cpus = files.parse(f"{_NODES}/node{node}/cpulist", parse_cpu_list)
+    return replaced(
+        device,
+        pci_address=str(address) if address else None,
+        numa_node=node,
+        local_cpus=cpus or None,
+        **place,
+    )
+
+
+def _only_node(files: Files) -> int | None:
+    nodes = files.numbered(_NODES, "node")
+    if len(nodes) == 1:
+        return nodes[0]
+    # A kernel built without NUMA treats the machine as node 0.
+    return 0 if not files.exists(_NODES) and files.exists("/sys/devices/system/cpu/cpu0") else None
+
+
+def _node_number(text: str) -> int | None:
+    return int(text) if 0 <= int(text) < 65536 else None

@@ -1,0 +1,79 @@
+"""A cluster report for people. Its length follows the kinds of node, not their number."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from rich.console import RenderableType
+
+from .._base.cpu_list import format_ranges, runs_of
+from .._base.groups import alike
+from .._base.units import counted
+from ..cluster import Report
+from .console import FAULT, HEADING, QUIET, WARNING, indented, styled, table
+from .differences import difference_lines
+from .naming import listed
+
+_MOST_ROWS = 16
+_NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)", re.DOTALL)
+
+
+def cluster_report(report: Report) -> Iterator[RenderableType]:
+    nodes = {node for group in report.groups for node in group.nodes} | {f.node for f in report.failures}
+    totals = f"{counted(len(nodes), 'node')} in {counted(len(report.groups), 'group')}"
+    yield styled(f"{totals}, {counted(len(report.ranks), 'rank')}" if report.ranks else totals, "bold")
+    for position, group in enumerate(report.groups):
+        label = (
+            styled("Outlier", WARNING)
+            if position
+            else styled("Majority" if report.groups[1:] else "Alike", HEADING)
+        )
+        yield from ("", label + styled(f"  {counted(len(group.nodes), 'node')}: {_fold_names(group.nodes)}"))
+        lines = difference_lines(group.differences) if position else [group.description]
+        yield from (indented(styled(line)) for line in lines)
+    for failures in alike(report.failures, lambda failure: (failure.device_type, failure.reason)):
+        first = failures[0]
+        yield from ("", styled("Failed", FAULT) + styled(f"  {_fold_names(f.node for f in failures)}"))
+        yield indented(styled(f"{first.device_type}: {first.reason}" if first.device_type else first.reason))
+    for same in alike((*report.faults, *report.notes), lambda finding: (finding.summary, finding.is_fault)):
+        label = styled("Fault", FAULT) if same[0].is_fault else styled("Note", WARNING)
+        yield from ("", label + styled(f"  {same[0].summary}"))
+        yield from (indented(styled(f"{_fold_names(f.nodes)}: {f.evidence}")) for f in same[:_MOST_ROWS])
+        steps = dict.fromkeys(finding.next_step for finding in same[:_MOST_ROWS])
+        yield from (*_rest(len(same)), *(indented(styled(f"next: {step}", QUIET)) for step in steps))
+    for names in alike(undetected := report.undetected or {}, undetected.get):
+        yield from ("", styled("Note", WARNING) + styled(f"  {_fold_names(undetected[names[0]])}"))
+        yield indented(styled(f"did not detect {', '.join(names)} (not compared)"))
+    if report.gpus:
+        rows = [
+            (gpu.node, gpu.pci_address or gpu.id, str(gpu.name), format_ranges(gpu.ranks))
+            for gpu in report.gpus
+        ]
+        yield from ("", table(rows[:_MOST_ROWS], header=("node", "GPU", "name", "ranks")), *_rest(len(rows)))
+    for findings in alike(report.findings, lambda finding: finding.summary):
+        yield from ("", styled("Placement", WARNING) + styled(f"  {findings[0].summary}"))
+        yield from (indented(styled(finding.evidence)) for finding in findings[:_MOST_ROWS])
+        yield from (*_rest(len(findings)), indented(styled(f"next: {findings[0].next_step}", QUIET)))
+
+
+def _rest(rows: int) -> list[RenderableType]:
+    return [styled(f"and {rows - _MOST_ROWS} more: see --json", QUIET)] if rows > _MOST_ROWS else []
+
+
+def _fold_names(names: Iterable[str]) -> str:
+    """Fold names as schedulers write them, as in `node[001-016,020]`."""
+
+    def pattern(name: str) -> object:
+        match = _NUMBERED.fullmatch(name)
+        return (match[1], len(match[2]), match[3]) if match else name
+
+    parts = []
+    for group in alike(sorted(set(names)), pattern):
+        matches = [match for name in group if (match := _NUMBERED.fullmatch(name))]
+        if len(group) == 1:
+            parts.append(group[0])
+            continue
+        prefix, digits, suffix = matches[0].groups()
+        runs = runs_of(int(match[2]) for match in matches)
+        ranges = ("-".join(f"{end:0{len(digits)}}" for end in dict.fromkeys(run)) for run in runs)
+        parts.append(f"{prefix}[{','.join(ranges)}]{suffix}")
+    return listed(parts, _MOST_ROWS)

@@ -1,0 +1,47 @@
+"""Differences as a few readable lines."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from .._base.groups import alike
+from .._base.text import shorten
+from .._base.units import humanize
+from .._model.difference import Difference
+from .naming import listed
+
+_INDEX = re.compile(r"\.\d+(?=\.|$)")
+_VALUE_WIDTH = 60
+_MOST_NAMES = 8
+
+
+def difference_lines(differences: Iterable[Difference]) -> Iterator[str]:
+    """Write a line for each difference. The same attribute of many caches, nodes or devices takes one."""
+    for group in alike(differences, lambda difference: _INDEX.sub(".*", difference.path)):
+        first, change = group[0], _change(group[0])
+        if len(group) == 1:
+            yield f"{first.path}: {change}"
+        elif all(_change(other) == change for other in group):
+            yield f"{_INDEX.sub('.*', first.path)}: {change} ({len(group)} times)"
+        else:
+            yield f"{first.path}: {change} (and {len(group) - 1} more of its kind)"
+
+
+def newly_known_note(baseline: str, paths: Iterable[str]) -> str:
+    names = list(dict.fromkeys(_INDEX.sub(".*", path) for path in paths))
+    return f"note: not compared, as {baseline} does not know them: {listed(names, _MOST_NAMES)}"
+
+
+def _change(difference: Difference) -> str:
+    before, after = difference.before, difference.after
+    if _is_word_list(before) and _is_word_list(after) and set(before) != set(after):
+        words = [f"-{word}" for word in before if word not in after]
+        words += [f"+{word}" for word in after if word not in before]
+        return shorten(" ".join(words), 2 * _VALUE_WIDTH)
+    sides = [humanize(value, difference.unit) for value in (before, after)]
+    if sides[0] == sides[1]:  # The short form hides what differs.
+        sides = [repr(before), repr(after)]
+    return " -> ".join(shorten(side, _VALUE_WIDTH) for side in sides)
+
+
+def _is_word_list(value: object) -> bool:
+    return isinstance(value, tuple) and all(isinstance(item, str) for item in value)

@@ -1,0 +1,65 @@
+"""A panel for each set of GPUs that links join."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from .boxes import GAP, Box, bar, centred, frame, label, stack
+from .links import Bundle, Links
+from .parts import Part
+
+_STROKE = 'fill="none" stroke="#2f8f46" stroke-width="1.6"'
+_ARC_STEP = 13
+_STUB = 16
+
+
+def link_pictures(machine: Part, fill: str) -> Iterator[Box]:
+    if not (links := machine.links):
+        return
+    addresses = {part.caption.place.pci_address for part in machine.walk() if part.caption}
+    for members in links.hardware.linked_sets(sorted(filter(None, addresses))):
+        yield _panel(links, {address: links.bundles_of(address) for address in members}, fill)
+
+
+def _panel(links: Links, cards: dict[str, list[Bundle]], fill: str) -> Box:
+    """Draw GPUs in a row: arcs above join them directly, and stubs lead to switches or the CPU."""
+    names = [links.name_of([address]) for address in cards]
+    chip_width = max(bar(name, 0).width for name in names)
+    middles = {address: n * (chip_width + GAP) + chip_width / 2 for n, address in enumerate(cards)}
+    width = len(cards) * (chip_width + GAP) - GAP
+    direct = {(own, peer): b for own, bundles in cards.items() for b in bundles for peer in b.peers}
+    arcs = [
+        (a, b, bundle)
+        for a, b in combinations(cards, 2)
+        if (bundle := direct.get((a, b)) or direct.get((b, a)))
+    ]
+    kinds = sorted({bundle.name for *_, bundle in arcs})
+    rises = [_ARC_STEP * (middles[b] - middles[a]) / (chip_width + GAP) for a, b, _ in arcs]
+    top = max(rises, default=-GAP) + GAP
+
+    drawing = ""
+    for (a, b, bundle), rise in zip(arcs, rises, strict=True):
+        left, right = middles[a], middles[b]
+        curve = f"M{left:g} {top:g}Q{(left + right) / 2:g} {top - 2 * rise:g} {right:g} {top:g}"
+        drawing += f'<path d="{curve}" {_STROKE}/>'
+        if len(kinds) > 1:
+            drawing += centred(str(bundle.count or "?"), left + right, top - rise + 3)
+    chips = [bar(name, chip_width, fill) for name in names]
+    drawing += "".join(
+        chip.at(x - chip_width / 2, top) for chip, x in zip(chips, middles.values(), strict=True)
+    )
+    boxes = [Box(width, top + chips[0].height, drawing)]
+
+    others = [(own, bundle) for own, bundles in cards.items() for bundle in bundles if not bundle.peers]
+    for peer_kind in ("switch", "cpu"):
+        if joined := {own: bundle for own, bundle in others if bundle.peer_kind == peer_kind}:
+            # Below the switches, the CPU would seem to hang from them.
+            is_above = len(boxes) > 1
+            length = _STUB + top * is_above
+            stubs = "".join(f'<path d="M{middles[own]:g} 0v{length:g}" {_STROKE}/>' for own in joined)
+            title = next(iter(joined.values())).far_end.removeprefix("the ")
+            pair = [Box(width, _STUB, stubs), bar(title, width)]
+            boxes = pair[::-1] + boxes if is_above else boxes + pair
+    notes = [f"each arc: {kind}" if len(kinds) == 1 else kind for kind in kinds]
+    notes += dict.fromkeys(f"{bundle.name} to {bundle.far_end}" for _, bundle in others)
+    heading = stack([label("Links", bold=True), *(label(note, is_faint=True) for note in notes)], 0)
+    return frame(stack([heading, stack(boxes, 0)], GAP / 2), "#ffffff")

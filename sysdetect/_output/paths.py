@@ -1,0 +1,131 @@
+"""The paths between GPUs and adapters, as matrices that fit a terminal."""
+
+from collections.abc import Iterator
+from itertools import groupby, product
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from .._base.cpu_list import format_ranges
+from .._base.groups import alike
+from .._base.text import shorten
+from .._base.units import humanize
+from .._model.devices import Peripheral, shown_name
+from .._model.path import NEAREST_FIRST, PCIE_CLASSES, DevicePath
+from .._queries.fabric import Endpoint, endpoints_of, path_between, pcie_class
+from .._queries.hardware import Hardware
+from .console import HEADING, QUIET, styled, table
+from .naming import listed
+
+_STYLES = {"PIX": "green", "PXB": "green", "SYS": QUIET}
+_MOST_NAMES = 3
+_MOST_SINGLE_ADAPTERS = 8
+
+# A row and a column of the matrix: its label, and the card or the alike adapters that it stands for.
+Lines = dict[str, list[Endpoint]]
+
+
+def paths(hardware: Hardware, width: int) -> Iterator[RenderableType]:
+    if not (ends := endpoints_of(hardware)):
+        yield styled("no GPU or network adapter has a PCI address")
+        return
+    lines = _lines_of(ends)
+    # Where the square is too wide, the adapters' own columns go first.
+    cards = [label for label, group in lines.items() if not group[0].is_adapter]
+    columns = cards if cards and _columns_within(lines, width) < len(lines) else list(lines)
+    samples = {label: _samples(group) for label, group in lines.items()}
+    found = {
+        (row, column): [path_between(hardware, *pair) for pair in product(samples[row], samples[column])]
+        for row in lines
+        for column in columns
+    }
+    step = _columns_within(lines, width, columns)
+    for start in range(0, len(columns), step):
+        part = columns[start : start + step]
+        rows = (
+            [styled(row, HEADING), *(_cell(hardware, found[row, column]) for column in part)] for row in lines
+        )
+        yield from (table(rows, ["", *part]), "")
+    yield table(map(_description, lines, lines.values()), ("", "Name", "PCI address", "Node", "CPUs"))
+    if legend := list(_legend(hardware, [path for cell in found.values() for path in cell])):
+        yield from ("", table(legend))
+    if any(len({path.pcie for path in cell} - {"X"}) > 1 for cell in found.values()):
+        yield styled("Between lines of several adapters, the farthest path is shown.", QUIET)
+    if len(columns) < len(lines):
+        yield styled("Paths between adapters need a wider terminal, or --json.", QUIET)
+
+
+def _lines_of(ends: list[Endpoint]) -> Lines:
+    """Label the lines. Of many adapters, neighbours share one if they have the same way to every card."""
+    cards, adapters = ([end for end in ends if end.is_adapter is kind] for kind in (False, True))
+
+    def likeness(number: int) -> object:
+        device = adapters[number].device
+        if len(adapters) <= _MOST_SINGLE_ADAPTERS:
+            return number
+        classes = [pcie_class(device, card.device) for card in cards]
+        return device.numa_node, classes or (device.pci_host_bridge, (device.pci_path or ())[:-1])
+
+    lines = {f"{card.noun}{number}": [card] for number, card in enumerate(cards)}
+    for _, run in groupby(range(len(adapters)), likeness):
+        numbers = list(run)
+        lines[f"NIC{format_ranges(numbers)}"] = [adapters[number] for number in numbers]
+    return lines
+
+
+def _samples(group: list[Endpoint]) -> list[Peripheral]:
+    """Pick two devices of each port, which show all of its paths, even for hundreds of virtual functions."""
+    ports = alike((end.device for end in group), lambda device: (device.pci_host_bridge, device.pci_path))
+    return [device for devices in ports for device in devices[:1] + devices[1:][-1:]]
+
+
+def _columns_within(lines: Lines, width: int, columns: list[str] | None = None) -> int:
+    cell_width = max(*map(len, columns or lines), len("NODE")) + 2
+    return max((width - max(map(len, lines))) // cell_width, 1)
+
+
+def _symbol(hardware: Hardware, path: DevicePath) -> str:
+    if not path.link:
+        return path.pcie or "?"
+    return f"{hardware.link_kind(path.link).symbol}{path.link_count or ''}"
+
+
+def _cell(hardware: Hardware, found: list[DevicePath]) -> Text:
+    path = max(found, key=lambda path: NEAREST_FIRST.index(path.pcie))
+    return styled(_symbol(hardware, path), "bold green" if path.link else _STYLES.get(path.pcie or "", ""))
+
+
+def _description(label: str, group: list[Endpoint]) -> list[str | Text]:
+    device = group[0].device
+    if group[0].is_adapter:
+        ports = [ref.device for end in group for ref in end.refs]
+        name = listed([shorten(port.name or "unnamed", 20) for port in ports], _MOST_NAMES)
+        if down := sum(getattr(port, "is_up", None) is False for port in ports):
+            name += " (down)" if down == len(ports) else f" ({down} down)"
+    else:
+        types = alike(group[0].refs, lambda ref: ref.type_name)[:1]
+        where = [f"{refs[0].type_name} {format_ranges(ref.index for ref in refs)}" for refs in types]
+        name = f"{shorten(shown_name(device) or 'unnamed', 40)} ({''.join(where) or 'no runtime'})"
+    return [
+        styled(label, HEADING),
+        name,
+        f"{device.pci_address}{' ...' if len(group) > 1 else ''}",
+        "?" if device.numa_node is None else str(device.numa_node),
+        format_ranges({cpu for end in group for cpu in end.device.local_cpus or ()}, most=2) or "?",
+    ]
+
+
+def _legend(hardware: Hardware, found: list[DevicePath]) -> Iterator[list[str]]:
+    """Explain just what the matrix shows, with the bandwidths that it has here."""
+    known = [path for path in found if path.link or path.pcie in PCIE_CLASSES]
+    known.sort(key=lambda p: (0, -(p.link_count or 0)) if p.link else (NEAREST_FIRST.index(p.pcie), 0))
+    for group in alike(known, lambda path: (path.link, _symbol(hardware, path))):
+        first = group[0]
+        meaning = (
+            hardware.name_links(first.link, first.link_count) if first.link else PCIE_CLASSES[str(first.pcie)]
+        )
+        rates = sorted(filter(None, (path.bandwidth for path in group)))
+        span = " to ".join(dict.fromkeys(humanize(rate, "bytes/s") for rate in rates[:1] + rates[-1:]))
+        yield [_symbol(hardware, first), f"through {meaning}", span]
+    if any(not (path.link or path.pcie) for path in found):
+        yield ["?", "the system does not tell where both are", ""]

@@ -1,0 +1,200 @@
+"""Every attribute, with its unit. What is alike stands once."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len
+from rich.console import RenderableType
+from rich.text import Text
+
+from .._base.cpu_list import format_ranges
+from .._base.groups import alike
+from .._base.record import Attr, Record, values_of
+from .._base.text import printable
+from .._base.units import counted, humanize
+from .._model.cpu import unset_limits
+from .._model.device_type import Declaration, DeviceType
+from .._model.devices import Device, shown_name
+from .._model.inventory import HOST_DECLARATION, Machine
+from .console import HEADING, QUIET, WARNING, indented, styled, table
+
+Values = Mapping[str, Any]
+
+_MOST_SINGLE_ROWS = 8
+_MOST_SINGLE_SETS = 4
+_GAP = 2
+_CPU_LIST = re.compile(r"[-,\d]+")
+
+
+def show_type(handle: DeviceType, width: int, *, unfold: bool) -> Iterator[RenderableType]:
+    outcome = counted(handle.count, "device") if handle.devices else f"{handle.status}: {handle.message}"
+    yield table([(styled(handle.name, HEADING), outcome)])
+    notes = [f"problem: {problem}" for problem in handle.problems]
+    for devices in alike(handle.hidden_devices, shown_name):
+        places = dict.fromkeys(filter(None, (getattr(device, "pci_address", None) for device in devices)))
+        notes.append(f"hidden: {len(devices)} x {shown_name(devices[0]) or 'unnamed'} {' '.join(places)}")
+    yield from (indented(styled(note, WARNING)) for note in notes)
+    yield from show_devices(handle, range(handle.count), width, unfold=unfold)
+
+
+def show_devices(
+    handle: DeviceType, indices: Sequence[int], width: int, *, unfold: bool
+) -> Iterator[RenderableType]:
+    """Show a sheet for each model, with an empty line above it."""
+    for same in alike(indices, lambda n: n if unfold else _model_of(handle.devices[n])):
+        yield from (Text(), styled(f"{handle.name}.{format_ranges(same)}", HEADING))
+        devices = {index: handle.devices[index] for index in same}
+        values = {n: values_of(d) | dict.fromkeys(unset_limits(d), "no limit") for n, d in devices.items()}
+        yield from _Sheet(handle._declaration, width, unfold).lines(values)
+
+
+def show_host(host: Machine, width: int, *, unfold: bool) -> Iterator[RenderableType]:
+    yield from (styled("host", HEADING), *_Sheet(HOST_DECLARATION, width, unfold).lines({0: values_of(host)}))
+
+
+def _model_of(device: Device) -> object:
+    """Identify a device's model. An adapter's name is no part of that, being its port's."""
+    return device.vendor, device.name if device._keys["name"].scope == "hardware" else None
+
+
+class _Sheet(NamedTuple):
+    declaration: Declaration
+    width: int
+    unfold: bool
+
+    def lines(self, devices: Mapping[int, Values]) -> Iterator[RenderableType]:
+        """Show what the devices share, then what each has of its own, and then their lists and mappings."""
+        names = dict.fromkeys(name for values in devices.values() for name in values)
+        columns = {name: {n: values.get(name) for n, values in devices.items()} for name in names}
+        lists = {name: own for name, own in columns.items() if _holds_only(_is_record_list, own)}
+        mappings = {name: own for name, own in columns.items() if _holds_only(_is_mapping, own)}
+        yield from self._plain({n: own for n, own in columns.items() if n not in lists | mappings}, "", 2)
+        for name, own in (lists | mappings).items():
+            yield from (Text(), styled(f"  {name}", "bold"))
+            if name in lists:
+                yield from self._records(name, own)
+            else:
+                held: dict[int, Values] = {n: value or {} for n, value in own.items()}
+                parts = dict.fromkeys(part for mapping in held.values() for part in mapping)
+                yield from self._plain({p: {n: m.get(p) for n, m in held.items()} for p in parts}, name, 4)
+
+    def _plain(self, columns: dict[str, dict[int, Any]], path: str, indent: int) -> Iterator[RenderableType]:
+        shared, own = [], {}
+        for name, values in columns.items():
+            unit = self.declaration.key(self.declaration.below(path, name)).unit
+            first, *others = values.values()
+            if all(repr(other) == repr(first) for other in others):
+                shared.append((name, _with_unit(first, unit)))
+            else:
+                own[name] = [humanize(value, unit) for value in values.values()]
+        room = self.width - indent - _widest([name for name, _ in shared])
+        # A value with a word that is too long for its column goes below, where the terminal may wrap it.
+        wide = [(name, value) for name, value in shared if _widest(_wrapped(value, room)) > room + _GAP]
+        if rows := [(name, _cell(value, room)) for name, value in shared if (name, value) not in wide]:
+            yield indented(table(rows), indent)
+        for name, value in wide:
+            yield styled(" " * indent + name)
+            for line in _wrapped(value, self.width - indent - _GAP):
+                yield Text(" " * (indent + _GAP) + line, overflow="ignore")
+        if own:
+            yield from [Text()] * bool(shared)
+            yield from self._tables(list(map(str, next(iter(columns.values())))), own, indent)
+
+    def _records(self, path: str, lists: dict[int, Any]) -> Iterator[RenderableType]:
+        """Tabulate lists of records. A row's label is its position, and its device if their lists differ."""
+        rows: dict[str, list[Values]] = {}
+        kinds = alike(lists, lambda device: repr(lists[device]))
+        for devices in kinds:
+            listed = lists[devices[0]] or ()
+            items = [values_of(item) if isinstance(item, Record) else item for item in listed]
+            is_folded = not self.unfold and len(items) * len(kinds) > _MOST_SINGLE_ROWS
+            likeness = [self._likeness(path, item) if is_folded else n for n, item in enumerate(items)]
+            for positions in alike(range(len(items)), likeness.__getitem__):
+                owner = f"{format_ranges(devices)}: " if kinds[1:] else ""
+                rows[owner + format_ranges(positions, most=2)] = [items[n] for n in positions]
+        names = dict.fromkeys(name for items in rows.values() for item in items for name in item)
+        columns = {
+            name: [
+                _merged([item.get(name) for item in items], self._key(path, name)) for items in rows.values()
+            ]
+            for name in names
+        }
+        yield from self._tables(list(rows), columns, 4)
+
+    def _likeness(self, path: str, item: Values) -> object:
+        keys = {name: self._key(path, name) for name in item}
+        return repr([item[n] for n, key in keys.items() if key.scope != "identity" and key.unit != "cpus"])
+
+    def _key(self, path: str, name: str) -> Attr[Any]:
+        return self.declaration.key(f"{path}.{name}")
+
+    def _tables(
+        self, labels: list[str], columns: dict[str, list[str]], indent: int
+    ) -> Iterator[RenderableType]:
+        """Tabulate columns, in as many tables as the width needs. Each has the labels."""
+        room = self.width - indent - _widest(labels)
+        parts: list[list[str]] = []
+        for title in columns:
+            if not parts or sum(_widest([name, *columns[name]]) for name in (*parts[-1], title)) > room:
+                parts.append([])
+            parts[-1].append(title)
+        for position, titles in enumerate(parts):
+            rows = zip(
+                labels, *([_cell(text, room) for text in columns[title]] for title in titles), strict=True
+            )
+            yield from [Text()] * bool(position)
+            yield indented(table(rows, ("", *titles)), indent)
+
+
+def _widest(texts: Sequence[str]) -> int:
+    return max((cell_len(printable(text)) for text in texts), default=0) + _GAP
+
+
+def _wrapped(text: str, room: int) -> list[str]:
+    """Wrap text without splitting a word, as rich would. A list of CPUs may break after a comma."""
+    is_list, line = _CPU_LIST.fullmatch(text), printable(text)
+    lines = textwrap.wrap(
+        line.replace(",", ", ") if is_list else line,
+        max(room, 1),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [line.replace(" ", "") if is_list else line for line in lines]
+
+
+def _cell(text: str, room: int) -> Text:
+    return Text("\n".join(_wrapped(text, room)), QUIET if text == "unknown" else "")
+
+
+def _holds_only(is_of_the_kind: Callable[[object], bool], column: Mapping[int, Any]) -> bool:
+    """Whether all values are of one kind, which a plugin need not keep to. Empty ones go with any."""
+    filled = [value for value in column.values() if value not in (None, (), {})]
+    return bool(filled) and all(map(is_of_the_kind, filled))
+
+
+def _is_record_list(value: object) -> bool:
+    return isinstance(value, tuple) and all(isinstance(item, Record | dict) for item in value)
+
+
+def _is_mapping(value: object) -> bool:
+    return isinstance(value, Mapping)
+
+
+def _merged(values: list[Any], key: Attr[Any]) -> str:
+    """Make one cell for several alike rows, with all of their CPUs, numbers or names."""
+    if key.unit == "cpus" and all(isinstance(value, tuple) for value in values):
+        if len(sets := dict.fromkeys(humanize(value, "cpus") for value in values)) <= _MOST_SINGLE_SETS:
+            return "; ".join(sets)
+        sizes = format_ranges(map(len, values))
+        return f"{humanize(tuple(number for value in values for number in value), 'cpus')} ({sizes} each)"
+    if key.scope == "identity" and all(type(value) is int and value >= 0 for value in values):
+        return format_ranges(values)
+    return ", ".join(dict.fromkeys(humanize(value, key.unit) for value in values))
+
+
+def _with_unit(value: Any, unit: str | None) -> str:
+    short = humanize(value, unit)
+    is_scaled = type(value) is int and unit and not short.startswith(f"{value} ")
+    return f"{short} ({value} {unit})" if is_scaled else short

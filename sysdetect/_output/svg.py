@@ -1,0 +1,154 @@
+"""The topology as a picture."""
+
+from collections.abc import Iterator
+
+from .._base.cpu_list import format_ranges
+from .._base.units import humanize
+from .boxes import FONT_SIZE, GAP, INK, LINE, Box, bar, centred, flow, frame, label, rectangle, stack
+from .captions import Caption, describe_indices
+from .link_pictures import link_pictures
+from .parts import Part, folded
+
+_MAX_WIDTH = 1200
+_MOST_ALIKE = 3
+_MOST_COLUMNS = 4
+_PLURALS = {"socket": "sockets", "numa": "nodes", "cache": "groups", "core": "cores", "device": "devices"}
+_LEAST_COLUMN = 262
+_FILLS = {
+    "machine": "#ffffff",
+    "socket": "#eceff3",
+    "numa": "#dcefe0",
+    "cache": "#ffffff",
+    "bridge": "#f7f7f2",
+    "device": "#eadff5",
+    "adapter": "#fdf0c8",
+    "adapter that is down": "#e4e4e4",
+}
+_CORE_FILLS = ("#bcd9f5", "#fbdcae", "#f6c9d4", "#d9d3b4")
+_UNUSABLE = "url(#unusable)"
+_HATCH = (
+    '<defs><pattern id="unusable" width="5" height="5" patternUnits="userSpaceOnUse" '
+    'patternTransform="rotate(45)"><rect width="5" height="5" fill="#fff"/>'
+    '<rect width="2" height="5" fill="#f0a8a8"/></pattern></defs>'
+)
+
+
+def picture(machine: Part, *, unfold: bool = False) -> str:
+    links = list(link_pictures(machine, _FILLS["device"]))
+    below = [flow(links, _MAX_WIDTH)] if links else []
+    box = stack([_draw(machine, _MAX_WIDTH, unfold), *below, *_legend(machine)], GAP + 2)
+    width, height = round(box.width + 2 * GAP), round(box.height + 2 * GAP)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="Helvetica, Arial, sans-serif" '
+        f'font-size="{FONT_SIZE}" fill="{INK}">\n{_HATCH}\n'
+        f'<rect width="{width}" height="{height}" fill="#fff"/>\n{box.at(GAP, GAP)}</svg>\n'
+    )
+
+
+def _draw(part: Part, room: float, unfold: bool) -> Box:
+    if part.kind == "core":
+        return _core(part)
+    if part.caption:
+        return _device(part.caption)
+    if part.kind == "cache":
+        inside = _children(part, room, unfold)
+        return stack([bar(part.title, inside.width), inside], GAP / 2)
+    size = "" if part.size is None else humanize(part.size, "bytes")
+    notes = [f"{size} {part.memory}".strip(), *part.notes]
+    if part.cpus or part.kind == "numa":
+        notes.insert(1, f"CPUs {format_ranges(part.cpus, most=4)}" if part.cpus else "no CPUs")
+    lines = [label(_title(part), bold=True, note=", ".join(filter(None, notes)))]
+    if lines[0].width > room - 2 * GAP or (part.kind == "numa" and part.notes):
+        lines = [label(_title(part), bold=True, note=notes[0]), *_notes(notes[1:], room - 2 * GAP)]
+    below = [_children(part, room - 2 * GAP, unfold)] if part.children else []
+    return frame(stack([stack(lines, 0), *below], GAP / 2), _FILLS[part.kind])
+
+
+def _notes(notes: list[str], room: float) -> list[Box]:
+    lines: list[str] = []
+    for note in filter(None, notes):
+        if lines and label(f"{lines[-1]}, {note}").width <= room:
+            lines[-1] += f", {note}"
+        else:
+            lines.append(note)
+    return [label(line, is_faint=True) for line in lines]
+
+
+def _device(caption: Caption) -> Box:
+    facts = list(caption.figures) if caption.views else ["no plugin lists it"]
+    place = [describe_indices([caption]), caption.place.pci_address or ""]
+    name = label(caption.name, bold=True, note=caption.alias or "")
+    room = max(name.width, _LEAST_COLUMN - 8 * GAP)
+    kind = "adapter that is down" if getattr(caption.place, "is_up", None) is False else "adapter"
+    return frame(
+        stack([name, *_notes(place, room), *_notes(facts, room)], 0),
+        _FILLS[kind if caption.is_adapter else "device"],
+    )
+
+
+def _title(part: Part) -> str:
+    return part.title if part.number is None else f"{part.title} {part.number}"
+
+
+def _children(part: Part, room: float, unfold: bool) -> Box:
+    """Lay out a part's children. The first and last of many alike ones stand for all."""
+    groups = folded(part.children, unfold=unfold)
+    # Parts that hold devices stand side by side, in order, so that each is a column.
+    columns = [child for child in part.children if child.holds_devices]
+    if columns and len(part.children) <= _MOST_COLUMNS:
+        groups = [[child] for child in part.children]
+    side_by_side = (
+        min(sum(c.kind == columns[0].kind for c in part.children), room // _LEAST_COLUMN) if columns else 1
+    )
+    is_outer = any(child.kind == "socket" and _node_count(child) > 1 for child in part.children)
+    inner_room = room if is_outer else (room + GAP) / max(side_by_side, 1) - GAP
+    rows: dict[bool, list[Box]] = {False: [], True: []}
+    for group in groups:
+        shown = group if len(group) <= _MOST_ALIKE else group[:: len(group) - 1]
+        boxes = [_draw(child, inner_room, unfold) for child in shown]
+        if len(group) > _MOST_ALIKE:
+            count = f"{len(group)} {_PLURALS[group[0].kind]}"
+            is_beside = boxes[0].width + boxes[1].width + label(count).width + 3 * GAP <= room
+            boxes.insert(1, _ellipsis(count, boxes[0], is_beside))
+            boxes = [flow(boxes, room) if is_beside else stack(boxes, GAP)]
+        rows[group[0].kind in ("device", "bridge")] += boxes
+    return stack([flow(boxes, room) for boxes in rows.values() if boxes], GAP)
+
+
+def _node_count(part: Part) -> int:
+    return sum(inner.kind == "numa" and bool(inner.cpus) for inner in part.walk())
+
+
+def _core(core: Part) -> Box:
+    threads = [
+        bar(str(number), 0, _UNUSABLE if number in core.unusable else "#ffffff") for number in core.cpus
+    ]
+    width = max(label(title).width + 2 * GAP for title in (_title(core), *core.own_caches))
+    inside = stack([label(_title(core)), flow(threads, max(width, 130), GAP / 2)], 1)
+    body = frame(inside, _core_fill(core.core_kind), width)
+    return stack([*(bar(cache, body.width) for cache in core.own_caches), body], GAP / 2)
+
+
+def _core_fill(kind: int | None) -> str:
+    return _CORE_FILLS[(kind or 0) % len(_CORE_FILLS)]
+
+
+def _ellipsis(count: str, neighbour: Box, is_beside: bool) -> Box:
+    width, height = (label(count).width + GAP, neighbour.height) if is_beside else (neighbour.width, 2 * LINE)
+    middle = height / 2
+    dots = "".join(f'<circle cx="{width / 2 + x:g}" cy="{middle - 7:g}" r="1.7"/>' for x in (-8, 0, 8))
+    return Box(width, height, dots + centred(count, width, middle + 12))
+
+
+def _legend(machine: Part) -> Iterator[Box]:
+    cores = [part for part in machine.walk() if part.kind == "core"]
+    kinds = sorted({(core.core_kind, core.title) for core in cores if core.core_kind is not None})
+    keys = [(_core_fill(kind), title) for kind, title in kinds]
+    if cores:
+        keys.append(("#ffffff", "CPU number"))
+    if any(core.unusable for core in cores):
+        keys.append((_UNUSABLE, "not usable by this process"))
+    if keys:
+        swatches = [(Box(LINE, LINE, rectangle(LINE, LINE, fill)), label(title)) for fill, title in keys]
+        yield flow([flow(pair, _MAX_WIDTH) for pair in swatches], _MAX_WIDTH, 2 * GAP)

@@ -1,1 +1,0 @@
-"""Finding, checking and running plugins."""

@@ -1,0 +1,217 @@
+"""The one join of cards, devices and places, on which every query and view rests."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from .._base.groups import grouped
+from .._base.record import merged
+from .._model.cpu import Cpu
+from .._model.device_type import DeviceType
+from .._model.devices import Accelerator, Device, Link, LinkKind, NetworkAdapter, Peripheral
+from .._model.inventory import Inventory, devices_of
+from .._model.pci import ACCELERATOR_CLASS, DISPLAY_CLASS, PciAddress, PciCard, is_of_class
+from .._model.vendors import PARAVIRTUAL_CHIPS, VENDORS, distribution_of
+from .physical import DeviceRef, PhysicalDevice, join_views
+
+_3D_CONTROLLER = 0x0302
+
+
+class Card(NamedTuple):
+    """A card that may compute, with all that the bus and the runtimes tell of it."""
+
+    on_bus: PciCard | None = None
+    # What this process gets of it: the whole card, or partitions.
+    offered: Sequence[PhysicalDevice] = ()
+    # The types that list it among their hidden devices, and those whose plugins claim it.
+    hidden_by: Sequence[DeviceType] = ()
+    runtimes: Sequence[DeviceType] = ()
+    # The distribution that would report it, if that is not installed.
+    missing_plugin: str | None = None
+
+    @property
+    def device(self) -> Peripheral:
+        return self.offered[0].combined if self.offered else self.on_bus or Peripheral()
+
+    @property
+    def is_known(self) -> bool:
+        """Whether more than its PCI class says that it computes."""
+        return bool(self.offered or self.runtimes or self.missing_plugin)
+
+
+class Hardware:
+    """Each part is worked out at its first use."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self.types = inventory.device_types
+
+    @cached_property
+    def cpu(self) -> Cpu:
+        """The processors; a record without values if they were not detected."""
+        return next(iter(devices_of(self.inventory, Cpu)), Cpu())
+
+    @cached_property
+    def physical_devices(self) -> tuple[PhysicalDevice, ...]:
+        return join_views(self.types.values())
+
+    @cached_property
+    def accelerators(self) -> list[PhysicalDevice]:
+        """The GPUs and other accelerators that this process gets, in the order of each maker's runtime."""
+        found = [device for device in self.physical_devices if _is_hardware(device, self._is_native(device))]
+        native = sorted(
+            filter(self._is_native, found), key=lambda d: (d.views[0].type_name, d.views[0].index)
+        )
+        return native + [d for d in found if not (self._is_native(d) or self.is_second_view(d.combined))]
+
+    def is_second_view(self, device: Accelerator) -> bool:
+        """Whether a device of no maker's runtime, such as OpenCL, stands for a card that a native one has."""
+        addresses, makers = self._of_native_runtimes
+        return device.kind != "cpu" and (device.pci_address in addresses or device.vendor_name in makers)
+
+    @cached_property
+    def cards(self) -> list[Card]:
+        """The cards in the bus's order, those that only a runtime knows of too."""
+        placed = (d for d in self.physical_devices if d.pci_address and d.combined.kind != "cpu")
+        offered = grouped(placed, lambda device: device.pci_address)
+        cards = [self._card(on_bus, offered) for on_bus in self.inventory.host.pci_cards or ()]
+        cards = [card for card in cards if card.is_known or _may_compute(card.on_bus)]
+        on_bus = {card.device.pci_address for card in cards}
+        cards += [Card(offered=devices) for address, devices in offered.items() if address not in on_bus]
+        return sorted(cards, key=lambda card: PciAddress.parse(card.device.pci_address) or ())
+
+    @cached_property
+    def unlisted_cards(self) -> list[Card]:
+        """The cards of which no type lists a device. Windows does not tell every card's address."""
+        listed = {device.pci_address for device in devices_of(self.inventory, Peripheral)}
+        return [
+            card
+            for card in self.cards
+            if (
+                card.is_known
+                or is_of_class(card.on_bus.class_code if card.on_bus else 0, [ACCELERATOR_CLASS])
+            )
+            and (
+                at not in listed
+                if (at := card.device.pci_address)
+                else not any(h.devices for h in card.runtimes)
+            )
+        ]
+
+    @cached_property
+    def adapters(self) -> dict[str, list[DeviceRef]]:
+        """The ports of each network adapter, by its PCI address, in the bus's order."""
+        ports = [
+            (address, DeviceRef(handle.name, index, device))
+            for handle in self.types.values()
+            for index, device in enumerate(handle.devices)
+            if isinstance(device, NetworkAdapter) and (address := PciAddress.parse(device.pci_address))
+        ]
+        by_address = grouped(ports, lambda port: port[0])
+        return {str(address): [ref for _, ref in by_address[address]] for address in sorted(by_address)}
+
+    def place_of(self, device: Device | DeviceRef | PhysicalDevice) -> Peripheral | None:
+        """Complete a device's place from the other views of its card. A plain `Device` has none."""
+        if isinstance(device, PhysicalDevice):
+            return device.combined
+        own = device.device if isinstance(device, DeviceRef) else device
+        return self._combined.get(id(own), own) if isinstance(own, Peripheral) else None
+
+    def cpus_near(self, place: Peripheral | None) -> tuple[int, ...]:
+        """The CPUs nearest to a place: its node's, narrowed by its own. Empty where nothing tells."""
+        if place is None:
+            return ()
+        of_node = next((node.cpus for node in self.cpu.numa_nodes if node.id == place.numa_node), ())
+        return tuple(sorted({*of_node} & {*(place.local_cpus or ())})) or of_node or place.local_cpus or ()
+
+    def noun_of(self, device: PhysicalDevice | Card) -> str:
+        """What the output calls a device: GPU, its plugin's word such as NPU, or else Compute."""
+        if isinstance(device, Card) and not device.offered:
+            is_display = device.on_bus and is_of_class(device.on_bus.class_code, [DISPLAY_CLASS])
+            handles = device.runtimes
+            is_gpu = bool(
+                is_display or device.missing_plugin or not all(h._declaration.noun for h in handles)
+            )
+        else:
+            physical = device.offered[0] if isinstance(device, Card) else device
+            handles, is_gpu = [self.types[physical.views[0].type_name]], physical.combined.kind == "gpu"
+        return "GPU" if is_gpu else next(filter(None, (h._declaration.noun for h in handles)), "Compute")
+
+    def links_of(self, address: str | None) -> Sequence[Link]:
+        """A card's links, whichever runtime tells them."""
+        return self._links.get(address, ())
+
+    def link_kind(self, kind: str | None) -> LinkKind:
+        """What a kind of link is called, by its plugin's word or else by its own."""
+        declared = (each for h in self.types.values() for each in h._declaration.links if each.kind == kind)
+        name = kind if kind and kind.endswith("link") else f"{kind or ''} link".lstrip()
+        plain = LinkKind(kind=kind, name=name, symbol=(kind or "")[:2].upper(), switches="links' switches")
+        return merged(next(declared, plain), plain)
+
+    def name_links(self, kind: str | None, count: int | None) -> str:
+        """Count links in words, such as `6 NVLinks`."""
+        name = self.link_kind(kind).name
+        return f"1 {name}" if count == 1 else f"{count or ''} {name}s".lstrip()
+
+    def linked_sets(self, addresses: Iterable[str]) -> list[list[str]]:
+        """Group cards that links join, directly or through switches. Their peers come in, lone cards not."""
+        sets: list[set[str]] = []
+        switches = set()
+        for address in filter(self.links_of, addresses):
+            links = self.links_of(address)
+            own_switches = {f"{link.kind} switch" for link in links if link.peer_kind == "switch"}
+            reached = {address, *own_switches, *(k.peer for k in links if k.peer and k.peer_kind == "gpu")}
+            touching = [each for each in sets if each & reached]
+            sets = [*(each for each in sets if each not in touching), reached.union(*touching)]
+            switches |= own_switches
+        return sorted(sorted(each - switches) for each in sets)
+
+    @cached_property
+    def _links(self) -> dict[str | None, Sequence[Link]]:
+        linked = (d for d in devices_of(self.inventory, Accelerator) if d.pci_address and d.links)
+        return {device.pci_address: device.links or () for device in reversed(list(linked))}
+
+    @cached_property
+    def _combined(self) -> dict[int, Accelerator]:
+        return {id(view.device): device.combined for device in self.physical_devices for view in device.views}
+
+    @cached_property
+    def _of_native_runtimes(self) -> tuple[set[str | None], set[str | None]]:
+        """The addresses and the makers of the devices that native runtimes list, offered or hidden."""
+        native = (handle for handle in self.types.values() if handle._declaration.is_native)
+        devices = [d for h in native for d in (*h.devices, *h.hidden_devices) if isinstance(d, Accelerator)]
+        return {d.pci_address for d in devices} - {None}, {d.vendor_name for d in devices} - {None}
+
+    def _is_native(self, device: PhysicalDevice) -> bool:
+        return self.types[device.views[0].type_name]._declaration.is_native
+
+    def _card(self, on_bus: PciCard, offered: dict[str | None, list[PhysicalDevice]]) -> Card:
+        address, vendor = on_bus.pci_address, VENDORS.get(on_bus.vendor_id or 0)
+        hidden_by = [
+            handle
+            for handle in self.types.values()
+            if address and any(getattr(d, "pci_address", None) == address for d in handle.hidden_devices)
+        ]
+        # A plugin that failed to load claims nothing, but the table of makers may name it.
+        usual = vendor.plugin if vendor and is_of_class(on_bus.class_code, vendor.classes) else None
+        runtimes = [
+            self.types[name]
+            for name in dict.fromkeys((*on_bus.claimed_by, usual or ""))
+            if name in self.types
+        ]
+        missing = distribution_of(usual) if usual and not runtimes else None
+        return Card(on_bus, offered.get(address, ()), hidden_by, runtimes, missing)
+
+
+def _is_hardware(device: PhysicalDevice, is_native: bool) -> bool:
+    """Whether it is an accelerator, and neither a CPU nor an emulator on one, as OpenCL has them."""
+    return device.combined.kind == "gpu" or (
+        device.combined.kind != "cpu" and bool(is_native or device.pci_address)
+    )
+
+
+def _may_compute(card: PciCard | None) -> bool:
+    """Whether the class of an unknown maker's card says so. That of a server's VGA chip does not."""
+    if card is None or (card.vendor_id, card.device_id) in PARAVIRTUAL_CHIPS:
+        return False
+    return is_of_class(card.class_code, (ACCELERATOR_CLASS, _3D_CONTROLLER))

@@ -1,0 +1,81 @@
+"""A type's devices as the machine has them, whatever this process is given. Comparisons rest on these."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from .._base.record import merged, replaced
+from .._model.device_type import DeviceType
+from .._model.devices import Accelerator, Device
+from .._model.pci import PciAddress
+from .._model.status import Status
+from .hardware import Hardware
+
+_LISTS = ("devices", "hidden_devices")
+
+
+class Listed(NamedTuple):
+    device: Device
+    # Its list in the handle and its index there. A view that the type would have of a hidden card has none.
+    steps: tuple[str, int] | None
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.steps is None or self.steps[0] != "devices"
+
+
+def machine_devices(hardware: Hardware, handle: DeviceType) -> list[Listed] | None:
+    """List a type's offered and hidden devices, accelerators in the bus's order. None if it cannot tell."""
+    listed = [Listed(d, (name, n)) for name in _LISTS for n, d in enumerate(getattr(handle, name))]
+    is_native = handle._declaration.is_native
+    if not listed and (handle.is_withheld or handle.status is Status.HIDDEN):
+        return None
+    if not issubclass(handle._declaration.record, Accelerator):
+        return listed
+    # OpenCL does not tell what a mask hides. It has as many views of a hidden card as of an offered one.
+    for runtime in hardware.types.values() if not (is_native or handle.hidden_devices) else ():
+        if hidden := [device for device in runtime.hidden_devices if isinstance(device, Accelerator)]:
+            if not runtime.devices:
+                return None
+            siblings = (d for d in hardware.physical_devices if d.views[0].type_name == runtime.name)
+            views = Counter(view.type_name for device in siblings for view in device.views)[handle.name]
+            places = [Accelerator(pci_address=d.pci_address, partition=d.partition) for d in hidden]
+            listed += [Listed(place, None) for place in places] * (views // len(runtime.devices))
+    return sorted(listed, key=_bus_order)
+
+
+def devices_for_fingerprint(hardware: Hardware, handle: DeviceType) -> list[Device]:
+    """List each card's devices once, by its native runtime. A closed one takes its model's figures."""
+    listed = machine_devices(hardware, handle) or [
+        Listed(device, ("devices", 0)) for device in handle.devices
+    ]
+    if not handle._declaration.is_native:
+        own = (each.device for each in listed if each.steps)
+        return [d for d in own if not (isinstance(d, Accelerator) and hardware.is_second_view(d))]
+    return [
+        _like_its_model(hardware, handle, each.device) if each.is_hidden else each.device for each in listed
+    ]
+
+
+def _bus_order(listed: Listed) -> tuple[object, ...]:
+    device = listed.device
+    if isinstance(device, Accelerator) and (address := PciAddress.parse(device.pci_address)):
+        return 0, address, device.partition or 0
+    return (1,)
+
+
+def _like_its_model(hardware: Hardware, handle: DeviceType, device: Device) -> Device:
+    """Replace a device that is known only in part by an offered one of its model, put in its place."""
+    chips = {
+        card.pci_address: (card.vendor_id, card.device_id) for card in hardware.inventory.host.pci_cards or ()
+    }
+    if not isinstance(device, Accelerator):
+        return device
+    chip = chips.get(device.pci_address, ())
+    twins = [other for other in handle.devices if other.name == device.name] or [
+        other for other in handle.devices if chips.get(getattr(other, "pci_address", None)) == chip
+    ]
+    facts = [name for name, key in device._keys.items() if key.scope == "hardware"]
+    if not twins or all(getattr(device, n) == getattr(merged(device, twins[0]), n) for n in facts):
+        return device
+    own = {name: getattr(device, name) for name in ("numa_node", "local_cpus", "partition", "links")}
+    return replaced(twins[0], **{name: value for name, value in own.items() if value is not None})
