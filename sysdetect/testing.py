@@ -78,13 +78,8 @@ def _observe(module: str, request: list[object], hash_seed: int) -> dict[str, li
     environment = {**os.environ, "PYTHONHASHSEED": str(hash_seed), "PYTHONPATH": os.pathsep.join(sys.path)}
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result.json")
-        command = [
-            sys.executable,
-            "-Pm",
-            "sysdetect._conformance",
-            str(result),
-            json.dumps([module, *request]),
-        ]
+        arguments = [str(result), json.dumps([module, *request])]
+        command = [sys.executable, "-Pm", "sysdetect._conformance", *arguments]
         run = subprocess.run(
             command, env=environment, capture_output=True, text=True, errors="replace", timeout=300
         )

@@ -109,9 +109,8 @@ def _identity(device: Accelerator) -> object:
 def _missing_file_breaches(loaded: Loaded, machine: _Machine, files: list[str]) -> Iterator[str]:
     """Take away each file in turn. Of files that differ only in their numbers, one stands for all."""
     for path in list({re.sub(r"\d+", "", path): path for path in files}.values())[:_MOST_MISSING_FILES]:
-        if (
-            handle := _detect(loaded, machine, {}, path)
-        ).status is Status.FAILED and " raised " in handle.message:
+        handle = _detect(loaded, machine, {}, path)
+        if handle.status is Status.FAILED and " raised " in handle.message:
             yield f"breaks without {path}: {handle.message}"
 
 
@@ -129,14 +128,13 @@ def main(result: str, request: str) -> None:
             outcome, hidden = _call_hooks(loaded, tree, machine)
         if isinstance(outcome, Unavailable):
             if outcome.status is Status.FAILED:
-                breaches.append(
-                    f"{'absent hardware is not a status' if machine is empty else 'failed'}: {outcome}"
-                )
+                what = "absent hardware is not a status" if machine is empty else "failed"
+                breaches.append(f"{what}: {outcome}")
             continue
         if machine is empty and outcome:
             breaches.append("absent hardware is not a status: an empty sysroot has devices")
         if found := [
-            text for device in outcome + hidden for text in value_breaches(device, loaded.plugin.record)
+            text for each in outcome + hidden for text in value_breaches(each, loaded.plugin.record)
         ]:
             breaches += found
             continue

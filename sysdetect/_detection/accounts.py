@@ -16,7 +16,7 @@ from .._model.devices import Accelerator, Device, Peripheral
 from .._model.masks import parse_mask
 from .._model.pci import PciCard, driver_fault
 from .._model.plugin import Claim, Plugin, claim_on, claims_of
-from .._model.status import Finding, Status, Unavailable
+from .._model.status import Advice, Finding, Status, Unavailable
 from .._model.vendors import maker_of
 from .._probes.failures import CHECK_LOG
 from . import access
@@ -48,6 +48,7 @@ class Accounts:
         # Devices that are closed so tightly that nothing tells which cards they are.
         self._nameless_count = 0
         self._first_closed_file = ""
+        self._faults_told: list[tuple[Advice, bool]] = []
 
     def check_system(self) -> None:
         if self._plugin.libraries and self._host.system not in self._plugin.libraries:
@@ -60,7 +61,7 @@ class Accounts:
         if failure and failure.status not in _MAY_HIDE:
             self._report_lost([])
             return (), failure, (), ()
-        self._offered = offered
+        self._offered, self._faults_told = offered, list(self._journal.problems.items())
         self._take_hidden()
         if not (self._host.is_live or failure) and (self._plugin.libraries or {}).get(self._host.system):
             offered = self._offered = self._in_sysroot(offered)
@@ -68,9 +69,7 @@ class Accounts:
         self._hide_masked_cards()
         # A status speaks for all cards, unless it is only that some are kept from the process.
         is_explained = not (self._plugin.claims and (offered or self._hidden))
-        self._report_lost(
-            [] if is_explained else [card for card in self._unlisted() if self._is_needed(card)]
-        )
+        self._report_lost([] if is_explained else list(filter(self._is_needed, self._unlisted())))
         if any(map(_answers, offered)):
             self._report_hidden(closed)
         else:
@@ -151,9 +150,7 @@ class Accounts:
             problem = "a sysroot tells only which cards there are, as no driver is loaded"
             self._host.report(problem, "take a snapshot on that machine")
         if from_bus and (mask := self._main_mask()):
-            self._host.report(
-                f"{mask[0]}={mask[1]!r} is not applied, as only the driver knows what it selects"
-            )
+            self._host.report(f"{mask[0]}={mask[1]!r} is not applied, as only the driver can read it")
         return offered or from_bus
 
     def _main_mask(self) -> tuple[str, str] | None:
@@ -185,12 +182,8 @@ class Accounts:
             return [card for card, path in zip(cards, paths, strict=True) if path]
         # Some files appear only at their first use, so outside a container their absence tells nothing.
         files = access.files_like(host, pattern)
-        if (
-            files
-            or self._told_addresses()
-            or any(map(host.exists, self._shared_files))
-            or access.is_container(host)
-        ):
+        is_in_use = files or self._told_addresses() or any(map(host.exists, self._shared_files))
+        if is_in_use or access.is_container(host):
             fellows = sum(self._claim(card).device_file == pattern for card in self._running)
             open_count = sum(not host.denies(path) for path in files)
             if fellows - open_count >= len(cards) and not self._journal.lost:
@@ -252,7 +245,7 @@ class Accounts:
 
     def _why_none_offered(self) -> Unavailable:
         if self._offered:
-            reason = f"no {self._noun} answers that this process asks for"
+            reason = f"no {self._noun} that this process was given answers"
             return Unavailable(Status.FAILED, reason, self._steps[Status.FAILED])
         masks = [each.mask for each in self._hidden if each.mask]
         if masks and not self._denied_shared_file:
@@ -260,14 +253,10 @@ class Accounts:
         if self._hidden or self._nameless_count or self._denied_shared_file:
             patterns = {claim.device_file for claim in self._plugin.claims if claim.device_file}
             files = (path for pattern in sorted(patterns) for path in access.files_like(self._host, pattern))
-            denied = self._denied_shared_file or access.refused_by_mode(
-                self._bus.tree, filter(self._host.denies, files)
-            )
-            step = self._steps[Status.NO_PERMISSION]
-            if denied:
-                return Unavailable(
-                    Status.NO_PERMISSION, f"this user has no permission to open {denied}", step
-                )
+            closed, step = filter(self._host.denies, files), self._steps[Status.NO_PERMISSION]
+            if denied := self._denied_shared_file or access.refused_by_mode(self._bus.tree, closed):
+                reason = f"this user has no permission to open {denied}"
+                return Unavailable(Status.NO_PERMISSION, reason, step)
             reason = f"every {self._noun} is closed to this process{self._first_closed_file}"
             return Withheld(Status.NO_PERMISSION, reason, step)
         return self.why_none() if self._plugin.claims else Unavailable(Status.NO_DEVICE, "none was found")
@@ -275,6 +264,8 @@ class Accounts:
     def _why_unoffered(self, cards: list[PciCard]) -> tuple[str, str]:
         if missing := self._journal.missing_libraries:
             return f"there is no {missing[0]} for {self._place(cards)}", self._steps[Status.NO_DRIVER]
+        if fault := next((advice for advice, is_fault in self._faults_told if is_fault), None):
+            return fault.reason, fault.next_step or self._steps[Status.NO_DRIVER]
         step = self._steps[Status.FAILED if self._is_needed(cards[0]) else Status.NO_DRIVER]
         return f"{self._title} does not offer {self._place(cards)}", step
 

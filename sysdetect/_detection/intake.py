@@ -27,9 +27,8 @@ class Intake:
             if type(device) is not plugin.record:
                 found, wanted = type(device).__name__, plugin.record.__name__
                 raise Unavailable(Status.FAILED, f"sysdetect_detect gave {found} in the place of {wanted}")
-            device = self._without_wrong_values(
-                index, merged(device, plugin.common) if plugin.common else device
-            )
+            device = merged(device, plugin.common) if plugin.common else device
+            device = self._without_wrong_values(index, device)
             if self._probes.age is not None:
                 device = self._without_readings(device)
             devices.append(self._placed(device) if isinstance(device, Peripheral) else device)
@@ -72,11 +71,8 @@ class Intake:
 
     def _placed(self, device: Peripheral) -> Peripheral:
         plugin = self._loaded.plugin
-        cards = (
-            self._host.pci_cards()
-            if any(c.own_switches is not None or c.switch_ids for c in plugin.claims)
-            else ()
-        )
+        has_switches = any(claim.own_switches is not None or claim.switch_ids for claim in plugin.claims)
+        cards = self._host.pci_cards() if has_switches else ()
         claims = (claim_on(card, plugin) for card in cards if card.pci_address == device.pci_address)
         device = locate(self._host, device, next(claims, None) or Claim())
         if device.pci_address and not (device.name or device.product_name):

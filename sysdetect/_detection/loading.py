@@ -80,11 +80,8 @@ def _check_description(plugin: Plugin) -> None:
         raise Unavailable(Status.FAILED, f"declare {plugin.record.__name__}.{min(required)} with `| None`")
     for name, annotation in _DESCRIPTION.items():
         conformed(frozen(getattr(plugin, name)), annotation, name)
-    conformed(
-        frozen({str(s): step for s, step in (plugin.next_steps or {}).items()}),
-        Mapping[str, str],
-        "next_steps",
-    )
+    steps = {str(status): step for status, step in (plugin.next_steps or {}).items()}
+    conformed(frozen(steps), Mapping[str, str], "next_steps")
     if any(not (claim.device_file or "{}").endswith("{}") for claim in plugin.claims):
         raise Unavailable(Status.FAILED, "a claim's device_file must end in {}, which stands for its number")
     for path, key in keys_within(plugin.record):

@@ -54,9 +54,8 @@ def installed() -> dict[str, Entry]:
             with ForkDelay():
                 _scans[search_path] = _scan()
         except OSError as error:
-            raise Shortage.from_error(error) or Shortage(
-                Status.FAILED, f"cannot list the plugins: {error}"
-            ) from None
+            unlisted = Shortage(Status.FAILED, f"cannot list the plugins: {error}")
+            raise Shortage.from_error(error) or unlisted from None
     return _scans[search_path]
 
 
@@ -68,11 +67,11 @@ def entries_named(names: Iterable[str]) -> list[Entry]:
     except Shortage as error:
         return [Entry(name, None, (error.reason, error.next_step)) for name in names or ["cpu"]]
     for name in names:
+        if name in KNOWN_TYPES - entries.keys():
+            raise UnknownNameError(
+                f"unknown device type {name!r}; install the plugin {distribution_of(name)}"
+            )
         if name not in entries:
-            if name in KNOWN_TYPES:
-                raise UnknownNameError(
-                    f"unknown device type {name!r}; install the plugin {distribution_of(name)}"
-                )
             raise unknown_name("device type", name, entries)
     return [entries[name] for name in names or entries]
 

@@ -39,11 +39,8 @@ class Bus:
                 if self.tree.system == "linux":
                     key = (function.pci_address, claim.own_switches, claim.switch_ids)
                     function = self._once(journal, key, partial(_with_place, files, function, claim))
-                maker = (
-                    claim.vendor
-                    or maker_of(function.vendor_id)
-                    or (plugins[name].vendor if claimed else None)
-                )
+                of_plugin = plugins[name].vendor if claimed else None
+                maker = claim.vendor or maker_of(function.vendor_id) or of_plugin
                 card = replaced(
                     function,
                     name=card_name(function.vendor_id, function.device_id, maker),

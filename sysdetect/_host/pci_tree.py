@@ -59,10 +59,8 @@ def outer_link(files: Files, address: str, claim: Claim) -> str:
 
 def read_ids(files: Files, address: str) -> tuple[int | None, int | None]:
     """Read a function's vendor id and device id."""
-    folder = f"{DEVICES}/{address}"
-    return files.parse(f"{folder}/vendor", parse_hexadecimal), files.parse(
-        f"{folder}/device", parse_hexadecimal
-    )
+    vendor_id = files.parse(f"{DEVICES}/{address}/vendor", parse_hexadecimal)
+    return vendor_id, files.parse(f"{DEVICES}/{address}/device", parse_hexadecimal)
 
 
 def parse_hexadecimal(text: str) -> int:

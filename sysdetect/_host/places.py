@@ -20,13 +20,10 @@ def locate(files: Files, device: P, claim: Claim) -> P:
     node, cpus = device.numa_node, device.local_cpus
     address, place = PciAddress.parse(device.pci_address), {}
     if address:
-        place = place_in_tree(
-            files, str(address), claim if isinstance(device, Accelerator | PciCard) else None
-        )
+        is_card = isinstance(device, Accelerator | PciCard)
+        place = place_in_tree(files, str(address), claim if is_card else None)
         # A plugin may have given one of these names a type of its own.
-        place = {
-            name: v for name, v in place.items() if device._keys[name].type == Peripheral._keys[name].type
-        }
+        place = {n: value for n, value in place.items() if device._keys[n].type == Peripheral._keys[n].type}
         on_bus = files.parse(f"{DEVICES}/{address}/numa_node", _node_number)
         node = node if on_bus is None else on_bus
         cpus = files.parse(f"{DEVICES}/{address}/local_cpulist", parse_cpu_list) or cpus
@@ -37,11 +34,7 @@ def locate(files: Files, device: P, claim: Claim) -> P:
     if not cpus and node is not None:
         cpus = files.parse(f"{_NODES}/node{node}/cpulist", parse_cpu_list)
     return replaced(
-        device,
-        pci_address=str(address) if address else None,
-        numa_node=node,
-        local_cpus=cpus or None,
-        **place,
+        device, pci_address=address and str(address), numa_node=node, local_cpus=cpus or None, **place
     )
 
 

@@ -169,8 +169,5 @@ def _check_filled(root: str) -> None:
             if Shortage.from_error(error):
                 return  # Each type will say so.
             errors.append(error)
-    raise (
-        errors[0]
-        if errors
-        else InputError(f"the sysroot {root!r} is empty: it has no sys, proc, {' or '.join(_SYSTEM_FILES)}")
-    )
+    empty = InputError(f"the sysroot {root!r} is empty: it has no sys, proc, {' or '.join(_SYSTEM_FILES)}")
+    raise errors[0] if errors else empty

@@ -1,7 +1,7 @@
 """The record of a machine's processors, and of their parts."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from .._base.record import Attr, Record, attr, record
 from .devices import Device
@@ -86,6 +86,13 @@ PAPI_SERIES: dict[str, Callable[["Cpu"], Sequence[int | None]]] = {
 }
 
 
+def _cache(meaning: str, level: str, figure: str) -> Any:
+    """Declare one figure of a cache, by PAPI's names for both."""
+    name = {"L1I": "L1 instruction", "L1D": "L1 data"}.get(level, level[:2])
+    unit = "bytes" if figure.endswith("SIZE") else None
+    return attr(f"{meaning} {name} cache", unit=unit, papi=f"{_PAPI}UINT_{level}_CACHE_{figure}")
+
+
 @record
 class Cpu(Device):
     """The machine's processors as a whole. The cache attributes describe the fastest core kind."""
@@ -151,55 +158,22 @@ class Cpu(Device):
         "CPUs that the scheduler uses only for processes pinned to them", unit="cpus", scope="software"
     )
 
-    l1i_cache_size: Attr[int | None] = attr(
-        "Size of one L1 instruction cache", unit="bytes", papi=_PAPI + "UINT_L1I_CACHE_SIZE"
-    )
-    l1i_cache_line_size: Attr[int | None] = attr(
-        "Line size of that L1 instruction cache", unit="bytes", papi=_PAPI + "UINT_L1I_CACHE_LINE_SIZE"
-    )
-    l1i_cache_line_count: Attr[int | None] = attr(
-        "Lines in that L1 instruction cache", papi=_PAPI + "UINT_L1I_CACHE_LINE_COUNT"
-    )
-    l1i_cache_associativity: Attr[int | None] = attr(
-        "Ways of that L1 instruction cache", papi=_PAPI + "UINT_L1I_CACHE_ASSOC"
-    )
-    l1d_cache_size: Attr[int | None] = attr(
-        "Size of one L1 data cache", unit="bytes", papi=_PAPI + "UINT_L1D_CACHE_SIZE"
-    )
-    l1d_cache_line_size: Attr[int | None] = attr(
-        "Line size of that L1 data cache", unit="bytes", papi=_PAPI + "UINT_L1D_CACHE_LINE_SIZE"
-    )
-    l1d_cache_line_count: Attr[int | None] = attr(
-        "Lines in that L1 data cache", papi=_PAPI + "UINT_L1D_CACHE_LINE_COUNT"
-    )
-    l1d_cache_associativity: Attr[int | None] = attr(
-        "Ways of that L1 data cache", papi=_PAPI + "UINT_L1D_CACHE_ASSOC"
-    )
-    l2_cache_size: Attr[int | None] = attr(
-        "Size of one L2 cache", unit="bytes", papi=_PAPI + "UINT_L2U_CACHE_SIZE"
-    )
-    l2_cache_line_size: Attr[int | None] = attr(
-        "Line size of that L2 cache", unit="bytes", papi=_PAPI + "UINT_L2U_CACHE_LINE_SIZE"
-    )
-    l2_cache_line_count: Attr[int | None] = attr(
-        "Lines in that L2 cache", papi=_PAPI + "UINT_L2U_CACHE_LINE_COUNT"
-    )
-    l2_cache_associativity: Attr[int | None] = attr(
-        "Ways of that L2 cache", papi=_PAPI + "UINT_L2U_CACHE_ASSOC"
-    )
-    l3_cache_size: Attr[int | None] = attr(
-        "Size of one L3 cache", unit="bytes", papi=_PAPI + "UINT_L3U_CACHE_SIZE"
-    )
-    l3_cache_line_size: Attr[int | None] = attr(
-        "Line size of that L3 cache", unit="bytes", papi=_PAPI + "UINT_L3U_CACHE_LINE_SIZE"
-    )
-    l3_cache_line_count: Attr[int | None] = attr(
-        "Lines in that L3 cache", papi=_PAPI + "UINT_L3U_CACHE_LINE_COUNT"
-    )
-    l3_cache_associativity: Attr[int | None] = attr(
-        "Ways of that L3 cache", papi=_PAPI + "UINT_L3U_CACHE_ASSOC"
-    )
-
+    l1i_cache_size: Attr[int | None] = _cache("Size of one", "L1I", "SIZE")
+    l1i_cache_line_size: Attr[int | None] = _cache("Line size of that", "L1I", "LINE_SIZE")
+    l1i_cache_line_count: Attr[int | None] = _cache("Lines in that", "L1I", "LINE_COUNT")
+    l1i_cache_associativity: Attr[int | None] = _cache("Ways of that", "L1I", "ASSOC")
+    l1d_cache_size: Attr[int | None] = _cache("Size of one", "L1D", "SIZE")
+    l1d_cache_line_size: Attr[int | None] = _cache("Line size of that", "L1D", "LINE_SIZE")
+    l1d_cache_line_count: Attr[int | None] = _cache("Lines in that", "L1D", "LINE_COUNT")
+    l1d_cache_associativity: Attr[int | None] = _cache("Ways of that", "L1D", "ASSOC")
+    l2_cache_size: Attr[int | None] = _cache("Size of one", "L2U", "SIZE")
+    l2_cache_line_size: Attr[int | None] = _cache("Line size of that", "L2U", "LINE_SIZE")
+    l2_cache_line_count: Attr[int | None] = _cache("Lines in that", "L2U", "LINE_COUNT")
+    l2_cache_associativity: Attr[int | None] = _cache("Ways of that", "L2U", "ASSOC")
+    l3_cache_size: Attr[int | None] = _cache("Size of one", "L3U", "SIZE")
+    l3_cache_line_size: Attr[int | None] = _cache("Line size of that", "L3U", "LINE_SIZE")
+    l3_cache_line_count: Attr[int | None] = _cache("Lines in that", "L3U", "LINE_COUNT")
+    l3_cache_associativity: Attr[int | None] = _cache("Ways of that", "L3U", "ASSOC")
     affinity: Attr[tuple[int, ...] | None] = attr("The caller's affinity mask", unit="cpus", scope="process")
     cpuset: Attr[tuple[int, ...] | None] = attr("CPUs of the caller's cpuset", unit="cpus", scope="process")
     allowed_cpus: Attr[tuple[int, ...] | None] = attr(

@@ -60,11 +60,11 @@ def _of_type(handle: DeviceType) -> Iterator[Finding]:
     if of_status := status_finding(handle):
         yield of_status
     for finding in handle.findings:
-        yield replaced(finding, summary=f"{handle.name}: {finding.summary}")
+        if not (of_status and of_status.evidence == finding.evidence):
+            yield replaced(finding, summary=f"{handle.name}: {finding.summary}")
     for reason, next_step in problems:
         if all(reason != finding.evidence for finding in handle.findings):
-            summary = f"{handle.name}: something is left out"
-            yield Finding(summary=summary, evidence=reason, next_step=next_step or _REPORT_IT, is_fault=False)
+            yield Finding.note(f"{handle.name}: something is left out", reason, next_step or _REPORT_IT)
 
 
 def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
@@ -96,10 +96,8 @@ def _of_pcie_link(card: Card) -> Finding | None:
     width, most, slot = on_bus.link_width, on_bus.max_link_width, on_bus.slot_link_width
     if not (width and most and width < most) or any(device.combined.integrated for device in card.offered):
         return None
-    summary, name = (
-        "a PCIe link is narrower than its card's maximum",
-        shown_name(card.device) or shown_name(on_bus),
-    )
+    summary = "a PCIe link is narrower than its card's maximum"
+    name = shown_name(card.device) or shown_name(on_bus)
     evidence = f"{name} at {on_bus.pci_address} runs at x{width} of x{most}"
     evidence += f"; its slot has x{slot}" if slot else ""
     if slot is not None and slot <= width:
@@ -134,26 +132,23 @@ def _of_limits(cpu: Cpu, limiter: str, binders: str) -> Iterator[Finding]:
     withheld = set(online).difference(allowed or online, cpu.isolated_cpus or ())
     if allowed and withheld:
         by_cpuset = cpu.cpuset is not None and withheld.isdisjoint(cpu.cpuset)
-        yield Finding(
-            summary=f"this process may run on {len(allowed)} of {len(online)} CPUs",
-            evidence=f"its {'cpuset' if by_cpuset else 'affinity mask'} allows {format_ranges(allowed)}",
-            next_step="ask the scheduler or container for more CPUs"
+        yield Finding.note(
+            f"this process may run on {len(allowed)} of {len(online)} CPUs",
+            f"its {'cpuset' if by_cpuset else 'affinity mask'} allows {format_ranges(allowed)}",
+            "ask the scheduler or container for more CPUs"
             if by_cpuset
             else f"start it without {binders} or the launcher's binding",
-            is_fault=False,
         )
     if cpu.cpu_quota is not None and cpu.cpu_quota < len(online):
-        yield Finding(
-            summary=f"this process gets the time of {cpu.cpu_quota:g} of {len(online)} CPUs",
-            evidence=f"{limiter} sets a CPU quota of {cpu.cpu_quota:g}",
-            next_step=f"start {counted(cpu.usable_cpu_count or 1, 'worker')}, or raise the CPU limit",
-            is_fault=False,
+        yield Finding.note(
+            f"this process gets the time of {cpu.cpu_quota:g} of {len(online)} CPUs",
+            f"{limiter} sets a CPU quota of {cpu.cpu_quota:g}",
+            f"start {counted(cpu.usable_cpu_count or 1, 'worker')}, or raise the CPU limit",
         )
     if is_memory_limited(cpu):
-        yield Finding(
-            summary="this process may use only part of the memory",
-            evidence=f"{limiter} limits it to {humanize(cpu.memory_limit, 'bytes')}"
+        yield Finding.note(
+            "this process may use only part of the memory",
+            f"{limiter} limits it to {humanize(cpu.memory_limit, 'bytes')}"
             f" of {humanize(cpu.memory_size, 'bytes')}",
-            next_step="raise the job's or container's memory limit if it needs more",
-            is_fault=False,
+            "raise the job's or container's memory limit if it needs more",
         )

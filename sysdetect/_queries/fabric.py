@@ -28,7 +28,7 @@ class Endpoint(NamedTuple):
 def endpoints_of(hardware: Hardware) -> list[Endpoint]:
     """List the cards and then the adapters, each in the bus's order."""
     cards = [
-        Endpoint(hardware.noun_of(card), card.device, [view for each in card.offered for view in each.views])
+        Endpoint(hardware.noun_of(card, "ACC"), card.device, [v for each in card.offered for v in each.views])
         for card in hardware.cards
         if card.device.pci_address and card.device.pci_address not in hardware.adapters
     ]

@@ -38,6 +38,9 @@ class Card(NamedTuple):
         """Whether more than its PCI class says that it computes."""
         return bool(self.offered or self.runtimes or self.missing_plugin)
 
+    def is_of_class(self, pci_class: int) -> bool:
+        return self.on_bus is not None and is_of_class(self.on_bus.class_code, [pci_class])
+
 
 class Hardware:
     """Each part is worked out at its first use."""
@@ -84,18 +87,15 @@ class Hardware:
     def unlisted_cards(self) -> list[Card]:
         """The cards of which no type lists a device. Windows does not tell every card's address."""
         listed = {device.pci_address for device in devices_of(self.inventory, Peripheral)}
+
+        def is_listed(card: Card) -> bool:
+            address = card.device.pci_address
+            return address in listed if address else any(handle.devices for handle in card.runtimes)
+
         return [
             card
             for card in self.cards
-            if (
-                card.is_known
-                or is_of_class(card.on_bus.class_code if card.on_bus else 0, [ACCELERATOR_CLASS])
-            )
-            and (
-                at not in listed
-                if (at := card.device.pci_address)
-                else not any(h.devices for h in card.runtimes)
-            )
+            if (card.is_known or card.is_of_class(ACCELERATOR_CLASS)) and not is_listed(card)
         ]
 
     @cached_property
@@ -124,18 +124,15 @@ class Hardware:
         of_node = next((node.cpus for node in self.cpu.numa_nodes if node.id == place.numa_node), ())
         return tuple(sorted({*of_node} & {*(place.local_cpus or ())})) or of_node or place.local_cpus or ()
 
-    def noun_of(self, device: PhysicalDevice | Card) -> str:
-        """What the output calls a device: GPU, its plugin's word such as NPU, or else Compute."""
+    def noun_of(self, device: PhysicalDevice | Card, plain: str = "Compute") -> str:
+        """What the output calls a device: GPU, its plugin's word such as NPU, or else the plain one."""
         if isinstance(device, Card) and not device.offered:
-            is_display = device.on_bus and is_of_class(device.on_bus.class_code, [DISPLAY_CLASS])
-            handles = device.runtimes
-            is_gpu = bool(
-                is_display or device.missing_plugin or not all(h._declaration.noun for h in handles)
-            )
+            handles, is_gpu = device.runtimes, device.is_of_class(DISPLAY_CLASS)
+            is_gpu |= bool(device.missing_plugin) or not all(h._declaration.noun for h in handles)
         else:
             physical = device.offered[0] if isinstance(device, Card) else device
             handles, is_gpu = [self.types[physical.views[0].type_name]], physical.combined.kind == "gpu"
-        return "GPU" if is_gpu else next(filter(None, (h._declaration.noun for h in handles)), "Compute")
+        return "GPU" if is_gpu else next(filter(None, (h._declaration.noun for h in handles)), plain)
 
     def links_of(self, address: str | None) -> Sequence[Link]:
         """A card's links, whichever runtime tells them."""
@@ -194,20 +191,16 @@ class Hardware:
         ]
         # A plugin that failed to load claims nothing, but the table of makers may name it.
         usual = vendor.plugin if vendor and is_of_class(on_bus.class_code, vendor.classes) else None
-        runtimes = [
-            self.types[name]
-            for name in dict.fromkeys((*on_bus.claimed_by, usual or ""))
-            if name in self.types
-        ]
+        names = dict.fromkeys((*on_bus.claimed_by, usual or ""))
+        runtimes = [self.types[name] for name in names if name in self.types]
         missing = distribution_of(usual) if usual and not runtimes else None
         return Card(on_bus, offered.get(address, ()), hidden_by, runtimes, missing)
 
 
 def _is_hardware(device: PhysicalDevice, is_native: bool) -> bool:
     """Whether it is an accelerator, and neither a CPU nor an emulator on one, as OpenCL has them."""
-    return device.combined.kind == "gpu" or (
-        device.combined.kind != "cpu" and bool(is_native or device.pci_address)
-    )
+    kind = device.combined.kind
+    return kind == "gpu" or (kind != "cpu" and bool(is_native or device.pci_address))
 
 
 def _may_compute(card: PciCard | None) -> bool:

@@ -45,9 +45,7 @@ def machine_devices(hardware: Hardware, handle: DeviceType) -> list[Listed] | No
 
 def devices_for_fingerprint(hardware: Hardware, handle: DeviceType) -> list[Device]:
     """List each card's devices once, by its native runtime. A closed one takes its model's figures."""
-    listed = machine_devices(hardware, handle) or [
-        Listed(device, ("devices", 0)) for device in handle.devices
-    ]
+    listed = machine_devices(hardware, handle) or [Listed(d, ("devices", 0)) for d in handle.devices]
     if not handle._declaration.is_native:
         own = (each.device for each in listed if each.steps)
         return [d for d in own if not (isinstance(d, Accelerator) and hardware.is_second_view(d))]

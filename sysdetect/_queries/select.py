@@ -79,9 +79,8 @@ def _objection(hardware: Hardware, ref: DeviceRef, conditions: list[Condition]) 
         name = condition.name
         if name in ("near_cpu", "near_node"):
             if not _is_near(hardware, ref, name, int(condition.wanted)):
-                return (
-                    f"its nearest CPUs are {humanize(values.get('local_cpus'), 'cpus')}, against {condition}"
-                )
+                nearest = humanize(values.get("local_cpus"), "cpus")
+                return f"its nearest CPUs are {nearest}, against {condition}"
         elif name not in values:
             return f"it has no {name}"
         elif not condition.holds(values[name], unit := handle._declaration.key(name).unit):

@@ -88,11 +88,10 @@ def _read_type(name: str, entry: object, installed: Declaration | None) -> Devic
         raise Mismatch.of("an object", entry)
     rename_taken_attributes(name, entry)
     declaration = restore(name, installed, entry.get("declaration"))
-    kind, keys = (
-        GenericAlias(tuple, (declaration.record, ...)),
-        ("devices", *entry.keys() & {"hidden_devices"}),
-    )
-    lists = {key: convert(entry.get(key), kind, key) for key in keys}
+    kind = GenericAlias(tuple, (declaration.record, ...))
+    lists = {
+        key: convert(entry.get(key), kind, key) for key in ("devices", *entry.keys() & {"hidden_devices"})
+    }
     rest = {key: value for key, value in entry.items() if key not in (*lists, "declaration")}
     handle: DeviceType = convert(
         {"message": "", **rest, "name": name, "count": len(lists["devices"])}, DeviceType

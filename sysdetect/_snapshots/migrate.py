@@ -62,10 +62,8 @@ def rename_taken_attributes(type_name: str, entry: dict[str, Any]) -> None:
     if not isinstance(stored, dict) or _is_current(stored) or type_name in KNOWN_TYPES:
         return
     with contextlib.suppress(AttributeError, LookupError, TypeError):
-        devices, keys = (
-            (*entry["devices"], *entry.get("hidden_devices", ())),
-            CORE_RECORDS[stored["extends"]]._keys,
-        )
+        devices = (*entry["devices"], *entry.get("hidden_devices", ()))
+        keys = CORE_RECORDS[stored["extends"]]._keys
         for name in _TAKEN_NAMES & keys.keys():
             try:
                 for device in devices:
@@ -74,9 +72,8 @@ def rename_taken_attributes(type_name: str, entry: dict[str, Any]) -> None:
                 for device in (device for device in devices if name in device):
                     device[f"own_{name}"] = device.pop(name)
                 for key in stored.get("attributes", ()):
-                    key["name"] = (
-                        f"own_{key['name']}" if key["name"].partition(".")[0] == name else key["name"]
-                    )
+                    if key["name"].partition(".")[0] == name:
+                        key["name"] = f"own_{key['name']}"
 
 
 def migrate_declaration(

@@ -42,13 +42,8 @@ def _places_and_links(node: Node) -> bytes:
         *(device for entry in types for device in (*entry["devices"], *entry.get("hidden_devices", ()))),
         *(cards or ()),
     ]
-    return marshal.dumps(
-        [
-            [d.get(name) for name in ("pci_address", "product_name", "link_width", "wanted_drivers")]
-            for d in devices
-        ],
-        2,
-    )
+    names = ("pci_address", "product_name", "link_width", "wanted_drivers")
+    return marshal.dumps([[device.get(name) for name in names] for device in devices], 2)
 
 
 def _troubles(hardware: Hardware) -> list[Finding]:

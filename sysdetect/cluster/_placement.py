@@ -20,21 +20,19 @@ def check_placement(ranks: list[Rank], gpus: list[UsedGpu], cpu: Cpu) -> Iterato
     if shared := {core: numbers for core, numbers in users.items() if len(numbers) > 1}:
         sharing = format_ranges(set().union(*shared.values()))
         cpus = format_ranges(number for core in shared for number in core)
-        yield Finding(
-            summary="ranks share cores",
-            evidence=f"on {ranks[0].node}, ranks {sharing} share the cores of CPUs {cpus}",
-            next_step=_USE_RUN,
-            is_fault=False,
+        yield Finding.note(
+            "ranks share cores",
+            f"on {ranks[0].node}, ranks {sharing} share the cores of CPUs {cpus}",
+            _USE_RUN,
         )
     near = {gpu.id: set(gpu.local_cpus or ()) for gpu in gpus}
     for rank in ranks:
         places = [near[gpu] for gpu in rank.gpus]
         if rank.cpus and places and all(place and place.isdisjoint(rank.cpus) for place in places):
             better = format_ranges(set().union(*places))
-            yield Finding(
-                summary="ranks sit far from their GPUs",
-                evidence=f"on {rank.node}, rank {rank.rank} runs on CPUs {format_ranges(rank.cpus)},"
+            yield Finding.note(
+                "ranks sit far from their GPUs",
+                f"on {rank.node}, rank {rank.rank} runs on CPUs {format_ranges(rank.cpus)},"
                 f" and its GPU is nearest to CPUs {better}",
-                next_step=_USE_RUN,
-                is_fault=False,
+                _USE_RUN,
             )

@@ -122,9 +122,8 @@ def _take_apart(document: Any, places: list[_Loose]) -> tuple[bytes, tuple[int, 
     try:
         for holder, step in holders:
             holder[step] = None
-        packed = marshal.dumps(
-            (document, [*map(order.index, addresses)]), 2
-        )  # Unlike ==, it tells 1 from True.
+        # Unlike ==, marshal tells 1 from True.
+        packed = marshal.dumps((document, [*map(order.index, addresses)]), 2)
     finally:
         for (holder, step), value in zip(holders, values, strict=True):
             holder[step] = value

@@ -58,9 +58,8 @@ def sysdetect_describe_card(host: Host, card: PciCard) -> CudaDevice:
 def sysdetect_diagnose(devices: tuple[CudaDevice, ...]) -> Iterator[Finding]:
     for index, device in enumerate(devices):
         if device.compute_mode == "prohibited":
-            yield Finding(
-                summary="a GPU refuses all CUDA programs",
-                evidence=f"the compute mode of device {index} is prohibited",
-                next_step="as root, run `nvidia-smi --compute-mode=DEFAULT`",
-                is_fault=False,
+            yield Finding.note(
+                "a GPU refuses all CUDA programs",
+                f"the compute mode of device {index} is prohibited",
+                "as root, run `nvidia-smi --compute-mode=DEFAULT`",
             )

@@ -21,7 +21,7 @@ from ._rates import with_rates
 def detect(host: Host) -> list[CudaDevice]:
     mask, (cuda, unmasked, nvml) = host.getenv(MASK), ask_libraries(host)
     cards = _nvml_cards(host, nvml) if host.is_live else list(map(Card, cards_in_files(host)))
-    if cards and host.is_live and cuda.status is None:
+    if host.is_live and cuda.status is None and any(map(has_answered, apply_mask(mask, cards))):
         problem = "no libcuda answered, so devices are in NVML's order and CUDA's limits are unknown"
         host.report(problem, "install the driver's compute libraries")
     elif cuda.devices and nvml.status:
@@ -39,9 +39,8 @@ def detect(host: Host) -> list[CudaDevice]:
         return [complete(_joined(told, cards), fp64_ratio(told)) for told in answer.devices]
 
     devices = list(map(complete, apply_mask(mask, cards))) if cuda.status is None else of_cuda(cuda)
-    if not any(map(has_answered, devices)) and (
-        error := error_of(host, cuda.status, nvml.status, bool(cards))
-    ):
+    error = None if any(map(has_answered, devices)) else error_of(host, cuda.status, nvml.status, bool(cards))
+    if error:
         raise error
     # CUDA tells more of a hidden card than NVML, but offers only one MIG slice.
     whole_machine = {_identity(device): device for device in of_cuda(unmasked) if has_answered(device)}
@@ -93,7 +92,7 @@ def _account_for(
     # Nothing tells a lost card's UUID.
     may_be_lost = chosen or (is_uuid(mask or "") and not all(has_answered(card.whole) for card in cards))
     if not devices and may_be_lost and not any(map(has_answered, chosen)):
-        raise Unavailable(Status.FAILED, "no GPU answers that this process asks for", CHECK_CARD)
+        raise Unavailable(Status.FAILED, "no GPU that this process was given answers", CHECK_CARD)
     if mask is not None and (len(chosen) < len(listed) or not devices):
         for device in left_out:
             host.add_hidden(device, MASK)
@@ -117,9 +116,8 @@ def _identity(device: CudaDevice) -> object:
 
 def _with_derived(host: Host, device: CudaDevice, ratio: int | None) -> CudaDevice:
     if not device.name and has_answered(device):
-        host.report(
-            f"the driver gives no readable name for {device.pci_address or 'a GPU'}", "upgrade the driver"
-        )
+        which = device.pci_address or "a GPU"
+        host.report(f"the driver gives no readable name for {which}", "upgrade the driver")
     derived = CudaDevice(
         available=None if device.compute_mode is None else device.compute_mode != "prohibited",
         supports_fp64=device.compute_capability >= (1, 3) if device.compute_capability else None,

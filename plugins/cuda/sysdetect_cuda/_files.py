@@ -39,9 +39,7 @@ def describe_card(host: Host, address: str | None, on_bus: PciCard | None) -> Cu
         product_name=(on_bus.product_name if on_bus else None) or product_name,
         pci_address=address,
         uuid=None if "?" in uuid else uuid,
-        integrated=names_an_integrated_gpu(model)
-        or (on_bus is not None and on_bus.device_id == _GB10)
-        or None,
+        integrated=names_an_integrated_gpu(model) or (on_bus and on_bus.device_id == _GB10) or None,
         driver_version=module_version(host),
         sources=("files",),
     )

@@ -69,13 +69,8 @@ def _gpu(driver: int, entry: str, device: Answer, version: str | None) -> Gpu:
         for number, tile in enumerate(device["tiles"])
         if tile["properties"]
     )
-    return Gpu(
-        driver,
-        entry,
-        known(_device(device, version)),
-        tiles,
-        own["subdevice_id"] if own["flags"] & _SUBDEVICE else None,
-    )
+    subdevice_id = own["subdevice_id"] if own["flags"] & _SUBDEVICE else None
+    return Gpu(driver, entry, known(_device(device, version)), tiles, subdevice_id)
 
 
 def _device(device: Answer, version: str | None) -> LevelZeroDevice:

@@ -21,12 +21,10 @@ _NO_PERMISSION, _NO_DEPENDENCY, _UNINITIALIZED = 0x70010000, 0x70020000, 0x78000
 def detect(host: Host) -> list[LevelZeroDevice]:
     if not (loader := host.find_library()):
         return []
-    if (
-        host.system == "linux"
-    ):  # The loader gives one error for no driver and for no card, so files must tell.
-        host.find_library(
-            *[*filter(None, (host.getenv("ZE_ENABLE_ALT_DRIVERS") or "").split(","))] or _DRIVERS
-        )
+    # The loader gives one error for no driver and for no card, so files must tell.
+    if host.system == "linux":
+        named = list(filter(None, (host.getenv("ZE_ENABLE_ALT_DRIVERS") or "").split(",")))
+        host.find_library(*named or _DRIVERS)
     from ._probe import ask_core
 
     mask, probe = host.getenv(MASK), host.probe(ask_core, loader)
@@ -34,9 +32,8 @@ def detect(host: Host) -> list[LevelZeroDevice]:
     answer = _result(host, probe, mask)
     gpus = unmasked = list(gpus_in(answer))
     if not hides_nothing(mask):
-        unmasked = list(
-            gpus_in(host.result_of(unmasked_probe, f"what {MASK} hides is unknown") or {"drivers": []})
-        )
+        whole = host.result_of(unmasked_probe, f"what {MASK} hides is unknown")
+        unmasked = list(gpus_in(whole)) if whole else []
     # A device that does not answer cannot be told from a hidden one.
     hidden = list(hidden_by_mask(gpus, unmasked)) if all(gpu.has_answered for gpu in gpus) else []
     if not (gpus or hidden):

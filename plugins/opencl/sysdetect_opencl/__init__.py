@@ -37,9 +37,8 @@ def sysdetect_diagnose(host: Host, devices: tuple[OpenCLDevice, ...]) -> Iterato
         host, {device.vendor_id for device in devices if device.kind == "gpu"}
     ):
         place = f" at {card.pci_address}" if card.pci_address else ""
-        yield Finding(
-            summary="a GPU has no OpenCL driver registered",
-            evidence=f"no registered driver serves the {card.vendor} card{place}",
-            next_step=f"to use it through OpenCL, {next_step}",
-            is_fault=False,
+        yield Finding.note(
+            "a GPU has no OpenCL driver registered",
+            f"no registered driver serves the {card.vendor} card{place}",
+            f"to use it through OpenCL, {next_step}",
         )

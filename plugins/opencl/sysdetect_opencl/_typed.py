@@ -143,9 +143,8 @@ def _abilities(properties: Properties) -> dict[str, Any]:
     }
     if "CL_DEVICE_EXTENSIONS" in properties:
         extensions = tuple(properties["CL_DEVICE_EXTENSIONS"].split())
-        has_doubles = properties.get("CL_DEVICE_DOUBLE_FP_CONFIG") or {"cl_khr_fp64", "cl_amd_fp64"} & {
-            *extensions
-        }
+        by_extension = {"cl_khr_fp64", "cl_amd_fp64"}.intersection(extensions)
+        has_doubles = properties.get("CL_DEVICE_DOUBLE_FP_CONFIG") or by_extension
         facts |= {
             "extensions": extensions,
             "supports_fp64": bool(has_doubles),

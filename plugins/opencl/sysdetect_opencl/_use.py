@@ -40,10 +40,8 @@ def to_pyopencl(device: OpenCLDevice) -> "pyopencl.Device":
     drivers = device.loader_drivers
     with only_drivers(drivers) if drivers else contextlib.nullcontext(), contextlib.suppress(pyopencl.Error):
         for platform in pyopencl.get_platforms():
-            if (platform.name.strip(), platform.version.strip()) == (
-                device.platform_name,
-                device.platform_version,
-            ):
+            name, version = platform.name.strip(), platform.version.strip()
+            if (name, version) == (device.platform_name, device.platform_version):
                 devices = platform.get_devices()
                 if "custom" in (device.device_types or ()):  # "All" leaves these out.
                     devices += platform.get_devices(pyopencl.device_type.CUSTOM)

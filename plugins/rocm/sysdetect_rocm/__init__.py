@@ -71,16 +71,14 @@ def sysdetect_describe_card(card: PciCard) -> RocmDevice:
 @hookimpl
 def sysdetect_diagnose(host: Host, devices: tuple[RocmDevice, ...]) -> Iterator[Finding]:
     if devices and (version := host.getenv("HSA_OVERRIDE_GFX_VERSION")):
-        yield Finding(
-            summary="ROCm is told to take the GPUs for another model",
-            evidence=f"HSA_OVERRIDE_GFX_VERSION={version!r}, and device 0 is {devices[0].gfx_target}",
-            next_step="unset it if kernels crash or give wrong results",
-            is_fault=False,
+        yield Finding.note(
+            "ROCm is told to take the GPUs for another model",
+            f"HSA_OVERRIDE_GFX_VERSION={version!r}, and device 0 is {devices[0].gfx_target}",
+            "unset it if kernels crash or give wrong results",
         )
     if host.is_live and devices and devices[0].sources == ("kfd",):
-        yield Finding(
-            summary="no ROCm runtime offers the GPUs",
-            evidence="the GPUs are known from the kernel alone, without product names and launch limits",
-            next_step="install ROCm to compute on them, or point ROCM_PATH at it",
-            is_fault=False,
+        yield Finding.note(
+            "no ROCm runtime offers the GPUs",
+            "the GPUs are known from the kernel alone, without product names and launch limits",
+            "install ROCm to compute on them, or point ROCM_PATH at it",
         )

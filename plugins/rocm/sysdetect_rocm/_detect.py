@@ -63,9 +63,8 @@ def _by_hip(
         if index not in chosen + others:
             host.add_hidden(device, variable)
     visible = [offered[index] for index in chosen]
-    return (complete_from_hip(host, hsa, visible) if hsa else visible) + [
-        (offered + unoffered)[n] for n in others
-    ]
+    visible = complete_from_hip(host, hsa, visible) if hsa else visible
+    return visible + [unoffered[index - len(offered)] for index in others]
 
 
 def _ask_runtime(host: Host, hsa: str, nodes: list[Gpu]) -> tuple[list[Gpu] | None, list[Gpu]]:

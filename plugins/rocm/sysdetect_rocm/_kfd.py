@@ -97,11 +97,8 @@ def _read_gpu(host: Host, number: int, nodes: dict[int, dict[str, int]], cpu_nod
     # KFD has a node for each NUMA node, numbered alike, and links a GPU directly to its own.
     numa_node = next((link["node_to"] for link in io_links if link.get("node_to") in cpu_nodes), None)
     place = RocmDevice(kfd_node=number, numa_node=numa_node)
-    return Gpu(
-        node.get("domain"),
-        node.get("location_id"),
-        merged(place, known(told), links_of(node, io_links, nodes)),
-    )
+    device = merged(place, known(told), links_of(node, io_links, nodes))
+    return Gpu(node.get("domain"), node.get("location_id"), device)
 
 
 def _read_caches(host: Host, folder: str) -> dict[int, dict[str, int]]:

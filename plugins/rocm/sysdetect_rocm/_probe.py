@@ -99,9 +99,8 @@ def _describe(hsa: Library, agent: c_uint64) -> dict[str, Any]:
         {name: hsa.get("hsa_amd_memory_pool_get_info", pool, *query) for name, query in _POOL_QUERIES.items()}
         for pool in _handles(hsa, "hsa_amd_agent_iterate_memory_pools", agent)
     ]
-    return {name: hsa.get("hsa_agent_get_info", agent, *query) for name, query in _AGENT_QUERIES.items()} | {
-        "pools": pools
-    }
+    answers = {name: hsa.get("hsa_agent_get_info", agent, *query) for name, query in _AGENT_QUERIES.items()}
+    return answers | {"pools": pools}
 
 
 def _handles(hsa: Library, iterate: str, *owner: c_uint64) -> list[c_uint64]:

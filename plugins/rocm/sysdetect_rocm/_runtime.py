@@ -21,16 +21,11 @@ def ask_hsa(host: Host, library: str) -> tuple[int | None, list[Gpu], list[Gpu]]
 
     probe, unmasked_probe = host.probe(_probe.ask_hsa, library), host.probe_unmasked(_probe.ask_hsa, library)
     answer = probe.result()
-    unmasked = (
-        answer
-        if host.getenv(ROCR_MASK) is None
-        else host.result_of(unmasked_probe, f"HSA fails without {ROCR_MASK}")
-    )
-    return (
-        answer["status"],
-        [*map(_from_agent, answer["gpus"])],
-        [*map(_from_agent, unmasked["gpus"] if unmasked else ())],
-    )
+    agents = every = list(map(_from_agent, answer["gpus"]))
+    if host.getenv(ROCR_MASK) is not None:
+        unmasked = host.result_of(unmasked_probe, f"HSA fails without {ROCR_MASK}")
+        every = list(map(_from_agent, unmasked["gpus"])) if unmasked else []
+    return answer["status"], agents, every
 
 
 def complete_from_hip(host: Host, hsa: str, devices: list[RocmDevice]) -> list[RocmDevice]:
@@ -40,9 +35,8 @@ def complete_from_hip(host: Host, hsa: str, devices: list[RocmDevice]) -> list[R
     from . import _probe
 
     probe = host.probe(_probe.ask_hip, library, len(devices))
-    answers = host.result_of(probe, "HIP did not tell the memory clock and bus width") or [(0, 0)] * len(
-        devices
-    )
+    if not (answers := host.result_of(probe, "HIP did not tell the memory clock and bus width")):
+        return devices
     completed = []
     for device, (width, kilohertz) in zip(devices, answers, strict=True):
         told = merged(device, known(RocmDevice(memory_bus_width=width, memory_clock=(kilohertz or 0) * 1000)))

@@ -23,9 +23,7 @@ def plan(hardware: Hardware, cpu: Cpu, accelerators: list[PhysicalDevice], ranks
         raise InputError(f"a plan is for 1 to {MAX_CPUS} ranks, not {ranks!r}")
     # Where there are GPUs and other accelerators, the cores follow the GPUs, and the others the cores.
     gpus = [device for device in accelerators if device.combined.kind == "gpu"] or accelerators
-    others = (
-        accelerators[:0] if gpus is accelerators else [d for d in accelerators if d.combined.kind != "gpu"]
-    )
+    others = [] if gpus is accelerators else [d for d in accelerators if d.combined.kind != "gpu"]
     pools, near = Pools(cpu), [hardware.cpus_near(gpu.combined) for gpu in gpus]
     reach_of = cache(lambda *own: pools.reach_of([number for gpu in own for number in near[gpu]]))
     reaches = [reach_of(gpu) for gpu in range(len(gpus))]
@@ -93,12 +91,8 @@ def _nearness_notes(
     for share, own in zip(shares, owned, strict=True):
         for place in (places[gpu] for gpu in own):
             if place and place.isdisjoint(share.cpus):
-                is_barred = place.isdisjoint(allowed)
-                why = (
-                    "the cpuset or affinity allows no CPU near it"
-                    if is_barred
-                    else "its node has too few cores"
-                )
+                barred = "the cpuset or affinity allows no CPU near it"
+                why = barred if place.isdisjoint(allowed) else "its node has too few cores"
                 far.setdefault(why, set()).add(share.rank)
     for why, ranks in far.items():
         who = f"ranks {format_ranges(ranks)} are each" if len(ranks) > 1 else f"rank {min(ranks)} is"

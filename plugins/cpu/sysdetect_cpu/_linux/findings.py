@@ -15,19 +15,17 @@ _OTHER_PARAMETERS = rf"(?<!\S)(?!(?:{'|'.join(_CPU_PARAMETERS)})\b)\S+"
 def diagnose(host: Host, cpu: Cpu) -> Iterator[Finding]:
     if cpu.isolated_cpus:
         cause = _boot_parameter(host, "isolcpus") or "the boot parameter isolcpus"
-        yield Finding(
-            summary="some CPUs are isolated",
-            evidence=f"{cause} keeps the scheduler off CPUs {format_cpu_list(cpu.isolated_cpus)}",
-            next_step="pin one thread to each of them, or boot without isolcpus",
-            is_fault=False,
+        yield Finding.note(
+            "some CPUs are isolated",
+            f"{cause} keeps the scheduler off CPUs {format_cpu_list(cpu.isolated_cpus)}",
+            "pin one thread to each of them, or boot without isolcpus",
         )
     if cpu.offline_cpus:
         cause, next_step = _why_offline(host, cpu.offline_cpus[0], cpu.thread_count)
-        yield Finding(
-            summary="some CPUs are offline",
-            evidence=f"CPUs {format_cpu_list(cpu.offline_cpus)} are offline: {cause}",
-            next_step=next_step,
-            is_fault=False,
+        yield Finding.note(
+            "some CPUs are offline",
+            f"CPUs {format_cpu_list(cpu.offline_cpus)} are offline: {cause}",
+            next_step,
         )
 
 
