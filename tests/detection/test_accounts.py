@@ -82,7 +82,7 @@ def test_it_is_listed_selected_joined_and_placed(tree, tmp_path):
             True,
         ),
         (server(["acme"]), "", "no_driver", "Acme's runtime does not offer", True),
-        (server(["acme"]), "--", "failed", "no NPU answers", True),
+        (server(["acme"]), "--", "failed", "was given answers", True),
         (server(open_files=()) | {"/.dockerenv": ""}, None, "no_permission", "every NPU is closed", False),
         (server() | {"/.singularity.d/env": ""}, None, "no_permission", "every NPU is closed", False),
     ],

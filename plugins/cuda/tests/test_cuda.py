@@ -401,7 +401,7 @@ MODULE = {"/proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX x86_64 Kerne
         ),
         (MISMATCH, (NVML,), CARD, "no_driver", "mismatch"),
         ({"order": "", "nvmlInit_v2.status": 4}, (CUDA, NVML), CARD, "no_permission", "permission"),
-        ({"order": "", "0.lost": 15}, (CUDA, NVML), CARD, "failed", "no GPU answers"),
+        ({"order": "", "0.lost": 15}, (CUDA, NVML), CARD, "failed", "was given answers"),
         ({"order": "", "nvmlInit_v2.status": 9}, (CUDA, NVML), CARD, "no_driver", "/dev/nvidiactl"),
         ({"cuInit.status": 101}, (CUDA, NVML), CARD, "failed", "error 101"),
         (h200(0, nvmlDeviceGetMigMode="1 1"), (NVML,), CARD, "no_driver", "create an instance"),
