@@ -126,7 +126,7 @@ def test_the_summary(wine, snapshot):
     summary = wine.sysdetect().stdout
     assert " ".join(loaded(snapshot).cpu.name.split()) in summary
     assert "Caches" in summary
-    assert "no NVIDIA card was found" in summary
+    assert "no NVIDIA GPU was found" in summary
 
 
 def test_the_cpu_agrees_with_hwloc(wine, snapshot):
@@ -252,7 +252,8 @@ def test_level_zero_answers(wine):
     assert loaded(wine.sysdetect("--json").stdout).device_types["level_zero"].status == "no_device"
 
 
-def test_opencl_reaches_the_devices_that_linux_has(snapshot):
+def test_opencl_reaches_the_devices_that_linux_has(snapshot, monkeypatch):
+    monkeypatch.delenv("OCL_ICD_VENDORS")
     there, here = (system.device_types["opencl"] for system in (loaded(snapshot), sysdetect.detect("opencl")))
     assert {device.name for device in there.devices} == {device.name for device in here.devices}
 
@@ -269,7 +270,7 @@ def test_doctor_names_the_missing_driver_also_from_a_capture(wine):
 
 def test_a_tree_in_a_pipe_is_ascii(wine):
     tree = wine.sysdetect("topology").stdout
-    assert "`- " in tree
+    assert "`-- " in tree
     assert tree.isascii()
 
 

@@ -20,7 +20,7 @@ from .._host.bus import Bus
 from .._host.pci_tree import DEVICES
 from .._host.tree import Tree
 from .._model.device_type import DeviceType
-from .._model.devices import Accelerator
+from .._model.devices import Accelerator, has_answered
 from .._model.masks import POSITION
 from .._model.status import Finding, Status, Unavailable
 from .._probes.probes import Settings, stop_all
@@ -87,7 +87,7 @@ def _detect(
 
 def _mask_breaches(loaded: Loaded, machine: _Machine, devices: list[Accelerator]) -> Iterator[str]:
     plugin = loaded.plugin
-    named = [(device, device.mask_names) for device in devices if device.mask_names]
+    named = [(device, device.mask_names) for device in devices if device.mask_names and has_answered(device)]
     variables = {name for _, names in named for name, entry in names.items() if POSITION not in entry}
     yield from (f"undeclared mask: {name} is not in masks" for name in sorted(variables - {*plugin.masks}))
     if loaded.declaration.is_native and plugin.masks and devices:

@@ -12,7 +12,7 @@ from .._base.groups import grouped
 from .._host.bus import Bus
 from .._host.host import Host
 from .._host.journal import Hidden, Journal, Lost
-from .._model.devices import Accelerator, Device, Peripheral
+from .._model.devices import Accelerator, Device, Peripheral, has_answered
 from .._model.masks import parse_mask
 from .._model.pci import PciCard, driver_fault
 from .._model.plugin import Claim, Plugin, claim_on, claims_of
@@ -48,6 +48,8 @@ class Accounts:
         # Devices that are closed so tightly that nothing tells which cards they are.
         self._nameless_count = 0
         self._first_closed_file = ""
+        # Why each device that is only a place in the runtime's list is a fault.
+        self._silent: list[Lost] = []
         self._faults_told: list[tuple[Advice, bool]] = []
 
     def check_system(self) -> None:
@@ -63,14 +65,17 @@ class Accounts:
             return (), failure, (), ()
         self._offered, self._faults_told = offered, list(self._journal.problems.items())
         self._take_hidden()
+        silent = (n for n, device in enumerate(offered) if not has_answered(device))
+        self._silent += [Lost(f"{self._title}'s device {n} does not answer") for n in silent]
         if not (self._host.is_live or failure) and (self._plugin.libraries or {}).get(self._host.system):
             offered = self._offered = self._in_sysroot(offered)
         closed = self._hide_closed_cards()
+        del self._silent[: len(closed)]  # A driver may count the cards that it cannot open.
         self._hide_masked_cards()
         # A status speaks for all cards, unless it is only that some are kept from the process.
         is_explained = not (self._plugin.claims and (offered or self._hidden))
         self._report_lost([] if is_explained else list(filter(self._is_needed, self._unlisted())))
-        if any(map(_answers, offered)):
+        if any(map(has_answered, offered)):
             self._report_hidden(closed)
         else:
             offered, failure = (), failure or self._why_none_offered()
@@ -122,7 +127,7 @@ class Accounts:
         return not self._claim(card).is_optional
 
     def _told_addresses(self) -> list[str | None]:
-        told = (*filter(_answers, self._offered), *(each.device for each in self._hidden))
+        told = (*filter(has_answered, self._offered), *(each.device for each in self._hidden))
         return [device.pci_address if isinstance(device, Peripheral) else None for device in told]
 
     def _unlisted(self) -> list[PciCard]:
@@ -135,6 +140,9 @@ class Accounts:
         blank = self._plugin.record()
         told = [each for each in self._journal.hidden if each.device != blank]
         self._nameless_count = len(self._journal.hidden) - len(told)
+        lost = Lost(f"a hidden device of {self._title} does not answer")
+        self._silent = [lost for each in told if not has_answered(each.device)]
+        told = [each for each in told if has_answered(each.device)]
         try:
             devices = self._intake.accept(each.device for each in told)
             self._hidden = [Hidden(device, each.mask) for device, each in zip(devices, told, strict=True)]
@@ -202,16 +210,17 @@ class Accounts:
     def _hide_masked_cards(self) -> None:
         """Blame the main mask for the unlisted cards, if it names just as many devices as are offered."""
         cards = [card for card in self._unlisted() if self._is_needed(card)]
-        has_started = not (self._journal.lost or self._journal.missing_libraries)
-        if cards and has_started and (mask := self._main_mask()) and not any(m for _, m in self._hidden):
+        journal = self._journal
+        is_unexplained = not (journal.lost or journal.missing_libraries or journal.has_seen_unmasked)
+        if cards and is_unexplained and (mask := self._main_mask()) and not any(m for _, m in self._hidden):
             devices = [device for device in self._offered if isinstance(device, Accelerator)]
             if len(parse_mask(mask[1], [*devices, *[Accelerator()] * len(cards)])) == len(devices):
                 self._hidden += [Hidden(self._intake.from_bus(card), mask[0]) for card in cards]
 
     def _report_hidden(self, closed: list[PciCard]) -> None:
         by_mask = grouped((each for each in self._hidden if each.mask), lambda each: str(each.mask))
-        answering = sum(map(_answers, self._offered))
-        lost = max(len(self._offered) - answering, len(self._journal.lost))
+        answering = sum(map(has_answered, self._offered))
+        lost = max(len(self._silent), len(self._journal.lost))
         total = answering + lost + sum(map(len, by_mask.values()))
         for mask, hidden in by_mask.items():
             names = {_label(each.device) for each in hidden} - {None}
@@ -227,8 +236,7 @@ class Accounts:
     def _report_lost(self, cards: list[PciCard]) -> None:
         """Report each device that does not answer, and each card that the driver does not count at all."""
         where = " or ".join(str(card.pci_address) for card in cards)
-        silent = [n for n, device in enumerate(self._offered) if not _answers(device)]
-        counted = self._journal.lost or [Lost(f"{self._title}'s device {n} does not answer") for n in silent]
+        counted = self._journal.lost or self._silent
         faults = [
             reason + (f" at {where}" if len(cards) == len(counted) else "") + (f" ({error})" if error else "")
             for reason, error in counted
@@ -244,7 +252,7 @@ class Accounts:
             self._host.report(fault, self._steps[Status.FAILED], is_fault=is_fault)
 
     def _why_none_offered(self) -> Unavailable:
-        if self._offered:
+        if self._offered and self._silent:
             reason = f"no {self._noun} that this process was given answers"
             return Unavailable(Status.FAILED, reason, self._steps[Status.FAILED])
         masks = [each.mask for each in self._hidden if each.mask]
@@ -257,8 +265,9 @@ class Accounts:
             if denied := self._denied_shared_file or access.refused_by_mode(self._bus.tree, closed):
                 reason = f"this user has no permission to open {denied}"
                 return Unavailable(Status.NO_PERMISSION, reason, step)
-            reason = f"every {self._noun} is closed to this process{self._first_closed_file}"
-            return Withheld(Status.NO_PERMISSION, reason, step)
+            if sum(map(self._is_needed, self._unlisted())) <= self._nameless_count:
+                reason = f"every {self._noun} is closed to this process{self._first_closed_file}"
+                return Withheld(Status.NO_PERMISSION, reason, step)
         return self.why_none() if self._plugin.claims else Unavailable(Status.NO_DEVICE, "none was found")
 
     def _why_unoffered(self, cards: list[PciCard]) -> tuple[str, str]:
@@ -274,13 +283,6 @@ class Accounts:
         what = " ".join(filter(None, ("the", cards[0].vendor, self._noun + "s" * (len(cards) > 1))))
         addresses = ", ".join(filter(None, (card.pci_address for card in cards)))
         return f"{what} at {addresses}" if addresses else what
-
-
-def _answers(device: Device) -> bool:
-    """Whether it is more than a place in the runtime's list."""
-    if not isinstance(device, Accelerator) or device.available is not False:
-        return True
-    return bool(device.name or device.uuid or device.pci_address)
 
 
 def _label(device: Device) -> str | None:

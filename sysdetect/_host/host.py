@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._base.record import replaced
 from .._model.devices import Accelerator, Device
@@ -38,6 +38,7 @@ class Host(Files):
         self._bus, self._probes, self._plugin, self._explain = bus, probes, plugin, explain
         self._environment = probes.settings.environment
         self._product_names = ProductNames(self)
+        self._unmasked: Probe[Any] | None = None
 
     @property
     def is_live(self) -> bool:
@@ -125,13 +126,16 @@ class Host(Files):
         mask = self._plugin.masks[0]
         if self.getenv(mask) is None or not self._probes.settings.isolate:
             return None
-        return self.probe(function, *args, environment={mask: None})
+        self._journal.has_seen_unmasked = True
+        self._unmasked = self.probe(function, *args, environment={mask: None})
+        return self._unmasked
 
     def result_of(self, probe: Probe[T] | None, problem: str, *, is_fault: bool = False) -> T | None:
         """Wait for a probe that the detector can do without. If it fails, report this problem and why."""
         try:
             return probe.result() if probe else None
         except Unavailable as error:
+            self._journal.has_seen_unmasked &= probe is not self._unmasked
             self.report(f"{problem}: {error.reason}", error.next_step, is_fault=is_fault)
             return None
 
@@ -140,7 +144,7 @@ class Host(Files):
 
         Takes all devices in the runtime's order. One without `mask_names` gets its index as its entry.
         """
-        mask = self._plugin.masks[0]
+        mask, self._journal.has_seen_unmasked = self._plugin.masks[0], True
         named = [d if d.mask_names else replaced(d, mask_names={mask: str(n)}) for n, d in enumerate(devices)]
         chosen = range(len(named)) if (value := self.getenv(mask)) is None else parse_mask(value, named)
         for index in sorted({*range(len(named))}.difference(chosen)):
@@ -167,7 +171,9 @@ class Host(Files):
     def report_hidden(self, mask: str, hidden: int, total: int, names: Iterable[str] = ()) -> None:
         """Report that a mask hides so many devices. The core does this for those of `add_hidden`."""
         what = ": ".join(filter(None, (f"{hidden} of {total} {self._noun}s", ", ".join(names))))
-        self.report(self._hiding(mask, what), f"unset {mask} to use them all")
+        if mask not in self._journal.reported_masks:
+            self._journal.reported_masks.add(mask)
+            self.report(self._hiding(mask, what), f"unset {mask} to use them all")
 
     def why_no_gpu(self, vendor_id: int | None = None, runtime: str | None = None) -> Unavailable:
         """Ask for the status that the core gives a detector without devices, to weigh it against an error.

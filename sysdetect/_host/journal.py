@@ -33,6 +33,9 @@ class Journal:
         self.file_problem_count = 0
         self.hidden: list[Hidden] = []
         self.lost: list[Lost] = []
+        # Whether the detector has seen the devices that its mask hides, and the masks that it has reported.
+        self.has_seen_unmasked = False
+        self.reported_masks: set[str] = set()
         self.libraries: list[str] = []
         self.missing_libraries: list[str] = []
         self.shortage: Shortage | None = None

@@ -117,6 +117,13 @@ def shown_name(device: Device) -> str | None:
     return (device.product_name if isinstance(device, Peripheral) else None) or device.name
 
 
+def has_answered(device: Device) -> bool:
+    """Whether a device is more than a place in its runtime's list."""
+    if not isinstance(device, Accelerator) or device.available is not False:
+        return True
+    return bool(device.name or device.uuid or device.pci_address)
+
+
 def sum_links(links: Iterable[Link]) -> tuple[Link, ...]:
     """Gather single links into one `Link` for each peer. A bandwidth is unknown if that of any link is."""
     by_peer = grouped(links, lambda link: (link.kind, link.peer_kind, link.peer))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._base.record import merged, replaced
 from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device
+from .._model.devices import Accelerator, Device, has_answered
 from .._model.pci import PciAddress
 from .._model.status import Status
 from .hardware import Hardware
@@ -31,6 +31,7 @@ def machine_devices(hardware: Hardware, handle: DeviceType) -> list[Listed] | No
         return None
     if not issubclass(handle._declaration.record, Accelerator):
         return listed
+    listed = [part for each in listed if has_answered(each.device) for part in _parts(hardware, handle, each)]
     # OpenCL does not tell what a mask hides. It has as many views of a hidden card as of an offered one.
     for runtime in hardware.types.values() if not (is_native or handle.hidden_devices) else ():
         if hidden := [device for device in runtime.hidden_devices if isinstance(device, Accelerator)]:
@@ -61,17 +62,34 @@ def _bus_order(listed: Listed) -> tuple[object, ...]:
     return (1,)
 
 
+def _parts(hardware: Hardware, handle: DeviceType, listed: Listed) -> list[Listed]:
+    """Split a closed card as an offered one of its model is split, since only its driver would tell."""
+    card = listed.device
+    if (
+        not (listed.is_hidden and isinstance(card, Accelerator))
+        or card.memory_size
+        or card.partition is not None
+    ):
+        return [listed]
+    twins = _twins(hardware, handle, card)
+    parts = [twin.partition for twin in twins if twin.pci_address == twins[0].pci_address]
+    return [Listed(replaced(card, partition=n), listed.steps) for n in parts if n is not None] or [listed]
+
+
+def _twins(hardware: Hardware, handle: DeviceType, device: Accelerator) -> list[Accelerator]:
+    """List the offered devices of a device's model. Without the bus, any may be."""
+    cards = hardware.inventory.host.pci_cards or ()
+    chips = {card.pci_address: (card.vendor_id, card.device_id) for card in cards}
+    offered = [other for other in handle.devices if isinstance(other, Accelerator) and has_answered(other)]
+    of_chip = [other for other in offered if chips.get(other.pci_address) == chips.get(device.pci_address)]
+    return [other for other in offered if other.name == device.name] or of_chip
+
+
 def _like_its_model(hardware: Hardware, handle: DeviceType, device: Device) -> Device:
     """Replace a device that is known only in part by an offered one of its model, put in its place."""
-    chips = {
-        card.pci_address: (card.vendor_id, card.device_id) for card in hardware.inventory.host.pci_cards or ()
-    }
     if not isinstance(device, Accelerator):
         return device
-    chip = chips.get(device.pci_address, ())
-    twins = [other for other in handle.devices if other.name == device.name] or [
-        other for other in handle.devices if chips.get(getattr(other, "pci_address", None)) == chip
-    ]
+    twins = _twins(hardware, handle, device)
     facts = [name for name, key in device._keys.items() if key.scope == "hardware"]
     if not twins or all(getattr(device, n) == getattr(merged(device, twins[0]), n) for n in facts):
         return device

@@ -113,6 +113,7 @@ def test_a_users_lack_of_rights_is_a_fault_and_a_schedulers_limit_is_none(tree, 
     ("buses", "open_files", "expected_hidden", "expected_faults"),
     [
         ("0102", range(2), [C, D], []),
+        ("0102----", range(2), [C, D], []),
         ("010204", range(4), [], [f"Acme's runtime does not offer the Acme NPU at {C}"]),
         ("01--0304", range(4), [], [f"Acme's runtime's device 1 does not answer at {B}"]),
         ("0102", range(3), [], [f"Acme's runtime does not offer at least 1 of the Acme NPUs at {C}, {D}"]),
@@ -124,6 +125,24 @@ def test_closed_cards_are_hidden_and_lost_ones_are_faults(
     monkeypatch.setenv("ACME_STANDIN", buses)
     system = detect_live(tree(server(open_files=open_files)))
     assert (hidden(system), faults(system)) == (expected_hidden, expected_faults)
+
+
+@pytest.mark.parametrize("mask", ["0", "-1"])
+@pytest.mark.parametrize("buses", ["010203", "010203--"])
+def test_a_mask_hides_no_loss(tree, monkeypatch, buses, mask):
+    whole = detect_live(root := tree(server()))
+    monkeypatch.setenv("ACME_STANDIN", buses)
+    monkeypatch.setenv(MASK, mask)
+    system = detect_live(root)
+    assert [D in fault for fault in faults(system)] == [True]
+    assert ("acme.count", 4, 3) in [(d.path, d.before, d.after) for d in whole.diff(system)]
+
+
+@pytest.mark.parametrize("library", [True, False])
+def test_a_container_that_cannot_use_the_card_that_it_was_given(tree, monkeypatch, library):
+    monkeypatch.setenv("ACME_STANDIN" if library else "LD_LIBRARY_PATH", "")
+    system = detect_live(tree(server(open_files=[1]) | {"/.dockerenv": ""}))
+    assert (system.device_types["acme"].status, len(faults(system))) == ("no_driver", 1)
 
 
 @pytest.mark.parametrize(
