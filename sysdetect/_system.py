@@ -94,9 +94,8 @@ class System(Inventory):
         """Share out what the detecting process may use. Equal systems give equal plans."""
         with ForkDelay():
             from ._queries.plan import plan
-            from ._queries.plan.gpus import plannable_gpus
 
-        return plan(self._hardware, self.cpu, plannable_gpus(self._hardware), ranks)
+        return plan(self._hardware, self.cpu, ranks)
 
     def diagnose(self) -> tuple[Finding, ...]:
         """Say why a device or core is missing: what `sysdetect doctor` prints, faults first."""

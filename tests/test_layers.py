@@ -15,6 +15,7 @@ LAYERS = [
     ["_detection"],
     ["_snapshots", "_capture", "_conformance"],
     ["_system"],
+    ["_placement"],
     ["_public", "plugin", "driver", "testing", "cluster"],
     ["__init__"],
     ["_output"],

@@ -217,7 +217,26 @@ def test_a_rank_allocates_on_its_planned_card(system):
     ranks = system.device_types["cuda"].count
     for share in system.plan(ranks).ranks:
         text = run(*COMMAND, "run", "--rank", share.rank, "--ranks", ranks, sys.executable, "-c", code).stdout
-        assert share.environment == {"CUDA_VISIBLE_DEVICES": f"GPU-{text.strip()}"}
+        assert [device.uuid for device in system.device_types["cuda"].devices].index(
+            f"GPU-{text.strip()}"
+        ) == share.rank
+
+
+@pytest.mark.parametrize(
+    "launcher", ["mpiexec -n 2", "torchrun --master-addr=127.0.0.1 --nproc-per-node=2 --no-python"]
+)
+def test_pytorch_has_its_device_cores_and_threads(system, gpu, launcher, monkeypatch):
+    needs("torch")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    for name in ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"):
+        monkeypatch.setenv(name, "1")
+    code = """import json, os, torch
+uuid = str(torch.cuda.get_device_properties(torch.ones(9, device="cuda").device).uuid)
+os.write(1, json.dumps([sorted(os.sched_getaffinity(0)), torch.get_num_threads(), uuid]).encode() + b"\\n")"""
+    text = run(*launcher.split(), *COMMAND, "run", "--", sys.executable, "-c", code).stdout
+    expected = [[list(share.cpus), share.core_count, gpu.uuid[4:]] for share in system.plan(2).ranks]
+    print(launcher, text)
+    assert sorted(map(json.loads, text.splitlines())) == sorted(expected)
 
 
 def test_sixteen_ranks_start_the_driver_as_often_as_one(tmp_path):

@@ -7,9 +7,9 @@ from .errors import InputError
 VARIABLE = "SYSDETECT_MAX_AGE"
 
 
-def max_age_of(given: float | None, default: float = 0) -> float:
+def max_age_of(given: float | None) -> float:
     """In seconds: the argument, or else the variable."""
-    value = (os.environ.get(VARIABLE, "").strip() or default) if given is None else given
+    value = (os.environ.get(VARIABLE, "").strip() or 0) if given is None else given
     try:
         if (seconds := float(value)) >= 0:
             return seconds

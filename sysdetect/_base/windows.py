@@ -9,6 +9,8 @@ assert sys.platform == "win32"
 _SEARCH_SYSTEM32 = 0x800
 _EXTENDED_LIMITS, _KILL_ON_CLOSE, _DIE_ON_EXCEPTION = 9, 0x2000, 0x400
 _VIRTUAL_TERMINAL = 0x4
+_GROUPS = 14  # JobObjectGroupInformationEx
+_THIS_PROCESS = -1
 
 
 class _Limits(ctypes.Structure):
@@ -24,6 +26,10 @@ class _Limits(ctypes.Structure):
         ("io_counters", ctypes.c_uint64 * 6),
         ("memory", ctypes.c_size_t * 4),
     )
+
+
+class _GroupAffinity(ctypes.Structure):
+    _fields_ = (("mask", ctypes.c_size_t), ("group", wintypes.WORD), ("reserved", wintypes.WORD * 3))
 
 
 def system_library(name: str) -> ctypes.WinDLL:
@@ -53,6 +59,14 @@ def new_job() -> int:
 
 def add_to_job(job: int, process: int) -> None:
     _checked(_kernel.AssignProcessToJobObject(wintypes.HANDLE(job), wintypes.HANDLE(process)))
+
+
+def bind_to_group(group: int, mask: int) -> None:
+    """Bind this process and its children within any processor group, which only a job can do."""
+    job, affinity = _checked(_kernel.CreateJobObjectW(None, None)), _GroupAffinity(mask, group)
+    size = ctypes.sizeof(affinity)
+    _checked(_kernel.SetInformationJobObject(wintypes.HANDLE(job), _GROUPS, ctypes.byref(affinity), size))
+    add_to_job(job, _THIS_PROCESS)
 
 
 def end_job(job: int) -> None:

@@ -9,8 +9,8 @@ import sys
 import time
 
 from .._base.errors import InputError, SysdetectError
+from .._placement.slurm import is_step
 from ..cluster import Report, gather
-from ._launchers import is_slurm_step
 from ._main import failure_status
 from ._source import Source
 
@@ -83,7 +83,7 @@ def _await_delivery() -> None:
 def launched_ranks() -> str | None:
     """The variable that shows this process to be one of several ranks, with its value."""
     names = list(_SIZE_VARIABLES)
-    if is_slurm_step():
+    if is_step(os.environ):
         names += ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"]
     for name in names:
         if (size := os.environ.get(name, "")).isdecimal():

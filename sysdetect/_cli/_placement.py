@@ -54,25 +54,39 @@ def plan(source: Source, ranks: int, as_json: bool) -> None:
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
-@click.option("--keep-gpus", is_flag=True, help="Leave all GPUs visible, as under torchrun.")
+@click.option(
+    "--keep-gpus",
+    is_flag=True,
+    help="Leave all GPUs visible, for a program that takes the device of its rank.",
+)
 @click.option("--rank", type=click.IntRange(0), metavar="R", help="The local rank, if no launcher tells it.")
 @click.option("--ranks", type=_RANKS, metavar="N", help="The number of ranks on this node.")
 @pass_source
 def run(
     source: Source, command: tuple[str, ...], keep_gpus: bool, rank: int | None, ranks: int | None
 ) -> None:
-    """Run a command on this rank's share of the plan.
+    """Run a command on this rank's own cores and GPUs.
 
-    Start it with the launcher's binding off: mpiexec --bind-to none, or srun --cpu-bind=none.
+    Start it under any launcher, such as: srun -n 8 sysdetect run -- ./solver
     """
-    from ._launchers import Launch, find_launch
-    from ._rank import exec_command, first_environment, take_share
+    from .._placement.binding import detect_as_rank, read_rank, take_share
+    from .._queries.hardware import Hardware
+    from ._exec import exec_command, first_environment
 
     if (rank is None) != (ranks is None) or (rank or 0) >= (ranks or 1):
         raise InputError("give both --rank and --ranks, the first below the second")
     environment = first_environment()
+    own = read_rank(environment, (rank or 0, ranks) if ranks else None, source.timeout)
+    # DeepSpeed's programs work out their LOCAL_RANK by themselves, when MPI starts them.
+    if keep_gpus or any(word.startswith("--deepspeed") for word in command):
+        own = own._replace(launch=own.launch._replace(picks_device=own.launch.ranks > 1, keeps_gpus=True))
     try:
-        environment |= take_share(source, Launch(rank or 0, ranks) if ranks else find_launch(), keep_gpus)
+        is_live = source.sysroot is None and source.snapshot is None
+        system = detect_as_rank(own.launch, source.timeout, source.max_age) if is_live else source.system()
+        placement, variables = take_share(own, Hardware(system))
+        environment |= variables
+        for note in placement.notes if own.is_first else ():
+            warn(f"sysdetect: {note}")
     except Exception as error:  # No job should be lost to its wrapper.
         warn(f"sysdetect: the command runs unplaced: {error}")
     click.get_current_context().exit(exec_command(command, environment))

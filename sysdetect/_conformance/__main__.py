@@ -97,6 +97,8 @@ def _mask_breaches(loaded: Loaded, machine: _Machine, devices: list[Accelerator]
     for device, names in named[:2] + named[2:][-1:]:
         mask = {name: entry.replace(POSITION, "0") for name, entry in names.items()}
         shown = [d for d in _detect(loaded, machine, mask).devices if isinstance(d, Accelerator)]
+        if not loaded.declaration.is_native:  # A mask does not reach the devices of its other drivers.
+            shown = [other for other in shown if mask.keys() & (other.mask_names or {})]
         # This host's driver may be a stand-in, which need not know every entry.
         if (shown or machine.root) and list(map(_identity, shown)) != [_identity(device)]:
             yield f"ignores its mask: {mask} does not select just the device that has this mask name"

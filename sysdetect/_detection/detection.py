@@ -58,7 +58,9 @@ class Detection:
                 self._result = Result(failure=as_unavailable(error))
             handle = self.handle()
             is_sound = bool(handle.devices) and not any(finding.is_fault for finding in handle.findings)
-            self.probes.finish_sharing(keep=is_sound and not self.journal.is_closed)
+            # Ranks must all see the same devices, sound or not.
+            is_wanted = is_sound or self.probes.settings.is_rank
+            self.probes.finish_sharing(keep=is_wanted and not self.journal.is_closed)
         self.probes.is_waiting.set()
 
     def handle(self) -> DeviceType:

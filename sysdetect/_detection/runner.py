@@ -43,6 +43,7 @@ class Request:
     timeout: float = DEFAULT_TIMEOUT
     isolate: bool = True
     max_age: float = 0
+    is_rank: bool = False
 
     @classmethod
     def of_types(cls, *names: str, **how: Any) -> "Request":
@@ -54,7 +55,11 @@ class Request:
 def detect_in(tree: Tree, request: Request) -> Inventory:
     deadline, bus, journal = deadline_after(request.timeout), Bus(tree), Journal(trace_for("host"))
     settings = Settings(
-        environment=request.environment, deadline=deadline, isolate=request.isolate, max_age=request.max_age
+        environment=request.environment,
+        deadline=deadline,
+        isolate=request.isolate,
+        max_age=request.max_age,
+        is_rank=request.is_rank,
     )
     detections = [
         Detection(name, load, bus, settings, request.timeout) for name, load in request.loaders.items()

@@ -104,6 +104,12 @@ class Accelerator(Peripheral):
     mask_names: Attr[Mapping[str, str] | None] = attr(
         "For each variable that masks its runtime, the entry that selects it", scope="process"
     )
+    tile_mask_names: Attr[tuple[str, ...] | None] = attr(
+        "The entries that each select one of its tiles, if it has several", scope="process"
+    )
+    is_spare: Attr[bool | None] = attr(
+        "Whether it is hidden only because its runtime gives a process one such device", scope="process"
+    )
     driver_version: Attr[str | None] = attr("Version of its driver", scope="software")
     runtime_id: Attr[int | None] = attr("OpenMP's foreign-runtime id")
     runtime_name: Attr[str | None] = attr("OpenMP's foreign-runtime name")

@@ -27,6 +27,8 @@ class Settings:
     deadline: float
     isolate: bool = True
     max_age: float = 0
+    # Whether to share with the processes that run beside this one, in the place of a max age.
+    is_rank: bool = False
 
 
 class Probes:
@@ -80,13 +82,13 @@ class Probes:
     def _share(self, probe: Probe[T], variables: Mapping[str, str | None], depends_on: DependsOn) -> bool:
         """Decide the probe by another process's reply, if there is one. Else note its own when it comes."""
         settings = self.settings
-        if sys.platform != "linux" or not settings.max_age:
+        if sys.platform != "linux" or not (settings.max_age or settings.is_rank):
             return False
         with ForkDelay():
             from .sharing.replies import Replies
-        replies = self._replies = self._replies or Replies(
-            settings.environment or {}, settings.max_age, settings.deadline
-        )
+        max_age = None if settings.is_rank else settings.max_age
+        self._replies = self._replies or Replies(settings.environment or {}, max_age, settings.deadline)
+        replies = self._replies
         if not (key := replies.key_of(probe._function, probe._args, variables, depends_on)):
             return False
         if not (found := replies.find(key)):

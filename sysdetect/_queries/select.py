@@ -75,6 +75,9 @@ def _objection(hardware: Hardware, ref: DeviceRef, conditions: list[Condition]) 
     """Say why a device is passed over, if it is."""
     handle = hardware.types[ref.type_name]
     values = {**values_of(ref.device), "type": ref.type_name}
+    is_unusable = isinstance(ref.device, Accelerator) and ref.device.available is False
+    if is_unusable and all(condition.name != "available" for condition in conditions):
+        return "it does not answer, or refuses programs"
     for condition in conditions:
         name = condition.name
         if name in ("near_cpu", "near_node"):

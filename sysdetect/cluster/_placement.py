@@ -8,7 +8,7 @@ from .._model.cpu import Cpu
 from .._model.status import Finding
 from ._report import Rank, UsedGpu
 
-_USE_RUN = "start each rank as `sysdetect run -- COMMAND`, with `--bind-to none` or `--cpu-bind=none`"
+_USE_RUN = "start each rank as `sysdetect run -- COMMAND`"
 
 
 def check_placement(ranks: list[Rank], gpus: list[UsedGpu], cpu: Cpu) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import sysdetect
-from support import cli, detect_live, opencl, recording, trees
-from support.drivers import install_hsa, install_nvidia, uuid_of
+from support import cli, detect_live, detected, level_zero, opencl, recording, trees
+from support.drivers import h200, install_hsa, install_nvidia, uuid_of
 from support.fabric import with_nvml
 from support.systems import document_of, gpu, with_accelerators, with_cpu
 from sysdetect._queries.plan.packing import pack
@@ -92,9 +92,9 @@ def test_a_ranks_kinds_of_core_lie_together():
 def test_a_far_rank_is_told_with_its_cause(server):
     barred = server(gpu(numa_node=0), gpu(numa_node=1), **{"/proc/self/status": "Cpus_allowed_list: 0-3"})
     assert column(barred, 2, "core_count") == [2, 2]
-    assert "rank 1 is far from a GPU: the cpuset or affinity allows no CPU near it" in barred.plan(2).notes
+    assert "rank 1 is far from a GPU: the job may use no CPU near it" in barred.plan(2).notes
     assert (
-        "ranks 4-5 are each far from a GPU: its node has too few cores"
+        "ranks 4-5 are each far from a GPU: its socket has too few cores"
         in server(gpu(numa_node=0)).plan(6).notes
     )
 
@@ -244,6 +244,7 @@ def test_an_ordinal_for_opencl_is_renumbered(machine, tmp_path, monkeypatch):
     monkeypatch.setenv("GPU_DEVICE_ORDINAL", "0,1")
     assert column(detect_live(machine(trees.kfd({}, {}))), 2, "environment")[1] == {
         "GPU_DEVICE_ORDINAL": "0",
+        "HIP_VISIBLE_DEVICES": "0",
         "ROCR_VISIBLE_DEVICES": "GPU-abc2000000000000",
     }
 
@@ -260,9 +261,83 @@ def test_shared_cores_are_those_where_more_ranks_want_to_be():
     assert column(machine_of("pp", "pp", gpus=[1, 1, 1, 0, 0]), 5, "numa_nodes") == [(1,)] * 3 + [(0,)] * 2
 
 
-def test_a_quota_is_told():
+def test_a_quota_is_told_where_threads_cannot_fit_it():
     system = with_accelerators(json.loads(with_cpu(online_cpus=[0, 1], cpu_quota=1.5)))
-    assert "a quota holds all 2 cores to the time of 1.5 CPUs" in system.plan(1).notes
+    assert ["quota" in " ".join(system.plan(ranks).notes) for ranks in (1, 2)] == [False, True]
+
+
+def test_equal_shares_that_divide_the_nodes_keep_within_them():
+    plan = detected("fabric", "xe8640-h100x4").plan(8)
+    # The GPUs are on nodes 3, 1, 7 and 5.
+    assert [share.numa_nodes for share in plan.ranks] == [(node,) for node in (3, 2, 1, 0, 7, 6, 5, 4)]
+    assert ({share.core_count for share in plan.ranks}, plan.notes) == ({14}, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks", "notes"),
+    [
+        ("xe8640-h100x4", 3, ["ranks have 1 to 2 GPUs", "ranks have 28 to 56 cores"]),
+        ("summit-v100x6", 3, ["rank 0 straddles sockets"]),
+        ("summit-v100x6", 8, ["GPUs have 1 to 2 ranks"]),
+        *(("summit-v100x6", ranks, []) for ranks in (1, 2, 6, 12)),
+        *(("xe8640-h100x4", ranks, []) for ranks in (1, 2, 4, 16)),
+    ],
+)
+def test_each_broken_rule_has_its_note(name, ranks, notes):
+    found = [note for note in detected("fabric", name).plan(ranks).notes if not note.startswith("no mask")]
+    assert [note.partition(",")[0] for note in found] == notes
+
+
+def test_a_windows_share_keeps_within_a_processor_group():
+    document = json.loads(with_cpu(online_cpus=[*range(86)], cores=[{"cpus": [n]} for n in range(86)]))
+    system = with_accelerators(document | {"host": {"os": "Windows"}})
+    for ranks in range(1, 90, 4):
+        assert all(own[0] // 64 == own[-1] // 64 for own in column(system, ranks, "cpus"))
+    assert column(system, 4, "core_count") == [22, 21, 21, 22]
+    assert system.plan(1).notes == ("22 cores are idle, as a share keeps within a processor group",)
+
+
+def test_an_unusable_gpu_is_in_no_plan_and_is_not_offered(server):
+    system = server(gpu(available=False), gpu(available=True), gpu())
+    assert column(system, 2, "gpu_names") == [("acme.1",), ("acme.2",)]
+    assert [[ref.index for ref in refs] for refs in (system.select(), system.select(available=False))] == [
+        [1, 2],
+        [0],
+    ]
+
+
+def test_tiles_go_one_to_a_rank_under_either_hierarchy(machine, tmp_path, monkeypatch):
+    level_zero.install(tmp_path, monkeypatch, *[level_zero.MAX_1550] * 2)
+    expected = {("FLAT", 4): "0 1 2 3", ("COMPOSITE", 4): "0.0 0.1 1.0 1.1", ("COMPOSITE", 2): "0 1"}
+    for (hierarchy, ranks), masks in expected.items():
+        monkeypatch.setenv("ZE_FLAT_DEVICE_HIERARCHY", hierarchy)
+        found = column(detect_live(machine()), ranks, "environment")
+        assert [each["ZE_AFFINITY_MASK"] for each in found] == masks.split()
+
+
+def test_mig_slices_that_cuda_does_not_offer_go_to_other_ranks(machine, tmp_path, monkeypatch):
+    table = h200(0, nvmlDeviceGetMigMode="1 1", nvmlDeviceGetMaxMigDeviceCount=7)
+    for number in (1, 2, 3):
+        address = {"cuDeviceGetPCIBusId": "0000:00:06.0"}
+        table |= h200(number, nvmlDeviceGetUUID=f"MIG-{uuid_of(number)}", **address) | {
+            f"0.slice.{number - 1}": number
+        }
+    install_nvidia(tmp_path, monkeypatch, table | {"order": "1"})
+    for ranks in (1, 2, 3):
+        masks = [
+            each["CUDA_VISIBLE_DEVICES"] for each in column(detect_live(machine()), ranks, "environment")
+        ]
+        assert masks == [f"MIG-{uuid_of(number + 1)}" for number in range(ranks)]
+
+
+@pytest.mark.parametrize(
+    ("order", "entries"), [("01", ["0", "1"]), ("10", [f"GPU-{uuid_of(n)}" for n in (1, 0)])]
+)
+def test_cards_have_numbers_where_cuda_and_nvml_count_alike(order, entries, machine, tmp_path, monkeypatch):
+    install_nvidia(tmp_path, monkeypatch, {"order": order}, cards=2)
+    assert [
+        each["CUDA_VISIBLE_DEVICES"] for each in column(detect_live(machine()), 2, "environment")
+    ] == entries
 
 
 def test_masks_of_two_views_and_of_a_runtime_without_a_gpu():

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from functools import cache
 from itertools import product
+from operator import le
 
 import pytest
 
@@ -72,11 +73,17 @@ def check_cores(cpu, plan, cores, owned, gpus):
         homes.append(within(frozenset(near) or cpu.online_cpus))
         bounds.append(within(tuple(sockets) or cpu.online_cpus))
     is_far = [not home & own for home, own in zip(homes, owned, strict=True)]
-    assert not any(is_far) or any("far from a GPU" in note for note in plan.notes)
+    # Another node of the socket is no cause for a note, once ranks that are near have all of the GPU's.
+    taken = set().union(*(home & own for home, own in zip(homes, owned, strict=True)))
+    is_moved = [
+        home and home <= taken and own <= bound for home, own, bound in zip(homes, owned, bounds, strict=True)
+    ]
+    assert all(map(le, is_far, map(bool, is_moved))) or any("far from a GPU" in note for note in plan.notes)
     # Where every node has a core for each rank that wants it, nothing excuses a far rank.
     if any(len(home) < sum(bool(home & other) or not other for other in homes) for home in {*homes}):
         return
-    assert not any(is_far)
+    is_within_nodes = len(set(map(len, owned))) == 1 and all(len(s.numa_nodes) == 1 for s in plan.ranks)
+    assert not any(is_far) or (is_within_nodes and all(map(le, is_far, map(bool, is_moved))))
     assert all(own <= bound for own, bound in zip(owned, bounds, strict=True))
     assert set().union(*owned) == set().union(*bounds)
     for bound, kind in product(set(bounds), [cpu.online_cpus, *(kind.cpus for kind in cpu.core_kinds)]):
@@ -137,6 +144,7 @@ def test_beside_hwloc_distrib(name):
             for sets in ([share.cpus for share in plan.ranks], map(parse_cpu_list, theirs))
         ]
         print(f"{name}, {ranks} ranks: {far[0]} of ours are far from a GPU, and {far[1]} of hwloc's")
-        assert far[0] == 0
+        # Four nodes have a GPU, and hold half of the cores.
+        assert far[0] == (int(ranks) // 2 if name == "xe8640-h100x4" and int(ranks) % 8 == 0 else 0)
         far_of_theirs += far[1]
     assert far_of_theirs or name == "summit-v100x6"

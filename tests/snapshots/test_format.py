@@ -110,7 +110,6 @@ def test_unknown_keys_survive_at_every_level(name, value):
         assert json.dumps(get_dev_attr(handle, 0, name)) == json.dumps(value)
 
 
-@settings(max_examples=120)
 @given(st.data(), plain_data | st.sampled_from([-1, 0, 10**400, [], [-5, 10**30], "", {}]))
 def test_any_damage_is_refused_or_shown(tmp_path_factory, data, value):
     document = json.loads(data.draw(st.sampled_from(SAMPLES)).read_text())

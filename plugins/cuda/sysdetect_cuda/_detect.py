@@ -93,18 +93,23 @@ def _account_for(
     may_be_lost = chosen or (is_uuid(mask or "") and not all(has_answered(card.whole) for card in cards))
     if not devices and may_be_lost and not any(map(has_answered, chosen)):
         raise Unavailable(Status.FAILED, "no GPU that this process was given answers", CHECK_CARD)
+    is_split = any(card.whole.mig_enabled for card in cards)
+    # CUDA may offer a process only one MIG slice. Other ranks can still be given the rest.
+    spares = [d for d in left_out if is_split and devices and _identity(d) in map(_identity, chosen)]
+    for device in spares:
+        host.add_hidden(merged(CudaDevice(is_spare=True, mask_names={MASK: str(device.uuid)}), device))
+    if spares:
+        problem = f"CUDA does not offer {len(spares)} of {len(listed)} GPUs, as a card is in MIG mode"
+        host.report(problem, f"name the slice that you want in {MASK}")
     if mask is not None and (len(chosen) < len(listed) or not devices):
-        for device in left_out:
+        for device in (device for device in left_out if device not in spares):
             host.add_hidden(device, MASK)
     elif not devices and cards:
         reason = "the machine has an NVIDIA card, but the driver offers none to this process"
         raise Unavailable(Status.NO_DRIVER, reason, "in MIG mode, create an instance; else run nvidia-smi")
-    elif any(card.whole.mig_enabled for card in cards):
-        for device in (*left_out, *(card.whole for card in cards if not card.devices)):
+    elif is_split:
+        for device in (card.whole for card in cards if not card.devices):
             host.add_hidden(device)
-        if left_out:
-            problem = f"CUDA does not offer {len(left_out)} of {len(listed)} GPUs, as a card is in MIG mode"
-            host.report(problem, f"name the slice that you want in {MASK}")
     elif all(map(has_answered, devices)):
         for device in left_out:
             host.add_lost(f"CUDA does not offer {device.name or 'a GPU'}")

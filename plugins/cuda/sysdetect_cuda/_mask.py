@@ -56,8 +56,16 @@ def _by_uuid(entry: str, cards: Sequence[Card]) -> Sequence[CudaDevice]:
 
 
 def mask_entries(mask: str | None, devices: list[CudaDevice], *, is_cudas_order: bool) -> list[str | None]:
-    """Find what selects each device in a new mask: its UUID, or else what selects it now."""
+    """Find what selects each device in a new mask. Numbers are best, since many programs read no UUIDs."""
     # CUDA numbers the fastest card first, and equal ones as the bus does.
     is_ordered = is_cudas_order or mask is not None or len({device.name for device in devices}) == 1
-    present = dict(enumerate(map(str, range(len(devices))) if mask is None else mask.split(",")))
-    return [d.uuid or (present.get(ordinal) if is_ordered else None) for ordinal, d in enumerate(devices)]
+    entries = list(map(str, range(len(devices)))) if mask is None else mask.split(",")
+    present = dict(enumerate(map(str.strip, entries))) if is_ordered else {}
+    # The user's own entries mean what they meant. Ours must mean the same to NVML, which follows the bus.
+    addresses = [device.pci_address for device in devices if device.pci_address]
+    is_plain = mask is not None or (
+        addresses == sorted(addresses) and all(d.nvml_index in (None, n) for n, d in enumerate(devices))
+    )
+    if is_plain and not any(device.mig_enabled or " MIG " in (device.name or "") for device in devices):
+        return [present.get(ordinal) or device.uuid for ordinal, device in enumerate(devices)]
+    return [device.uuid or present.get(ordinal) for ordinal, device in enumerate(devices)]

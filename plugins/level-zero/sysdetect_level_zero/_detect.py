@@ -95,5 +95,11 @@ def _sysman_cards(host: Host, loader: str, gpus: Sequence[Gpu]) -> Sequence[Answ
 
 def _placed(gpu: Gpu, unmasked: Sequence[Gpu], visible: Sequence[Gpu] = ()) -> LevelZeroDevice:
     entry, tile = entry_for(gpu, unmasked), tile_of(gpu, unmasked or visible)
-    place = LevelZeroDevice(partition=tile, mask_names={MASK: entry} if entry else None, sources=("core",))
+    tiles = [own for part in gpu.tiles if (own := entry_for(part, unmasked))] if entry else []
+    place = LevelZeroDevice(
+        partition=tile,
+        mask_names={MASK: entry} if entry else None,
+        tile_mask_names=tuple(tiles) if len(tiles) == len(gpu.tiles) > 1 else None,
+        sources=("core",),
+    )
     return merged(gpu.device, place)

@@ -60,11 +60,11 @@ def entry_at(mask: str | None, ordinal: int) -> str:
 def later_masks(host: Host) -> dict[str, str]:
     """Name the variables that index what ROCr leaves, and so would pick wrongly after a new mask of its.
 
-    Only where they are needed, as some programs refuse to find both HIP's and ROCr's.
+    HIP's always comes with ROCr's, as Ray refuses to find that alone.
     """
     has_nvidia = any(card.vendor_id == _NVIDIA for card in host.pci_cards())  # CUDA's mask will be set.
     needed = {
-        HIP_MASK: has_nvidia or read_hip_mask(host)[1] is not None,
+        HIP_MASK: True,
         _CUDA_MASK: not has_nvidia and host.getenv(_CUDA_MASK) is not None,
         _OPENCL_MASK: host.getenv(_OPENCL_MASK) is not None,
     }

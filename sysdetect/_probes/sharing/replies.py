@@ -21,6 +21,8 @@ from .folder import Folder  # noqa: E402
 from .key import describe_process, key_of  # noqa: E402
 
 _POLL_SECONDS = 0.01
+# Counted after the name, which is the second field.
+_START_FIELD = 19
 # The holder may be stopped, or one of its probes may hang while the others answer. So a waiter keeps this
 # share of its time to ask for itself, if that is enough for a driver to start.
 _SHARE_KEPT = 0.25
@@ -28,7 +30,9 @@ _LEAST_SECONDS_KEPT = 1.0
 
 
 class Replies:
-    def __init__(self, environment: Mapping[str, str], max_age: float, deadline: float) -> None:
+    """Without a max age it serves a rank, which takes only what other ranks were told since its own start."""
+
+    def __init__(self, environment: Mapping[str, str], max_age: float | None, deadline: float) -> None:
         self._folder = Folder(environment)
         self._max_age = max_age
         self._deadline = deadline
@@ -49,7 +53,7 @@ class Replies:
         depends_on: DependsOn,
     ) -> str | None:
         try:
-            self._process = self._process or describe_process()
+            self._process = self._process or (describe_process(), self._max_age is None)
             key = key_of(self._process, function, args, environment, depends_on)
         except (OSError, ValueError):
             return None
@@ -63,9 +67,10 @@ class Replies:
             ((own_key, moment, reply),) = unpack(bytearray(data))
             # Neither clock is enough: one can be set, and the other differs between containers.
             ages = (_now() - moment, file_age)
+            max_age = _now() - _own_start() if self._max_age is None else self._max_age
         except (OSError, ValueError, TypeError, EOFError):
             return None
-        if own_key != key or ages[0] < 0 or max(ages) > self._max_age:
+        if own_key != key or ages[0] < 0 or max(ages) > max_age:
             return None
         self.age = max(*ages, self.age or 0)
         return (reply,)
@@ -89,7 +94,7 @@ class Replies:
                     _close(descriptor)
 
     def note(self, key: str, reply: object) -> None:
-        """At once, since the plugin may change the value."""
+        """Pack a reply at once, since the plugin may change the value."""
         with contextlib.suppress(TypeError, ValueError, RecursionError):
             self._fresh[key] = pack((key, _now(), reply))
 
@@ -107,7 +112,8 @@ class Replies:
             _close(descriptor)
 
     def _wait_for(self, descriptor: int) -> None:
-        kept = (self._deadline - time.monotonic()) * _SHARE_KEPT
+        # A rank that has waited in vain detects again, with a deadline of its own.
+        kept = 0 if self._max_age is None else (self._deadline - time.monotonic()) * _SHARE_KEPT
         with ForkDelay(0):
             while not _try_lock(descriptor, fcntl.LOCK_SH):
                 left = self._deadline - time.monotonic()
@@ -123,6 +129,12 @@ class Replies:
 
 def _now() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _own_start() -> float:
+    """Read when this process began, on the clock of `_now`."""
+    with open("/proc/self/stat", "rb") as file:
+        return int(file.read().rpartition(b")")[2].split()[_START_FIELD]) / os.sysconf("SC_CLK_TCK")
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

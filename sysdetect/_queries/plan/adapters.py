@@ -1,6 +1,6 @@
 """Which network adapters each rank gets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..._base.groups import grouped
 from ..._model.cpu import Cpu
@@ -19,9 +19,9 @@ def usable_ports(hardware: Hardware) -> dict[str, list[NetworkAdapter]]:
 
 
 def share_adapters(
-    cpu: Cpu, ports: dict[str, list[NetworkAdapter]], places: Sequence[Peripheral], anchors: list[list[int]]
+    cpu: Cpu, ports: dict[str, list[NetworkAdapter]], anchors: Sequence[Iterable[Peripheral]]
 ) -> list[list[str]]:
-    """Give each rank the adapters nearest to each of its anchors, which are positions in `places`."""
+    """Give each rank the adapters nearest to each of its anchors: its GPUs, or else its nodes."""
     distances: dict[object, int] = {
         (node.id, other.id): distance
         for node in cpu.numa_nodes
@@ -38,8 +38,9 @@ def share_adapters(
         ties = grouped(ports, lambda address: farness(anchor, ports[address][0]))
         return tuple(ties[min(ties)]) if ties else ()
 
-    tied_at = {anchor: nearest(places[anchor]) for anchor in set().union(*anchors)}
-    claims = dict.fromkeys((tied_at[anchor], rank) for rank, own in enumerate(anchors) for anchor in own)
+    places = {id(anchor): anchor for own in anchors for anchor in own}
+    tied_at = {key: nearest(anchor) for key, anchor in places.items()}
+    claims = dict.fromkeys((tied_at[id(anchor)], rank) for rank, own in enumerate(anchors) for anchor in own)
     shares: list[set[str]] = [set() for _ in anchors]
     for tied, claimants in grouped(claims, lambda claim: claim[0]).items():
         if len(tied) >= len(claimants):

@@ -10,10 +10,12 @@ node 0, and rank 2 one on node 1.
 3. `pack` cuts each group's cores among its ranks, along sockets, nodes and last-level caches.
 """
 
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from operator import attrgetter
 
 from ..._base.groups import grouped
+from .gpus import Gpu
 from .packing import pack
 from .pools import Pools, Reach, Slot
 from .quotas import Quotas, add_the_rest, first_cores
@@ -21,7 +23,39 @@ from .quotas import Quotas, add_the_rest, first_cores
 _LEVELS = [attrgetter(name) for name in ("socket", "node", "last_cache")]
 
 
-def share_cores(
+def share_cores(pools: Pools, owned: Sequence[Sequence[Gpu]]) -> list[tuple[int, ...]]:
+    """Choose the CPUs of ranks that have these GPUs."""
+    reach_of = cache(lambda *gpus: pools.reach_of(number for gpu in gpus for number in gpu.near))
+    reaches = [reach_of(*own) for own in owned]
+    gpu_nodes = [sorted({reach_of(gpu).of_nodes for gpu in own} - {()}) for own in owned]
+    if pools.group_count > 1:
+        reaches = pools.within_groups(reaches)
+        gpu_nodes = [[reach.of_nodes] if reach.of_nodes else [] for reach in reaches]
+    shares = _share_slots(pools, reaches, gpu_nodes)
+    shares = _within_nodes(pools, reaches, shares) or shares
+    return [tuple(sorted(number for slot in slots for number in slot.cpus)) for slots in shares]
+
+
+def _within_nodes(pools: Pools, reaches: list[Reach], shares: list[list[Slot]]) -> list[list[Slot]] | None:
+    """Deal the same cores again, where equal shares divide their nodes exactly and some still straddle."""
+    size, used = len(shares[0]), {slot for share in shares for slot in share}
+    stock = [[slot for slot in slots if slot in used] for slots in pools.slots]
+    is_even = all(len(share) == size for share in shares) and not any(len(slots) % size for slots in stock)
+    is_whole = all(len({slot.node for slot in share}) == 1 for share in shares)
+    if is_whole or not is_even or len({slot.kind for slot in used}) > 1:
+        return None
+    parts = [pack(slots, [size] * (len(slots) // size), _LEVELS) for slots in stock]
+    dealt: dict[int, list[Slot]] = {}
+    # First each GPU's own node goes to its ranks, and then the nearest that is left.
+    for tier in (0, 1):
+        for rank, reach in enumerate(reaches):
+            if rank not in dealt and (free := [pool for pool in reach[tier] if parts[pool]]):
+                home = (reach.of_nodes or free)[0]
+                dealt[rank] = parts[min(free, key=partial(pools.distance, home))].pop(0)
+    return [dealt[rank] for rank in range(len(shares))] if len(dealt) == len(shares) else None
+
+
+def _share_slots(
     pools: Pools, reaches: list[Reach], gpu_nodes: list[list[tuple[int, ...]]]
 ) -> list[list[Slot]]:
     """Choose each rank's cores, given the reach of all its GPUs together and the pools of each one's node."""

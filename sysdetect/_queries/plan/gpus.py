@@ -1,24 +1,95 @@
 """Which GPUs a plan uses, which each rank gets, and the masks that show it those alone."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
+import attrs
+
 from ..._base.groups import grouped
+from ..._base.record import replaced
+from ..._model.devices import Accelerator
 from ..._model.masks import POSITION
 from ..hardware import Hardware
-from ..physical import PhysicalDevice
+from .matching import match_gpus
 from .packing import even_sizes, pack
 from .pools import Pools, Reach
 
 
-def plannable_gpus(hardware: Hardware) -> list[PhysicalDevice]:
-    """List the accelerators that a plan deals out. An integrated one counts only where there is no other."""
-    return [gpu for gpu in hardware.accelerators if not gpu.combined.integrated] or hardware.accelerators
+@attrs.frozen(eq=False)
+class Gpu:
+    """What a plan deals out: an accelerator, or a part of one."""
+
+    # Its path for `get`.
+    name: str
+    device: Accelerator
+    near: tuple[int, ...]
+    empty_mask: str = "-1"
+
+    @property
+    def type_name(self) -> str:
+        return self.name.partition(".")[0]
 
 
-def ranks_per_gpu(pools: Pools, reaches: list[Reach], ranks: int) -> list[int]:
+def visible_gpus(hardware: Hardware) -> list[Gpu]:
+    """List the accelerators as their runtimes number them, usable or not."""
+    return [gpu_of(hardware, str(device.views[0]), device.combined) for device in hardware.accelerators]
+
+
+def gpu_of(hardware: Hardware, name: str, device: Accelerator) -> Gpu:
+    declaration = hardware.types[name.partition(".")[0]]._declaration
+    return Gpu(name, device, hardware.cpus_near(device), declaration.empty_mask)
+
+
+def plannable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int) -> list[Gpu]:
+    """Choose what so many ranks can use. An integrated GPU counts only where there is no other."""
+    usable = [gpu for gpu in gpus if gpu.device.available is not False]
+    usable = [gpu for gpu in usable if not gpu.device.integrated] or usable
+    spares = [
+        gpu_of(hardware, f"{handle.name}.hidden_devices.{index}", device)
+        for handle in hardware.types.values()
+        for index, device in enumerate(handle.hidden_devices)
+        if isinstance(device, Accelerator) and device.is_spare and device.available is not False
+    ]
+    if spares:  # No rank could use two of them.
+        spares.sort(key=lambda gpu: (gpu.device.partition or 0, gpu.device.pci_address or ""))
+        return [*usable, *spares][:ranks]
+    return [tile for gpu in usable for tile in _tiles_of(gpu)] if ranks > len(usable) else usable
+
+
+def _tiles_of(gpu: Gpu) -> Iterator[Gpu]:
+    if not (gpu.device.tile_mask_names and gpu.device.mask_names):
+        yield gpu
+        return
+    for number, entry in enumerate(gpu.device.tile_mask_names):
+        masks = dict.fromkeys(gpu.device.mask_names, entry)
+        yield attrs.evolve(
+            gpu, device=replaced(gpu.device, partition=number, mask_names=masks, tile_mask_names=None)
+        )
+
+
+def deal_gpus(hardware: Hardware, pools: Pools, gpus: Sequence[Gpu], ranks: int) -> list[list[Gpu]]:
+    """Deal GPUs evenly, in their runtimes' order."""
+    reaches = [pools.reach_of(gpu.near) for gpu in gpus]
+    if not gpus:
+        return [[]] * ranks
+    if ranks < len(gpus):
+        return [[gpus[n] for n in own] for own in _gpus_per_rank(hardware, gpus, reaches, ranks)]
+    counts = _ranks_per_gpu(pools, reaches, ranks)
+    return [[gpu] for gpu, count in zip(gpus, counts, strict=True) for _ in range(count)]
+
+
+def deal_by_cpus(
+    hardware: Hardware, cpu_sets: Sequence[Sequence[int]], gpus: Sequence[Gpu]
+) -> list[list[Gpu]]:
+    """Deal GPUs evenly to ranks whose CPUs are settled. The order of the ranks has no say in it."""
+    order = sorted(range(len(cpu_sets)), key=lambda rank: tuple(cpu_sets[rank]))
+    matched = match_gpus(hardware, [cpu_sets[rank] for rank in order], [gpu.near for gpu in gpus])
+    return [[gpus[n] for n in own] for _, own in sorted(zip(order, matched, strict=True))]
+
+
+def _ranks_per_gpu(pools: Pools, reaches: list[Reach], ranks: int) -> list[int]:
     """Count each GPU's ranks. Those that do not divide evenly go where the most cores are left for each."""
     counts = [ranks // len(reaches)] * len(reaches)
     loads = Counter[tuple[int, ...]]()
@@ -35,40 +106,35 @@ def ranks_per_gpu(pools: Pools, reaches: list[Reach], ranks: int) -> list[int]:
     return counts
 
 
-def gpus_per_rank(
-    hardware: Hardware, gpus: Sequence[PhysicalDevice], reaches: list[Reach], ranks: int
+def _gpus_per_rank(
+    hardware: Hardware, gpus: Sequence[Gpu], reaches: list[Reach], ranks: int
 ) -> list[list[int]]:
     """Deal GPUs to fewer ranks. Linked ones stay together; then those of a socket, node, port and card."""
-    sets = hardware.linked_sets(filter(None, (gpu.pci_address for gpu in gpus)))
+    devices = [gpu.device for gpu in gpus]
+    sets = hardware.linked_sets(filter(None, (device.pci_address for device in devices)))
     # Unlinked cards are one set, for the later levels to cut.
     set_of = {address: n for n, addresses in enumerate(sets) if addresses[1:] for address in addresses}
     places: list[tuple[Hashable, ...]] = [
-        (set_of.get(at or ""), reach.of_sockets, gpu.numa_node, (gpu.combined.pci_path or ())[:1], at)
-        for reach, gpu, at in zip(reaches, gpus, (gpu.pci_address for gpu in gpus), strict=True)
+        (
+            set_of.get(d.pci_address or ""),
+            reach.of_sockets,
+            d.numa_node,
+            (d.pci_path or ())[:1],
+            d.pci_address,
+        )
+        for reach, d in zip(reaches, devices, strict=True)
     ]
     rows: list[tuple[Any, ...]] = [(number, *place) for number, place in enumerate(places)]
     levels = [itemgetter(column) for column in range(1, len(rows[0]))]
-    return sorted(
-        sorted(row[0] for row in share) for share in pack(rows, even_sizes(len(gpus), ranks), levels)
-    )
+    shares = pack(rows, even_sizes(len(gpus), ranks), levels)
+    return sorted(sorted(row[0] for row in share) for share in shares)
 
 
-def masks_for(
-    hardware: Hardware, own: Sequence[PhysicalDevice], gpus: Sequence[PhysicalDevice]
-) -> dict[str, str]:
+def masks_for(own: Sequence[Gpu], gpus: Sequence[Gpu]) -> dict[str, str]:
     """Make the variables that show a rank its own GPUs, and none of the others."""
     # An empty value would not hide a runtime: Windows drops it, and some take it for no mask.
-    empty = {
-        variable: hardware.types[gpu.views[0].type_name]._declaration.empty_mask
-        for gpu in gpus
-        for variable in gpu.combined.mask_names or ()
-    }
-    entries = grouped(
-        (pair for gpu in own for pair in (gpu.combined.mask_names or {}).items()), itemgetter(0)
-    )
-    return {
-        variable: ",".join(entry.replace(POSITION, str(n)) for n, (_, entry) in enumerate(entries[variable]))
-        if variable in entries
-        else empty[variable]
-        for variable in sorted(empty)
-    }
+    masks = {variable: gpu.empty_mask for gpu in gpus for variable in gpu.device.mask_names or ()}
+    pairs = (pair for gpu in own for pair in (gpu.device.mask_names or {}).items())
+    for variable, entries in grouped(pairs, itemgetter(0)).items():
+        masks[variable] = ",".join(entry.replace(POSITION, str(n)) for n, (_, entry) in enumerate(entries))
+    return dict(sorted(masks.items()))

@@ -4,14 +4,15 @@ from collections.abc import Collection, Sequence
 from math import inf
 
 from ..hardware import Hardware
-from ..physical import PhysicalDevice
 
 
 def match_gpus(
-    hardware: Hardware, cpu_sets: Sequence[Collection[int]], gpus: Sequence[PhysicalDevice]
+    hardware: Hardware, cpu_sets: Sequence[Collection[int]], gpus: Sequence[Collection[int]]
 ) -> list[list[int]]:
-    """Deal GPUs evenly to ranks with these CPUs, at the least total distance. Ties keep the order of both."""
-    distances = distance_table(hardware, cpu_sets, [hardware.cpus_near(gpu.combined) for gpu in gpus])
+    """Deal GPUs, given by their nearest CPUs, evenly and at the least total distance. Ties keep the order."""
+    if not gpus:
+        return [[]] * len(cpu_sets)
+    distances = distance_table(hardware, cpu_sets, gpus)
     if len(gpus) <= len(cpu_sets):
         return [[gpu] for gpu in assign_evenly(distances)]
     owners = assign_evenly(list(zip(*distances, strict=True)))

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import sysdetect
-from support import COMMAND, mpich, program, run
-from support.drivers import install_nvidia, logged_processes, uuid_of
+from support import COMMAND, mpich, program, run, wait_until
+from support.drivers import CUDA, install_nvidia, logged_processes, nvidia_answers, write_table
 
 # One write, so that two ranks' lines cannot mix.
 TELL = (
@@ -20,13 +20,14 @@ TELL = (
     " *map(os.getenv, ['OMP_NUM_THREADS', 'CUDA_VISIBLE_DEVICES'])]).encode() + b'\\n')",
 )
 RUN = (*COMMAND, "run")
-FIRST, SECOND = (f"GPU-{uuid_of(number)}" for number in range(2))
+FIRST, SECOND = "01"
 STEP = {
     "SLURM_STEP_ID": "0",
     "SLURM_LOCALID": "1",
     "SLURM_STEP_TASKS_PER_NODE": "4(x2),2",
     "SLURM_NODEID": "2",
 }
+FLUX = {"FLUX_TASK_LOCAL_ID": "1", "FLUX_TASK_RANK": "4", "FLUX_JOB_ID": "f2"}
 TORCH = {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "2"}
 
 
@@ -36,7 +37,7 @@ def two_gpus(tmp_path, monkeypatch):
         pytest.skip("needs two cores")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
-    return install_nvidia(tmp_path, monkeypatch, {"mask:0,1": "01", "mask:0": "0"}, cards=2)
+    return install_nvidia(tmp_path, monkeypatch, {"mask:0,1": "01", "mask:0": "0", "mask:1": "1"}, cards=2)
 
 
 def told(*command, **variables):
@@ -50,7 +51,7 @@ def shares(ranks, masks):
 
 
 def test_alone_it_is_rank_0_of_1():
-    assert told(*RUN) == (shares(1, [f"{FIRST},{SECOND}"]), "")
+    assert told(*RUN) == (shares(1, [None]), "")
     assert told(*RUN, "--keep-gpus", OMP_NUM_THREADS="7")[0][0][1:] == ["7", None]
 
 
@@ -66,6 +67,13 @@ def test_alone_it_is_rank_0_of_1():
         ([], STEP | {"CUDA_VISIBLE_DEVICES": "0,1", "SLURM_TRES_BIND": "gres/gpu:none"}, 1, SECOND),
         ([], STEP | {"CUDA_VISIBLE_DEVICES": "0"}, 1, "0"),
         ([], STEP | {"CUDA_VISIBLE_DEVICES": "0", "SLURM_GPUS_ON_NODE": "1"}, 1, FIRST),
+        ([], {"PALS_LOCAL_RANKID": "1", "PALS_LOCAL_SIZE": "2"}, 1, SECOND),
+        ([], {"PMI_LOCAL_RANK": "1", "PMI_LOCAL_SIZE": "2"}, 1, SECOND),
+        ([], {"JSM_NAMESPACE_LOCAL_RANK": "1", "JSM_NAMESPACE_LOCAL_SIZE": "2"}, 1, SECOND),
+        ([], {"MV2_COMM_WORLD_LOCAL_RANK": "1", "MV2_COMM_WORLD_LOCAL_SIZE": "2"}, 1, SECOND),
+        ([], FLUX | {"FLUX_JOB_SIZE": "2", "FLUX_JOB_NNODES": "1"}, 1, SECOND),
+        ([], {"LOCAL_RANK": "1", "LOCAL_SIZE": "2"}, 1, None),
+        ([], {"LOCAL_RANK": "1", "MPI_LOCALRANKID": "1", "MPI_LOCALNRANKS": "2"}, 1, None),
     ],
 )
 def test_the_innermost_launcher_tells_the_rank(options, variables, rank, mask):
@@ -74,7 +82,7 @@ def test_the_innermost_launcher_tells_the_rank(options, variables, rank, mask):
 
 @pytest.mark.parametrize(
     ("before", "option", "mask"),
-    [("0,1", "-2", SECOND), (None, "-2", SECOND), (None, "2", "0,1"), ("0,1,2,3", "-2", "0,1")],
+    [("0,1", "-2", SECOND), (None, "-2", SECOND), (None, "2", "0,1"), ("0,1,2,3", "-2", SECOND)],
 )
 def test_whose_mask_it_is(before, option, mask):
     script = 'shift 2; CUDA_VISIBLE_DEVICES=0,1 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2 "$@"; true'
@@ -92,17 +100,60 @@ def test_a_lone_rank_plans_with_the_gpu_that_it_was_given():
 
 
 def test_a_batch_shell_is_no_step():
-    assert told(*RUN, **STEP | {"SLURM_STEP_ID": "4294967291"})[0] == shares(1, [f"{FIRST},{SECOND}"])
+    assert told(*RUN, **STEP | {"SLURM_STEP_ID": "4294967291"})[0] == shares(1, [None])
 
 
-def test_a_rank_that_was_bound_keeps_its_cpus():
+def test_a_rank_that_was_bound_keeps_its_cpus_and_says_nothing():
     last = max(os.sched_getaffinity(0))
-    found, text = told("taskset", "-c", last, *RUN, **STEP | {"SLURM_LOCALID": "0"})
-    assert (found, "pass --cpu-bind=none" in text) == ([[[last], "1", FIRST]], True)
-    assert told("taskset", "-c", last, *RUN, **STEP) == ([[[last], "1", SECOND]], "")
-    for kind in ("none", "threads,none"):  # The job's own CPUs, which its ranks must divide.
-        _, text = told("taskset", "-c", last, *RUN, **STEP | {"SLURM_LOCALID": "0"}, SLURM_CPU_BIND_TYPE=kind)
-        assert "share cores" in text
+    assert told("taskset", "-c", last, *RUN, **STEP | {"SLURM_LOCALID": "0"}) == ([[[last], "1", SECOND]], "")
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"PALS_LOCAL_RANKID": "1"},
+        {"LOCAL_RANK": "1", "WORLD_SIZE": "2"},
+        TORCH | {"LOCAL_RANK": "2"},
+        TORCH | {"LOCAL_WORLD_SIZE": "9" * 5000},
+        FLUX | {"FLUX_TASK_LOCAL_ID": "0", "FLUX_JOB_SIZE": "5", "FLUX_JOB_NNODES": "2"},
+    ],
+)
+def test_one_of_several_whose_place_is_unknown_is_refused(variables):
+    refusal = run(*RUN, "echo", "ran", env=os.environ | variables, status=2)
+    assert (refusal.stdout, "pass --rank and --ranks" in refusal.stderr) == ("", True)
+    assert told(*RUN, "--rank", 1, "--ranks", 2, **variables)[0] == shares(2, [FIRST, SECOND])[1:]
+
+
+def test_a_world_size_alone_is_one_rank_here():
+    for variables in (
+        {"WORLD_SIZE": "8", "RANK": "3", "LOCAL_RANK": "0"},
+        {"PMI_SIZE": "8", "PMI_RANK": "3"},
+    ):
+        assert told(*RUN, **variables) == (shares(1, [None]), "")
+
+
+def test_fluxs_task_map_tells_the_local_size(tmp_path):
+    # Three tasks on the first node, and two on the second.
+    (tmp_path / "flux").write_text('#!/bin/sh\n[ "$*" = "job taskmap f2" ] && echo [[0,1,3,1],[1,1,2,1]]')
+    (tmp_path / "flux").chmod(0o755)
+    job = FLUX | {"FLUX_JOB_SIZE": "5", "FLUX_JOB_NNODES": "2", "PATH": str(tmp_path)}
+    assert told(*RUN, **job) == (shares(2, [FIRST, SECOND])[1:], "")
+
+
+def test_a_launcher_inside_another():
+    outer = {"OMPI_COMM_WORLD_LOCAL_RANK": "0", "OMPI_COMM_WORLD_LOCAL_SIZE": "1"}
+    assert told(mpich(), "-n", 2, *RUN, **outer) == (shares(2, [FIRST, SECOND]), "")
+
+
+def test_only_the_users_own_number_of_threads_stands():
+    inner = (*RUN, "--", *RUN, "--rank", 0, "--ranks", 2)
+    assert told(*inner)[0] == shares(2, [FIRST, SECOND])[:1]
+    assert told(*inner, OMP_NUM_THREADS="7")[0][0][1] == "7"
+
+
+def test_mvapich_is_kept_from_binding_again():
+    variables = os.environ | {"MV2_COMM_WORLD_LOCAL_RANK": "0", "MV2_COMM_WORLD_LOCAL_SIZE": "2"}
+    assert run(*RUN, "printenv", "MV2_ENABLE_AFFINITY", env=variables).stdout == "0\n"
 
 
 def test_it_becomes_the_command(tmp_path):
@@ -138,7 +189,6 @@ def test_the_command_keeps_its_locale(locale):
     [
         (["--sysroot", "/no/such/folder"], TORCH, "/no/such/folder"),
         (["--timeout", "0.001"], TORCH, "was not detected"),
-        ([], TORCH | {"LOCAL_RANK": "2"}, "rank 2 of 2"),
     ],
 )
 def test_after_a_failure_the_command_runs_unchanged(options, variables, cause):
@@ -147,10 +197,23 @@ def test_after_a_failure_the_command_runs_unchanged(options, variables, cause):
     assert cause in text.partition("the command runs unplaced")[2]
 
 
-def test_ranks_share_one_probe(two_gpus):
-    for rank in range(2):
-        told(*RUN, "--rank", rank, "--ranks", 2)
-    assert len(logged_processes(two_gpus, "cuInit")) == 1
+def test_only_the_ranks_of_one_launch_share_a_probe(two_gpus):
+    for launches in (1, 2):
+        told(mpich(), "-n", 2, *RUN)
+        assert len(logged_processes(two_gpus, "cuInit")) == launches
+
+
+def test_a_rank_that_waits_in_vain_detects_for_itself(tmp_path, monkeypatch):
+    log = install_nvidia(tmp_path, monkeypatch, cards=2, libraries=[CUDA], table={"cuInit.does": "hang"})
+    first = subprocess.Popen([*COMMAND, "--timeout=60", "run", "--rank=0", "--ranks=2", "true"])
+    try:
+        wait_until(lambda: logged_processes(log, "cuInit"))
+        write_table(tmp_path / "nvidia.table", nvidia_answers(2))
+        found = told(*COMMAND, "--timeout", 2, "run", "--rank", 1, "--ranks", 2)
+    finally:
+        first.kill()
+        first.wait()
+    assert found == (shares(2, [FIRST, SECOND])[1:], "")
 
 
 def test_under_mpich():
@@ -163,17 +226,21 @@ def test_under_mpich():
 def test_under_open_mpi():
     mpiexec = (program("mpiexec.openmpi", "openmpi-bin"), "--allow-run-as-root", "-n", 2)
     assert told(*mpiexec, "--bind-to", "none", *RUN) == (shares(2, [FIRST, SECOND]), "")
-    bound, _ = told(*mpiexec, "env")
-    found, text = told(*mpiexec, "sh", "-c", '"$@"; true', "sh", *RUN)
-    assert found == [[cpus, "1", mask] for (cpus, *_), mask in zip(bound, (FIRST, SECOND), strict=True)]
-    assert set(found[0][0]).isdisjoint(found[1][0])
-    assert text.count("pass --bind-to none") == 1
+    assert told(*mpiexec, "sh", "-c", '"$@"; true', "sh", *RUN) == (shares(2, [FIRST, SECOND]), "")
 
 
 @pytest.mark.installs
-def test_under_torchrun(tmp_path):
-    conda = program("micromamba", "micromamba")
-    run(conda, "create", "-y", "-p", tmp_path / "torch", "-c", "conda-forge", "pytorch-cpu", "nomkl")
-    torchrun = (tmp_path / "torch/bin/torchrun", "--standalone", "--local-addr=127.0.0.1", "--no-python")
-    found, _ = told(*torchrun, "--nproc-per-node=2", *RUN)
-    assert found == [[cpus, "1", None] for cpus, *_ in shares(2, [None] * 2)]
+def test_under_open_mpi_5(tmp_path):
+    run(
+        program("micromamba", "micromamba"),
+        "create",
+        "-y",
+        "-p",
+        tmp_path / "mpi",
+        "-c",
+        "conda-forge",
+        "openmpi=5",
+    )
+    mpiexec = (tmp_path / "mpi/bin/mpiexec", "--allow-run-as-root", "-n", 1)
+    assert told(*mpiexec, *RUN) == (shares(1, [None]), "")
+    assert told(*mpiexec, "--bind-to", "core", *RUN)[0][0][1] == "1"

@@ -1,0 +1,66 @@
+"""The GPUs of all ranks, where each sees only those that it was given."""
+
+from collections.abc import Sequence
+
+from .._model.devices import Accelerator
+from .._model.masks import parse_mask
+from .._queries.hardware import Hardware
+from .._queries.machine_devices import machine_devices
+from .._queries.plan.gpus import Gpu, deal_by_cpus, gpu_of
+from .launch import CpuSet, Launch
+
+
+def table_of_gpus(hardware: Hardware, launch: Launch, own: Sequence[Gpu]) -> tuple[list[list[Gpu]], int]:
+    """Make a table on which all ranks agree, since they see the same cards, and find this one's row."""
+    every = _of_the_machine(hardware, own)
+    devices, ranks = [gpu.device for gpu in every], launch.ranks
+    table = [[every[n] for n in _selected(entries, devices)] for entries in launch.gpus_of_ranks]
+    if not (table and all(table)):
+        # In the order of the ranks, as scripts and launchers deal them.
+        first = [min(rank * len(own), rank * len(every) // ranks) for rank in range(ranks)]
+        table = [[every[(n + k) % len(every)] for k in range(len(own))] for n in first]
+    elif launch.gpu_count and launch.gpu_count < len(every) and set(table[launch.rank]) != set(own):
+        # The numbers count within a part of the node's GPUs. Each part of that size has the same rows.
+        count = launch.gpu_count
+        table = [
+            [every[(start + every.index(gpu)) % len(every)] for gpu in row]
+            for start in range(0, len(every), count)
+            for row in table
+        ]
+    # A launcher may number the cards otherwise. The nth rank with the same GPUs takes their nth row.
+    rows = [row for row, gpus in enumerate(table) if set(gpus) == set(own)]
+    turn = list(map(set, table[: launch.rank])).count(set(table[launch.rank]))
+    if launch.gpus_of_ranks and turn < len(rows):
+        return table, rows[turn]
+    return table, launch.rank
+
+
+def nearest_gpus(
+    hardware: Hardware, launch: Launch, cpu_sets: Sequence[CpuSet], own: Sequence[Gpu]
+) -> list[list[Gpu]]:
+    """Share out the GPUs that ranks were given for being near. None gets one that it was not given."""
+    every = _of_the_machine(hardware, own)
+    devices = [gpu.device for gpu in every]
+    table = [[every[n] for n in _selected(entries, devices)] for entries in launch.gpus_of_ranks]
+    of_step = [gpu for gpu in every if not table or any(gpu in row for row in table)]
+    owned = deal_by_cpus(hardware, cpu_sets, of_step)
+    if not (all(cpu_sets) and owned[launch.rank] and set(owned[launch.rank]) <= set(own)):
+        owned[launch.rank] = list(own)
+    return owned
+
+
+def _of_the_machine(hardware: Hardware, own: Sequence[Gpu]) -> list[Gpu]:
+    """List the machine's devices of this rank's type, in the bus's order, with its own among them."""
+    handle = hardware.types[own[0].type_name]
+    by_name, every = {gpu.name: gpu for gpu in own}, []
+    for listed in machine_devices(hardware, handle) or ():
+        name = ".".join(map(str, (handle.name, *(listed.steps or ())))).replace(".devices.", ".")
+        if isinstance(listed.device, Accelerator) and listed.device.kind != "cpu":
+            every.append(by_name.pop(name) if name in by_name else gpu_of(hardware, name, listed.device))
+    return every + list(by_name.values())
+
+
+def _selected(entries: Sequence[str], devices: Sequence[Accelerator]) -> list[int]:
+    named = {entry: n for n, device in enumerate(devices) for entry in (device.mask_names or {}).values()}
+    is_named = all(entry in named and not entry.isdecimal() for entry in entries)
+    return [named[entry] for entry in entries] if is_named else parse_mask(",".join(entries), devices)

@@ -1,0 +1,98 @@
+"""This process, its ancestors and its fellow ranks, as far as they can be seen."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._base.cpu_list import format_cpu_list, parse_cpu_list
+from .launchers import LAUNCHERS, Launcher
+
+if TYPE_CHECKING:
+    import psutil
+
+# `run` leaves this to its command: its launch, and the CPUs and masks that it was given, a line for each.
+PLACED = "SYSDETECT_PLACED"
+_PATIENCE_SECONDS = 1.0
+_POLL_SECONDS = 0.02
+
+
+class Process(NamedTuple):
+    environment: Mapping[str, str]
+    cpus: tuple[int, ...] = ()
+    command: tuple[str, ...] = ()
+    pid: int = 0
+
+    @property
+    def program(self) -> str:
+        return os.path.basename(self.command[0].partition(" ")[0]) if self.command else ""
+
+
+def lineage(environment: Mapping[str, str]) -> list[Process]:
+    """List this process and its ancestors, up to the first that is no launcher's rank."""
+    if not _is_a_rank(environment):
+        return [Process(environment)]
+    import psutil
+
+    process: psutil.Process | None = psutil.Process()
+    found = [_read(psutil.Process())._replace(environment=environment)]
+    with contextlib.suppress(psutil.Error):
+        while _is_a_rank(found[-1].environment) and process and (process := process.parent()):
+            found.append(_read(process))
+    return found
+
+
+def mark_of(launch_id: str, given: Process, masks: Mapping[str, str]) -> str:
+    return "\n".join(
+        [launch_id, format_cpu_list(given.cpus), *(f"{n}={value}" for n, value in masks.items())]
+    )
+
+
+def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: int) -> list[Process]:
+    """Find what each rank of this node was given. Gives nothing unless all are seen within a moment."""
+    import psutil
+
+    found: dict[str, Process] = {}
+    deadline, names = time.monotonic() + _PATIENCE_SECONDS, list(map(str, range(ranks)))
+    with contextlib.suppress(psutil.Error):
+        while starter.pid and time.monotonic() < deadline:
+            for process in map(_read, psutil.Process(starter.pid).children(recursive=True)):
+                rank = process.environment.get(launcher.local_rank, "")
+                if rank not in found and (given := _as_given(process, launch_id)):
+                    found[rank] = given
+            if found.keys() >= {*names}:
+                return [found[name] for name in names]
+            time.sleep(_POLL_SECONDS)
+    return []
+
+
+def _as_given(process: Process, launch_id: str) -> Process | None:
+    """Tell what a rank had when it came to us: it still runs our program, or else has our mark."""
+    mark, cpus, *masks = f"{process.environment.get(PLACED, '')}\n".split("\n")
+    if mark != launch_id:
+        # Up to the program's name, such as `python -m sysdetect`.
+        length = len(sys.orig_argv) - len(sys.argv) + 1
+        return process if process.command[:length] == tuple(sys.orig_argv[:length]) else None
+    variables = {name: value for name, _, value in (mask.partition("=") for mask in masks)}
+    with contextlib.suppress(ValueError):
+        return Process(variables, parse_cpu_list(cpus))
+    return None
+
+
+def _is_a_rank(environment: Mapping[str, str]) -> bool:
+    return any(launcher.local_rank in environment for launcher in LAUNCHERS)
+
+
+def _read(process: "psutil.Process") -> Process:
+    import psutil
+
+    # Another user's process keeps its variables to itself, and macOS has no affinity.
+    names = [name for name in ("environ", "cpu_affinity", "cmdline") if hasattr(process, name)]
+    try:
+        told = process.as_dict(names)
+    except psutil.Error:
+        return Process({})
+    cpus = tuple(sorted(told.get("cpu_affinity") or ()))
+    return Process(told["environ"] or {}, cpus, tuple(told["cmdline"] or ()), process.pid)

@@ -1,0 +1,194 @@
+"""A rank's share of its node, from its launch and the hardware alone.
+
+What the user told the launcher stands, what it did unasked is ours to improve, and the rest follows.
+Each rank works out the same table of all ranks' CPUs and GPUs, and takes its own row.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._base.groups import grouped
+from .._base.record import replaced
+from .._model.plan import Share
+from .._queries.cpus import allowed_cpus, cores_of
+from .._queries.hardware import Hardware
+from .._queries.plan import deal, shares_of
+from .._queries.plan.cores import share_cores
+from .._queries.plan.gpus import Gpu, deal_by_cpus, masks_for, plannable_gpus, visible_gpus
+from .._queries.plan.matching import assign_evenly, distance_table
+from .._queries.plan.notes import notes_on, on_masks, on_nearness
+from .._queries.plan.pools import Pools
+from .given_gpus import nearest_gpus, table_of_gpus
+from .launch import CpuSet, Launch
+
+
+class Placement(NamedTuple):
+    share: Share
+    threads: int
+    notes: tuple[str, ...]
+
+
+class _Table(NamedTuple):
+    cpu_sets: Sequence[CpuSet]
+    owned: Sequence[Sequence[Gpu]]
+    row: int
+    # The GPUs that the rank is to see, in order.
+    shown: Sequence[Gpu]
+    notes: tuple[str, ...]
+    # The ranks of the node, with those of the launchers beside this one.
+    rank_count: int
+
+
+def place(hardware: Hardware, launch: Launch) -> Placement:
+    visible = visible_gpus(hardware)
+    table = _table(hardware, launch, visible)
+    share = shares_of(hardware, table.cpu_sets, table.owned, visible)[table.row]
+    is_kept = launch.keeps_gpus or table.shown == visible
+    share = replaced(share, rank=launch.rank, environment={} if is_kept else masks_for(table.shown, visible))
+    quota = hardware.cpu.cpu_quota
+    threads = min(share.core_count, max(int(quota / table.rank_count), 1)) if quota else share.core_count
+    return Placement(share, threads, table.notes)
+
+
+def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu]) -> _Table:
+    launch, gpus, beside = _within_outer(hardware, launch, gpus)
+    pool, cpu_sets = _given_cpus(hardware, launch)
+    pools, row, shown = Pools(hardware, pool), launch.rank, gpus
+    owned: Sequence[Sequence[Gpu]] | None = None
+    if gpus and launch.has_own_gpus and launch.ranks > 1:
+        if not (cpu_sets and launch.has_nearest_gpus and not launch.picks_device):
+            owned, row = table_of_gpus(hardware, launch, gpus)
+    elif gpus and launch.picks_device:
+        owned = [[gpus[rank % len(gpus)]] for rank in range(launch.ranks)]
+
+    if not cpu_sets and owned is None:
+        cpu_sets, owned = deal(hardware, pools, plannable_gpus(hardware, gpus, launch.ranks), launch.ranks)
+        notes, shown = notes_on(hardware, pools, cpu_sets, owned), owned[row]
+    elif owned is not None and not cpu_sets:
+        cpu_sets = share_cores(pools, owned)
+        notes = notes_on(hardware, pools, cpu_sets, owned, needs_masks=False)
+    else:
+        if owned is None:
+            owned = _gpus_for_cpus(hardware, launch, cpu_sets, gpus)
+            notes, shown = tuple(on_masks([owned[row]] if launch.has_own_gpus else owned)), owned[row]
+        elif launch.may_trade_cpus and len(owned) == len(cpu_sets):
+            notes, cpu_sets = (), _traded(hardware, cpu_sets, owned)
+        else:
+            notes, owned, row = (), _with_row_moved(owned, row, launch), launch.rank
+        cpu_sets = _without_twins(hardware, cpu_sets, owned)
+        notes = (*on_nearness(pools, cpu_sets, owned), *notes)
+    if launch.cpu_count and launch.cpu_count < len(pool):
+        cpu_sets = [
+            _first_cores(hardware, cpus, len(cpus) * launch.cpu_count // len(pool)) for cpus in cpu_sets
+        ]
+    return _Table(cpu_sets, owned, row, shown, notes, launch.ranks * beside)
+
+
+def _within_outer(
+    hardware: Hardware, launch: Launch, gpus: Sequence[Gpu]
+) -> tuple[Launch, Sequence[Gpu], int]:
+    """Narrow a launch to its launcher's own share. Also counts the launchers that share the node."""
+    if not (outer := launch.outer):
+        return launch, gpus, 1
+    if outer.ranks == 1:
+        pool, cpu_sets = _given_cpus(hardware, outer)
+        own, shown, count = cpu_sets[0] if cpu_sets else pool, gpus, 1
+    else:
+        table = _table(hardware, outer, [] if launch.has_own_gpus or launch.keeps_gpus else gpus)
+        own, shown, count = table.cpu_sets[table.row], table.shown or gpus, table.rank_count
+    # A script may start this launcher from only one of the outer ranks, and for all GPUs.
+    if launch.picks_device and len(shown) < launch.ranks <= len(gpus):
+        return launch, gpus, 1
+    if launch.cpus == launch.pool or launch.are_cpus_asked is False:
+        launch = launch._replace(cpus=own, pool=own)
+    return launch, shown, count
+
+
+def _given_cpus(hardware: Hardware, launch: Launch) -> tuple[CpuSet, Sequence[CpuSet]]:
+    """Find the CPUs that the ranks have together; and each rank's own, if those stand."""
+    cpu = hardware.cpu
+    limit = set(cpu.online_cpus or ()).intersection(cpu.cpuset or cpu.online_cpus or ())
+    own = tuple(number for number in launch.cpus if number in limit) or allowed_cpus(cpu)
+    pool = tuple(number for number in launch.pool if number in limit) or own
+    is_asked = launch.are_cpus_asked
+    if is_asked is None:  # Open MPI's own binding is to one core, node or socket.
+        is_asked = all(
+            own != part.cpus for parts in (cpu.cores, cpu.numa_nodes, cpu.sockets) for part in parts
+        )
+    if launch.ranks == 1 and launch.cpus_of_ranks and is_asked:
+        return pool, [own]
+    if own == pool or not is_asked:
+        return pool, ()
+    table = [tuple(number for number in cpus if number in limit) for cpus in launch.cpus_of_ranks]
+    if table and all(table) and table[launch.rank] == own:
+        return (own, ()) if len(set(table)) == 1 else (pool, table)
+    # The others cannot be seen. If shares like this one fill the pool, those are theirs.
+    cores, size = cores_of(cpu, pool), len(cores_of(cpu, own))
+    blocks = [tuple(sorted(sum(cores[n : n + size], ()))) for n in range(0, len(cores), size)]
+    if len(blocks) == launch.ranks and own in blocks:
+        blocks.remove(own)
+        blocks.insert(launch.rank, own)
+        return pool, blocks
+    return pool, [own if rank == launch.rank else () for rank in range(launch.ranks)]
+
+
+def _gpus_for_cpus(
+    hardware: Hardware, launch: Launch, cpu_sets: Sequence[CpuSet], gpus: Sequence[Gpu]
+) -> Sequence[Sequence[Gpu]]:
+    if gpus and launch.has_own_gpus and launch.has_nearest_gpus:
+        return nearest_gpus(hardware, launch, cpu_sets, gpus)
+    usable = plannable_gpus(hardware, gpus, launch.ranks)
+    # Without the others' CPUs, only the order of the ranks keeps their GPUs apart.
+    return deal_by_cpus(hardware, cpu_sets if all(cpu_sets) else [()] * launch.ranks, usable)
+
+
+def _traded(
+    hardware: Hardware, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
+) -> Sequence[CpuSet]:
+    """Deal the same CPU sets again, if that brings ranks nearer to their GPUs."""
+    gpus = list(dict.fromkeys(gpu for own in owned for gpu in own))
+    distances = [
+        dict(zip(gpus, row, strict=True))
+        for row in distance_table(hardware, cpu_sets, [g.near for g in gpus])
+    ]
+    groups = list(grouped(range(len(owned)), lambda rank: tuple(owned[rank])).values())
+    if len(set(map(len, groups))) > 1:
+        groups = [[rank] for rank in range(len(owned))]
+    costs = [[sum(row[gpu] for gpu in owned[group[0]]) for group in groups] for row in distances]
+    columns = assign_evenly(costs)
+    before = sum(costs[rank][column] for column, group in enumerate(groups) for rank in group)
+    if sum(costs[row][column] for row, column in enumerate(columns)) >= before:
+        return cpu_sets
+    takers = [iter(group) for group in groups]
+    return [
+        cpus
+        for _, cpus in sorted(
+            (next(takers[column]), cpus) for column, cpus in zip(columns, cpu_sets, strict=True)
+        )
+    ]
+
+
+def _with_row_moved(owned: Sequence[Sequence[Gpu]], row: int, launch: Launch) -> Sequence[Sequence[Gpu]]:
+    """Make a table by rank. Where its rows are not the ranks', only this rank's GPUs are known."""
+    if row == launch.rank and len(owned) == launch.ranks:
+        return owned
+    return [owned[row] if rank == launch.rank else [] for rank in range(launch.ranks)]
+
+
+def _without_twins(
+    hardware: Hardware, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
+) -> list[CpuSet]:
+    """Share out each CPU set that several ranks were given."""
+    shares = list(cpu_sets)
+    for cpus, ranks in grouped(range(len(cpu_sets)), cpu_sets.__getitem__).items():
+        if cpus and len(ranks) > 1:
+            parts = share_cores(Pools(hardware, cpus), [owned[rank] if all(owned) else [] for rank in ranks])
+            for rank, own in zip(ranks, parts, strict=True):
+                shares[rank] = own
+    return shares
+
+
+def _first_cores(hardware: Hardware, cpus: CpuSet, count: int) -> CpuSet:
+    """Keep the first cores of a share. Slurm reserves the last ones, and without a cgroup hides none."""
+    cores = cores_of(hardware.cpu, cpus)
+    return tuple(sorted(sum(cores[: max(count // len(cores[0]), 1)], ()))) if cores else ()

@@ -1,0 +1,89 @@
+"""Everyday launch lines, under a real Slurm, Open MPI and torchrun on a simulated server with four GPUs."""
+
+import pytest
+
+from support.launchers import XE8640, check, slurm_on_the_big_node, tasks_in, torch_folder
+
+pytestmark = [pytest.mark.installs, pytest.mark.xdist_group("torch")]
+
+ALL = range(4)
+SBATCH = "sbatch -QW -o out -N1 --exclusive {} --wrap '{}'; cat out"
+TORCHRUN = "torchrun --master-addr 127.0.0.1 --no-python"
+# The line, in which W is the task; its GPUs; each task's cores; and whether they can be near the GPUs.
+LINES = [
+    ("srun -N1 -n4 -c56 --gres=gpu:4 W", ALL, 28, True),
+    ("srun -N1 -n8 -c28 --gres=gpu:4 W", ALL, 14, True),
+    ("srun -N1 -n2 -c112 --gres=gpu:4 W", ALL, 56, True),
+    ("srun -N1 -n4 -c56 --gres=gpu:4 --cpu-bind=none W", ALL, 28, True),
+    ("srun -N1 -n4 -c8 --gres=gpu:4 --cpu-bind=none W", ALL, 4, False),
+    ("srun -N1 -n4 -c56 --gpus-per-task=1 W", ALL, 28, True),
+    ("srun -N1 -n4 -c56 --gpus-per-task=1 --cpu-bind=none W", ALL, 28, True),
+    ("srun -N1 -n2 -c112 --gpus-per-task=2 W", ALL, 56, True),
+    ("srun -N1 -n2 -c112 --gpus-per-task=2 --cpu-bind=none W", ALL, 56, True),
+    ("srun -N1 -n2 -c112 --gpus-per-task=1 --cpu-bind=none W", [0, 1], 28, True),
+    ("srun -N1 -n8 -c28 --ntasks-per-gpu=2 W", ALL, 14, True),
+    ("srun -N1 -n8 -c28 --ntasks-per-gpu=2 --cpu-bind=none W", ALL, 14, True),
+    ("srun -N1 -n4 -c56 --gres=gpu:4 --gpu-bind=map_gpu:3,2,1,0 W", ALL, 28, True),
+    ("srun -N1 -n8 -c28 --gres=gpu:4 --gpu-bind=map_gpu:3,2,1,0 --cpu-bind=none W", ALL, 14, True),
+    ("srun -N1 -n4 -c56 --gres=gpu:4 --gpu-bind=closest W", ALL, 28, True),
+    ("srun -N1 -n4 -c56 --gres=gpu:4 --gpu-bind=closest --cpu-bind=none W", ALL, 28, True),
+    ("srun -N1 -n4 -c56 --gpus-per-task=1 --gpu-bind=none W", ALL, 28, True),
+    ("srun -N1 -n4 -c56 --gres=gpu:4 sh -c 'LOCAL_RANK=$SLURM_LOCALID W'", ALL, 28, True),
+    ("srun -N1 -n4 -c56 --gres=gpu:4 --cpu-bind=none sysdetect run W", ALL, 28, True),
+    (SBATCH.format("-n4 --gpus-per-task=1", "srun --cpu-bind=none W"), ALL, 28, True),
+    (SBATCH.format("-n2 --gpus-per-task=2", "srun -n4 -c56 --gpus-per-task=1 W"), ALL, 28, True),
+    (SBATCH.format("-n4 --gpus-per-task=1", "srun --gpu-bind=none --cpu-bind=none W"), ALL, 28, True),
+    (SBATCH.format("-n4 --gres=gpu:4", "mpirun W"), ALL, 28, True),
+    ("mpirun -n 2 W", ALL, 56, True),
+    ("mpirun -n 4 W", ALL, 28, True),
+    ("mpirun -n 4 --map-by ppr:4:node W", ALL, 28, True),
+    ("mpirun -n 4 --map-by ppr:2:socket:PE=28 W", ALL, 28, True),
+    ("mpirun -n 4 --map-by socket --bind-to socket W", ALL, 28, True),
+    ("mpirun -n 2 -x CUDA_VISIBLE_DEVICES=2,3 W", [2, 3], 28, True),
+    ("mpirun -n 4 sh -c 'CUDA_VISIBLE_DEVICES=$((3 - OMPI_COMM_WORLD_RANK)) exec W'", ALL, 28, True),
+    ("mpirun -n 4 -x CUDA_VISIBLE_DEVICES=3 W", [3], 14, True),
+    (f"srun -N1 -n1 -c224 --gres=gpu:4 {TORCHRUN} --nproc-per-node=4 W", ALL, 28, True),
+    (f"srun -N1 -n1 -c224 --gres=gpu:4 sysdetect run {TORCHRUN} --nproc-per-node=4 W", ALL, 28, True),
+    (f"mpirun -n 1 {TORCHRUN} --nproc-per-node=4 W", ALL, 28, True),
+    (
+        "srun -N1 -n2 -c112 --gres=gpu:4 sh -c"
+        f" '{TORCHRUN} --master-port $((29600 + SLURM_LOCALID)) --nproc-per-node=2 W'",
+        ALL,
+        28,
+        True,
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def launch(tmp_path_factory):
+    def launch(line):
+        line = line.replace(" W", " sysdetect run -- tell")
+        result = shell(line.replace("torchrun", f"{torch_folder()}/torchrun") if "torchrun" in line else line)
+        return tasks_in(result.stdout), result.stdout + result.stderr
+
+    with slurm_on_the_big_node(tmp_path_factory.mktemp("slurm")) as shell:
+        yield launch
+
+
+@pytest.mark.parametrize(("line", "gpus", "cores", "is_near"), LINES)
+def test_each_rank_has_cores_of_its_own_beside_its_gpus(launch, line, gpus, cores, is_near):
+    (tasks,), text = launch(line)
+    check(XE8640, tasks, gpus=gpus, cores=cores, is_near=is_near)
+    assert ("sysdetect:" in text) != is_near
+
+
+def test_a_heterogeneous_step(launch):
+    step = "srun -N1 -n2 -c112 --gpus-per-task=2 W : -N1 -n4 -c56 --gres=gpu:4 W"
+    nodes, _ = launch(SBATCH.format("--gres=gpu:4", step).replace("-N1", "-N2", 1))
+    assert sorted(map(len, nodes)) == [2, 4]
+    for tasks in nodes:
+        check(XE8640, tasks, gpus=ALL, cores=112 // len(tasks))
+
+
+def test_the_users_own_masks_stand(launch):
+    (tasks,), text = launch(
+        "srun -N1 -n2 -c112 --gpus-per-task=2 --cpu-bind=mask_cpu:0x300000000000000,0xf W"
+    )
+    assert sorted(task[:2] for task in tasks) == [([0, 1, 2, 3], [2, 3]), ([56, 57], [0, 1])]
+    assert "far from a GPU" in text

@@ -1,0 +1,116 @@
+"""A real Slurm on a simulated GPU server, and what makes a placement right."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from functools import cache
+from typing import NamedTuple
+
+from . import BIN, RECORDINGS, SCRATCH, program, require, run
+
+LAUNCHERS = RECORDINGS.parent / "launchers"
+# One write, so that two ranks' lines cannot mix.
+_TELL = """import json, os
+os.write(1, json.dumps([sorted(os.sched_getaffinity(0)), dict(os.environ)]).encode() + b"\\n")"""
+
+
+class Server(NamedTuple):
+    """By hwloc's account of it. A core's second thread is its first plus the number of cores."""
+
+    core_count: int
+    socket_size: int
+    # For each GPU, the cores of its NUMA node.
+    near: list[range]
+
+
+XE8640 = Server(112, 56, [range(first, first + 14) for first in (42, 14, 98, 70)])
+TIOGA = Server(64, 64, [range(16 * node, 16 * node + 16) for node in (3, 3, 1, 1, 0, 0, 2, 2)])
+
+
+class Task(NamedTuple):
+    cpus: list[int]
+    gpus: list[int]
+    threads: int
+
+
+def check(server, tasks, *, gpus, cores, is_near=True):
+    """The tasks of one node have this many cores each, to themselves, and use these GPUs evenly."""
+    owned = [{cpu % server.core_count for cpu in task.cpus} for task in tasks]
+    assert [len(own) for own in owned] == [task.threads for task in tasks] == [cores] * len(tasks)
+    assert len(set().union(*owned)) == cores * len(tasks)
+    uses = Counter(gpu for task in tasks for gpu in task.gpus)
+    assert (sorted(uses), len(set(uses.values())) <= 1) == (list(gpus), True)
+    assert uses.total() == max(len(tasks), len(gpus)) or not gpus
+    for task, own in zip(tasks, owned, strict=True) if is_near else ():
+        for near in (server.near[gpu] for gpu in task.gpus):
+            if uses[task.gpus[0]] > 1:
+                assert {core // server.socket_size for core in own} == {near[0] // server.socket_size}
+            else:
+                assert own.intersection(near)
+
+
+def tasks_in(output):
+    """Each node's tasks, by the lines that they have printed."""
+    nodes = {}
+    for cpus, environment in (json.loads(line) for line in output.splitlines() if line.startswith("[[")):
+        gpus = [int(entry) for entry in environment.get("CUDA_VISIBLE_DEVICES", "0,1,2,3").split(",")]
+        if "LOCAL_RANK" in environment:
+            gpus = [gpus[int(environment["LOCAL_RANK"])]]
+        task = Task(cpus, gpus, int(environment.get("OMP_NUM_THREADS", 0)))
+        nodes.setdefault(environment.get("SLURMD_NODENAME"), []).append(task)
+    return list(nodes.values())
+
+
+@contextlib.contextmanager
+def slurm_on_the_big_node(folder):
+    """Gives the function that runs a line of shell there. In it, `tell` prints what a task has."""
+    require(LAUNCHERS.exists(), "the launchers' scripts in ../shared/launchers")
+    require(os.geteuid() == 0, "root, for Slurm's namespaces")
+    for name, package in {
+        "srun": "slurm-client",
+        "slurmd": "slurmd",
+        "munged": "munge",
+        "ip": "iproute2",
+    }.items():
+        program(name, package)
+    (tools := folder / "bin").mkdir()
+    (tools / "tell").write_text(f"#!{sys.executable} -S\n{_TELL}\n")
+    (tools / "tell").chmod(0o755)
+    (tools / "sysdetect").symlink_to(BIN / "sysdetect")
+    (tools / "mpirun").symlink_to(program("mpirun.openmpi", "openmpi-bin"))
+    path = f"{tools}:/usr/sbin:/usr/bin:/sbin:/bin"
+    variables = {"PATH": path, "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    start = [LAUNCHERS / "big_node.sh", LAUNCHERS / "slurm_up.sh", folder]
+    with subprocess.Popen(start, env=variables | {"NODES": "2"}, stdout=subprocess.PIPE, text=True) as slurm:
+        assert slurm.stdout.readline() == "ready\n"
+        # What the scripts have set up for their command.
+        pid = (folder / "slurmctld.pid").read_text().strip()
+        with open(f"/proc/{pid}/environ") as file:
+            inside = [entry for entry in file.read().split("\0") if entry]
+        try:
+            yield lambda line: run(
+                folder / "enter",
+                "timeout",
+                120,
+                "env",
+                "-i",
+                *inside,
+                "sh",
+                "-c",
+                line,
+                cwd=folder,
+                env=variables,
+            )
+        finally:
+            run(folder / "stop")
+
+
+@cache
+def torch_folder():
+    """The programs of an environment with PyTorch."""
+    conda = program("micromamba", "micromamba")
+    run(conda, "create", "-y", "-p", SCRATCH / "torch", "-c", "conda-forge", "pytorch-cpu", "nomkl")
+    return SCRATCH / "torch/bin"
