@@ -10,6 +10,7 @@ __all__ = [
     "CoreKind",
     "Cpu",
     "CpuPlace",
+    "DetectionError",
     "Device",
     "DeviceIndexError",
     "DevicePath",

@@ -2,7 +2,14 @@
 
 # ruff: noqa: F401
 
-from ._base.errors import DeviceIndexError, InputError, NoDeviceError, SysdetectError, UnknownNameError
+from ._base.errors import (
+    DetectionError,
+    DeviceIndexError,
+    InputError,
+    NoDeviceError,
+    SysdetectError,
+    UnknownNameError,
+)
 from ._base.record import Attr
 from ._model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from ._model.device_type import DeviceType

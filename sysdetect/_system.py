@@ -5,19 +5,20 @@ from functools import cached_property
 from typing import TypeVar
 
 from ._base.deadline import DEFAULT_TIMEOUT
-from ._base.errors import NoDeviceError
+from ._base.errors import InputError, NoDeviceError
 from ._base.forks import ForkDelay
 from ._base.max_age import max_age_of
 from ._detection.runner import Request, detect_in
 from ._host.tree import Tree
 from ._model.cpu import Cpu
 from ._model.device_type import DeviceType
-from ._model.devices import Device, Peripheral
+from ._model.devices import Accelerator, Device, NetworkAdapter, Peripheral
 from ._model.difference import Difference
 from ._model.inventory import Inventory, devices_of
 from ._model.path import DevicePath
 from ._model.plan import CpuPlace, Plan
 from ._model.status import Finding
+from ._queries.completeness import require_all
 from ._queries.cpus import cpus_where, place_of
 from ._queries.doctor import diagnose
 from ._queries.fabric import path_between
@@ -41,19 +42,24 @@ class System(Inventory):
 
     def devices(self, record: type[D]) -> tuple[D, ...]:
         """Every device of a record class, such as `Accelerator` or `CudaDevice`."""
+        if not (isinstance(record, type) and issubclass(record, Device)):
+            raise InputError(f"devices() takes a record class, such as Accelerator, not {record!r}")
+        require_all(self._hardware, record)
         return devices_of(self, record)
 
     @property
     def cpu(self) -> Cpu:
         """The processors. Raises `NoDeviceError`, with the reason, if they were not detected."""
-        if cpus := self.devices(Cpu):
+        if cpus := devices_of(self, Cpu):
             return cpus[0]
+        require_all(self._hardware, Cpu)
         reason = self.device_types["cpu"].message if "cpu" in self.device_types else "it was not asked for"
         raise NoDeviceError(f"the CPU was not detected: {reason}")
 
     @property
     def physical_devices(self) -> tuple[PhysicalDevice, ...]:
         """The accelerators, each once however many runtimes offer it."""
+        require_all(self._hardware, Accelerator)
         return self._hardware.physical_devices
 
     def select(self, *conditions: str, **equal: object) -> tuple[DeviceRef, ...]:
@@ -95,6 +101,7 @@ class System(Inventory):
         with ForkDelay():
             from ._queries.plan import plan
 
+        require_all(self._hardware, Accelerator, NetworkAdapter)
         return plan(self._hardware, self.cpu, ranks)
 
     def diagnose(self) -> tuple[Finding, ...]:
@@ -114,6 +121,8 @@ class System(Inventory):
         with ForkDelay():
             from ._queries.compare import compare_with_baseline
 
+        if not isinstance(other, System):
+            raise InputError(f"diff() takes a System, as from load(), not {other!r}")
         return compare_with_baseline(self._hardware, other._hardware).differences
 
     def save(self, path: str | os.PathLike[str]) -> None:

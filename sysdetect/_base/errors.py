@@ -23,6 +23,10 @@ class NoDeviceError(SysdetectError, LookupError):
     """The question was right, but no device answers to it. The message says why."""
 
 
+class DetectionError(NoDeviceError):
+    """The answer would rest on a type that failed or timed out."""
+
+
 class InputError(SysdetectError, ValueError):
     """A file, sysroot, condition or argument cannot be used."""
 

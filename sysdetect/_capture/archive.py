@@ -12,6 +12,7 @@ from .._detection.runner import Request, detect_in
 from .._host.tree import Tree
 from .._model.inventory import Inventory
 from .cgroup_names import CgroupRenamer
+from .private_names import Anonymiser
 
 
 class _RecordingTree(Tree):
@@ -66,8 +67,10 @@ def capture(sysroot: str | None, timeout: float) -> tuple[bytes, int, Inventory]
     files, links = dict(tree.files), _final_targets(tree)
     # Of an entry that was only listed, just the name is known; a folder stands for it.
     folders = set(tree.seen) - files.keys() - links.keys() - {""}
-    renamer = CgroupRenamer(tree, files)
-    renamed = renamer.place
+    renamer, anonymiser = CgroupRenamer(tree, files), Anonymiser(tree, (*folders, *files, *links))
+
+    def renamed(place: str) -> str:
+        return anonymiser.place(renamer.place(place))
 
     packed = io.BytesIO()
     with (
@@ -82,7 +85,7 @@ def capture(sysroot: str | None, timeout: float) -> tuple[bytes, int, Inventory]
                     renamed(links[place]) or "/", posixpath.dirname(renamed(place))
                 )
             elif place in files:
-                data = renamer.content(place)
+                data = anonymiser.content(place, renamer.content(place))
                 member.size = len(data)
             else:
                 member.type, member.mode = tarfile.DIRTYPE, 0o755

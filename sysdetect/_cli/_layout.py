@@ -6,6 +6,9 @@ import click
 
 from .._base.errors import InputError
 from .._base.writing import is_written_through
+from .._model.cpu import Cpu
+from .._model.devices import Accelerator, NetworkAdapter, shown_name
+from .._queries.completeness import require_all
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, write_output
 
@@ -24,7 +27,9 @@ def topology(source: Source, output: str | None, unfold: bool) -> None:
         output.lower().endswith(".svg") or output == "-" or is_written_through(output)
     ):
         raise InputError(f"the picture is an SVG file, so its name must end in .svg: {output!r}")
-    machine = parts.machine_of(source.system()._hardware, unfold=unfold)
+    hardware = source.system()._hardware
+    require_all(hardware, Cpu, Accelerator, NetworkAdapter)
+    machine = parts.machine_of(hardware, unfold=unfold)
     if output is None:
         console.emit([tree.tree(machine, unfold=unfold)], answer())
     else:
@@ -36,7 +41,6 @@ def topology(source: Source, output: str | None, unfold: bool) -> None:
 @pass_source
 def paths(source: Source, as_json: bool) -> None:
     """Show how each pair of GPUs and network adapters is joined."""
-    from .._model.devices import shown_name
     from .._queries.fabric import endpoints_of, path_between
 
     hardware = source.system()._hardware

@@ -29,7 +29,7 @@ def failure_status(error: BaseException) -> int:
     if isinstance(error, OSError):
         warn(f"sysdetect: {Shortage.from_error(error) or f'cannot write the answer: {error.strerror}'}")
     else:
-        warn(f"sysdetect: {error}")
+        warn(f"sysdetect: {'out of memory' if isinstance(error, MemoryError) else error}")
     return 1 if isinstance(error, NoDeviceError) else 2
 
 
@@ -49,7 +49,7 @@ class _Group(click.Group):
 def _failures_reported(ctx: click.Context) -> Iterator[None]:
     try:
         yield
-    except (SysdetectError, OSError, KeyboardInterrupt) as error:
+    except (SysdetectError, OSError, MemoryError, KeyboardInterrupt) as error:
         ctx.exit(failure_status(error))
 
 

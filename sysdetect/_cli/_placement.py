@@ -69,7 +69,7 @@ def run(
 
     Start it under any launcher, such as: srun -n 8 sysdetect run -- ./solver
     """
-    from .._placement.binding import detect_as_rank, read_rank, take_share
+    from .._placement.binding import detect_as_rank, fitted_to_this_machine, read_rank, take_share
     from .._queries.hardware import Hardware
     from ._exec import exec_command, first_environment
 
@@ -81,8 +81,10 @@ def run(
     if keep_gpus or any(word.startswith("--deepspeed") for word in command):
         own = own._replace(launch=own.launch._replace(picks_device=own.launch.ranks > 1, keeps_gpus=True))
     try:
-        is_live = source.sysroot is None and source.snapshot is None
-        system = detect_as_rank(own.launch, source.timeout, source.max_age) if is_live else source.system()
+        if source.sysroot is None and source.snapshot is None:
+            system = detect_as_rank(own.launch, source.timeout, source.max_age)
+        else:
+            system = fitted_to_this_machine(source.system(), own, source.timeout)
         placement, variables = take_share(own, Hardware(system))
         environment |= variables
         for note in placement.notes if own.is_first else ():

@@ -1,12 +1,17 @@
 """The subcommands that record and compare machines."""
 
+import os
+
 import click
 
 from .._base.errors import InputError
+from .._base.writing import is_written_through
 from .._model.status import UNFINISHED
 from ._main import last_steps
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, is_stdout, path_or_stdin, warn, write_output
+
+_MOST_PASSED_OVER = 24
 
 
 @click.command()
@@ -57,6 +62,11 @@ def capture(source: Source, archive: str) -> None:
         raise InputError("a snapshot holds no files to capture; leave out --from")
     if is_stdout(archive) and answer().isatty():
         raise InputError("a capture is binary, and stdout is a terminal; redirect it, or name a file")
+    is_taken = archive != "-" and os.path.isfile(archive) and not is_written_through(archive)
+    if is_taken and os.path.getsize(archive) and not archive.lower().endswith((".tar.gz", ".tgz")):
+        raise InputError(
+            f"{archive} is there already, and is not named as a capture is; end the name in .tar.gz"
+        )
     data, count, inventory = capture(source.sysroot, source.timeout)
     write_output(archive, data)
     for name, handle in inventory.device_types.items():
@@ -85,6 +95,10 @@ def cluster(source: Source, files: tuple[str, ...], as_json: bool) -> None:
     report = from_origins(map(path_or_stdin, files), source.timeout) if files else gather_world(source)
     if report is None:
         return
+    for line in report.passed_over[:_MOST_PASSED_OVER]:
+        warn(f"sysdetect: passed over {line}")
+    if rest := len(report.passed_over[_MOST_PASSED_OVER:]):
+        warn(f"sysdetect: passed over {rest} more; see --json")
     if as_json or source.as_json:
         echo_json(report)
     else:

@@ -98,6 +98,7 @@ def warn(*lines: str) -> None:
 
 def path_or_stdin(path: str) -> str | IO[bytes]:
     if path != "-":
+        _check_not_ours(path, "read")
         return path
     if sys.stdin is None:
         raise InputError("cannot read standard input: it is closed")
@@ -115,7 +116,15 @@ def write_output(path: str, data: bytes) -> None:
         answer().buffer.write(data)
         answer().flush()
     else:
+        _check_not_ours(path, "write")
         write_file(path, data)
+
+
+def _check_not_ours(path: str, verb: str) -> None:
+    """Refuse a path such as /dev/fd/3 where the caller opened no such descriptor, and we have."""
+    with contextlib.suppress(OSError):
+        if _answer and own_descriptor(path) == _answer.fileno():
+            raise InputError(f"cannot {verb} {path}: {os.strerror(errno.ENOENT)}")
 
 
 def _text_stream(number: int, original: TextIO | None, *, may_fail: bool = False) -> TextIO:

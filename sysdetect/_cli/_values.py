@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import click
@@ -14,12 +15,14 @@ from .._model.cpu import unset_limits
 from .._model.device_type import DeviceType
 from .._model.inventory import Machine
 from .._model.papi import TYPE_ATTRIBUTES
+from .._queries.completeness import require_finished
 from .._queries.handles import as_index, descend, device_at, get_dev_attr, get_dev_type_attr
 from .._system import System
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, warn
 
 _COMPLETION_SECONDS = 2
+_COUNTING = ("count", "devices", "hidden_devices", "PAPI_DEV_TYPE_ATTR__INT_COUNT")
 _Indices = tuple[int, ...]
 
 
@@ -168,13 +171,19 @@ def _value(system: System, path: _Path) -> Any:
         value = descend(system.host, path.steps) if path.steps else system.fingerprint
     else:
         handle, (name, *steps) = system.enum_dev_type(path.type_name)[0], path.steps
+        if name in _COUNTING:
+            require_finished([handle])
         value = descend(whole := _attribute(handle, path.device, name), steps)
         if name == "numa_nodes" and steps:
             _note_position(whole, as_index(steps[0]))
         if any(name in unset_limits(device) for device in handle.devices):
             why = "is not set: there is no such limit"
+        elif reasons := [
+            text for pattern, text in (handle.reasons or {}).items() if fnmatchcase(name, pattern)
+        ]:
+            why = f"is unknown ({reasons[0]})"
         elif handle.problems:
-            why = f"is unknown ({handle.problems[0]})"
+            why = f"is unknown; `sysdetect show {handle.name}` lists what went wrong in its detection"
     if value is None:
         raise NoDeviceError(f"{path.text} {why}")
     return value

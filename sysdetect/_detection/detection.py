@@ -90,6 +90,7 @@ class Detection:
             is_withheld=status is Status.HIDDEN or isinstance(result.failure, Withheld),
             problems=tuple(map(str, problems)),
             next_steps={reason: step for reason, step in (why, *problems) if step},
+            reasons=dict(self.journal.reasons) or None,
             findings=(*faults, *result.findings),
             age=self.probes.age or 0.0,
             devices=result.devices,

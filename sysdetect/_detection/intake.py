@@ -61,7 +61,7 @@ class Intake:
                 if shortage := Shortage.from_error(error):
                     raise shortage from None
                 what = error if isinstance(error, Mismatch) else f"{name}: {type(error).__name__}"
-                self._host.report(f"device {index} has a value of the wrong type in {what}")
+                self._host.report(f"device {index} has a value of the wrong type in {what}", explains=name)
         return type(device)(**values)
 
     def _without_readings(self, device: Device) -> Device:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from importlib.metadata import Distribution, EntryPoint, distributions
 from typing import NamedTuple
@@ -59,7 +59,7 @@ def installed() -> dict[str, Entry]:
     return _scans[search_path]
 
 
-def entries_named(names: Iterable[str]) -> list[Entry]:
+def entries_named(names: Sequence[str]) -> list[Entry]:
     """The plugins of these types, or all if none is named."""
     names = own_type_names(names)
     try:

@@ -93,9 +93,16 @@ class Files:
         place = self.real_path(path)
         return place and place.rpartition("/")[2]
 
-    def report(self, problem: str, next_step: str | None = None, *, is_fault: bool = False) -> None:
-        """Add to the type's `problems`. A fault also makes `doctor` exit 1."""
-        self._journal.report(Advice.of(problem, next_step), is_fault=is_fault)
+    def report(
+        self, problem: str, next_step: str | None = None, *, is_fault: bool = False, explains: str = ""
+    ) -> None:
+        """Add to the type's `problems`. A fault also makes `doctor` exit 1.
+
+        `explains` names the attributes that it leaves unknown, as in "socket* cores_per_socket".
+        """
+        self._journal.report(advice := Advice.of(problem, next_step), is_fault=is_fault)
+        for pattern in Advice.of(explains).reason.split():
+            self._journal.reasons.setdefault(pattern, advice.reason)
 
     def _traced(self, verb: str, call: Callable[..., T], path: str, argument: object) -> T:
         """Make a call of the tree, and trace it if it answers."""

@@ -30,6 +30,7 @@ class Journal:
         self.trace = trace
         # Each problem, and whether it is a fault.
         self.problems: dict[Advice, bool] = {}
+        self.reasons: dict[str, str] = {}
         self.file_problem_count = 0
         self.hidden: list[Hidden] = []
         self.lost: list[Lost] = []

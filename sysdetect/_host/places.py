@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from .._base.cpu_list import parse_cpu_list
+from .._base.cpu_list import MAX_CPUS, parse_cpu_list
 from .._base.record import replaced
 from .._model.devices import Accelerator, Peripheral
 from .._model.pci import PciAddress, PciCard
@@ -24,8 +24,11 @@ def locate(files: Files, device: P, claim: Claim) -> P:
         place = place_in_tree(files, str(address), claim if is_card else None)
         # A plugin may have given one of these names a type of its own.
         place = {n: value for n, value in place.items() if device._keys[n].type == Peripheral._keys[n].type}
-        on_bus = files.parse(f"{DEVICES}/{address}/numa_node", _node_number)
-        node = node if on_bus is None else on_bus
+        on_bus = files.parse(f"{DEVICES}/{address}/numa_node", int)
+        # For -1 the kernel lists every CPU as local, and KFD links a GPU to node 0.
+        if len(with_cpus := _nodes_with_cpus(files) if on_bus == -1 else []) > 1:
+            return replaced(device, pci_address=str(address), numa_node=None, local_cpus=None, **place)
+        node = on_bus if on_bus is not None and 0 <= on_bus < MAX_CPUS else next(iter(with_cpus), node)
         cpus = files.parse(f"{DEVICES}/{address}/local_cpulist", parse_cpu_list) or cpus
     elif device.pci_address:
         files.report(f"{device.pci_address[:40]!r} is not a PCI address such as 0000:03:00.0")
@@ -46,5 +49,13 @@ def _only_node(files: Files) -> int | None:
     return 0 if not files.exists(_NODES) and files.exists("/sys/devices/system/cpu/cpu0") else None
 
 
-def _node_number(text: str) -> int | None:
-    return int(text) if 0 <= int(text) < 65536 else None
+def _nodes_with_cpus(files: Files) -> list[int]:
+    if len(nodes := files.numbered(_NODES, "node")) < 2:
+        return nodes
+    # An old kernel has only the mask.
+    return [
+        node
+        for node in nodes
+        if (files.read(f"{_NODES}/node{node}/cpumap") or "").strip("0,")
+        or files.read(f"{_NODES}/node{node}/cpulist")
+    ]

@@ -68,6 +68,9 @@ class DeviceType(Record):
     next_steps: Attr[Mapping[str, str] | None] = attr(
         "For each reason in the message and the problems, the step that it ends with", scope="process"
     )
+    reasons: Attr[Mapping[str, str] | None] = attr(
+        "For patterns of attributes' names, the problem that leaves them unknown", scope="process"
+    )
     findings: Attr[tuple[Finding, ...]] = attr("What the plugin tells `doctor`", scope="process")
     age: Attr[float | None] = attr(
         "Age of the oldest shared reply that it rests on; 0 if the drivers were asked",

@@ -1,7 +1,8 @@
 """PAPI's names for device types and their attributes. Those of devices' attributes stand on the records."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
+from .._base.errors import InputError
 from .device_type import DeviceType
 
 _ALL = "PAPI_DEV_TYPE_ENUM__ALL"
@@ -28,7 +29,9 @@ TYPE_ATTRIBUTES: dict[str, Callable[[DeviceType], object]] = {
 }
 
 
-def own_type_names(names: Iterable[str]) -> tuple[str, ...]:
+def own_type_names(names: Sequence[str]) -> tuple[str, ...]:
     """Each name once, with PAPI's masks spelt our way. No name stands for every type."""
+    if wrong := [name for name in names if not isinstance(name, str)]:
+        raise InputError(f"a device type is named by a string, not by {wrong[0]!r}")
     own = tuple(dict.fromkeys(_TYPE_NAMES.get(name, name) for name in names))
     return () if _ALL in own else own

@@ -22,11 +22,12 @@ def cluster_report(report: Report) -> Iterator[RenderableType]:
     totals = f"{counted(len(nodes), 'node')} in {counted(len(report.groups), 'group')}"
     yield styled(f"{totals}, {counted(len(report.ranks), 'rank')}" if report.ranks else totals, "bold")
     for position, group in enumerate(report.groups):
-        label = (
-            styled("Outlier", WARNING)
-            if position
-            else styled("Majority" if report.groups[1:] else "Alike", HEADING)
-        )
+        if not report.has_majority:
+            label = styled("Group", WARNING)
+        elif position:
+            label = styled("Outlier", WARNING)
+        else:
+            label = styled("Majority" if report.groups[1:] else "Alike", HEADING)
         yield from ("", label + styled(f"  {counted(len(group.nodes), 'node')}: {_fold_names(group.nodes)}"))
         lines = difference_lines(group.differences) if position else [group.description]
         yield from (indented(styled(line)) for line in lines)

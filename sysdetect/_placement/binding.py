@@ -7,13 +7,17 @@ from typing import NamedTuple
 
 import attrs
 
-from .._base.errors import NoDeviceError
+from .._base.errors import InputError, NoDeviceError
 from .._base.max_age import VARIABLE, max_age_of
 from .._detection.registry import usable_plugins
 from .._detection.runner import Request, detect_in
+from .._host.pci_tree import DEVICES
 from .._host.tree import Tree
+from .._model.cpu import Cpu
+from .._model.devices import Accelerator
 from .._model.inventory import Inventory
-from .._model.status import UNFINISHED, Status
+from .._model.status import Status
+from .._queries.completeness import require_all
 from .._queries.hardware import Hardware
 from .._queries.plan.pools import GROUP_SIZE
 from .launch import OWN_THREADS, THREADS, Launch, given_masks, has_users_threads, read_launch
@@ -54,14 +58,33 @@ def detect_as_rank(launch: Launch, timeout: float, max_age: float | None) -> Inv
     return inventory
 
 
+def fitted_to_this_machine(told: Inventory, rank: Rank, timeout: float) -> Inventory:
+    """Take a snapshot or a sysroot for this machine, with this process's own limits. Raises if it is not."""
+    tree = Tree()
+    here = Hardware(detect_in(tree, Request.of_types("cpu", environment=os.environ, timeout=timeout)))
+    there = Hardware(told)
+    layouts = [
+        [[part.cpus for part in parts] for parts in (h.cpu.cores, h.cpu.numa_nodes)] for h in (here, there)
+    ]
+    if layouts[0] != layouts[1]:
+        raise InputError("the machine that it was given has other cores or NUMA nodes than this one")
+    for gpu in (device.combined for device in there.accelerators):
+        masks = gpu.mask_names or {}
+        if gpu.pci_address and not tree.exists(f"{DEVICES}/{gpu.pci_address}"):
+            raise InputError(
+                f"the machine that it was given has a GPU at {gpu.pci_address}, and this one has none"
+            )
+        if gpu.uuid in masks.values() and told.host.hostname != here.inventory.host.hostname:
+            raise InputError("the machine that it was given is another host, whose GPUs have other UUIDs")
+        if set_here := masks.keys() & rank.lineage[0].environment.keys():
+            raise InputError(f"only this machine's drivers can tell what {min(set_here)} leaves")
+    return attrs.evolve(told, device_types={**told.device_types, **here.types})
+
+
 def take_share(rank: Rank, hardware: Hardware) -> tuple[Placement, dict[str, str]]:
     """Bind this process, and give the variables that go with its share."""
     launch, own, notes = rank.launch, rank.lineage[0], []
-    # A rank that lacks a maker's GPUs would come to another plan than its neighbours.
-    for handle in (handle for handle in hardware.types.values() if handle.status in UNFINISHED):
-        if handle._declaration.is_native or handle.name == "cpu":
-            raise NoDeviceError(f"{handle.name} was not detected: {handle.message}")
-        notes.append(f"the plan leaves {handle.name} out: {handle.message}")
+    require_all(hardware, Cpu, Accelerator)
     placement = place(hardware, launch)
     if len(launch.pool) < launch.ranks and own.environment.get("OMP_PROC_BIND", "false").lower() != "false":
         notes.append("OMP_PROC_BIND may have bound the launcher itself; set it only for the ranks' command")

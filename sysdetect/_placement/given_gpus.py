@@ -15,11 +15,13 @@ def table_of_gpus(hardware: Hardware, launch: Launch, own: Sequence[Gpu]) -> tup
     every = _of_the_machine(hardware, own)
     devices, ranks = [gpu.device for gpu in every], launch.ranks
     table = [[every[n] for n in _selected(entries, devices)] for entries in launch.gpus_of_ranks]
-    if not (table and all(table)):
+    # A mask may name GPUs that this process cannot know of, as in a container.
+    has_gaps = any(e[0].isdecimal() and not row for e, row in zip(launch.gpus_of_ranks, table, strict=True))
+    if has_gaps or not any(table):
         # In the order of the ranks, as scripts and launchers deal them.
         first = [min(rank * len(own), rank * len(every) // ranks) for rank in range(ranks)]
         table = [[every[(n + k) % len(every)] for k in range(len(own))] for n in first]
-    elif launch.gpu_count and launch.gpu_count < len(every) and set(table[launch.rank]) != set(own):
+    elif own and launch.gpu_count and launch.gpu_count < len(every) and set(table[launch.rank]) != set(own):
         # The numbers count within a part of the node's GPUs. Each part of that size has the same rows.
         count = launch.gpu_count
         table = [
@@ -33,6 +35,11 @@ def table_of_gpus(hardware: Hardware, launch: Launch, own: Sequence[Gpu]) -> tup
     if launch.gpus_of_ranks and turn < len(rows):
         return table, rows[turn]
     return table, launch.rank
+
+
+def is_given_a_part(hardware: Hardware, own: Sequence[Gpu]) -> bool:
+    """Whether the machine has GPUs that this rank does not see."""
+    return len(_of_the_machine(hardware, own)) > len(own)
 
 
 def nearest_gpus(
@@ -51,12 +58,13 @@ def nearest_gpus(
 
 def _of_the_machine(hardware: Hardware, own: Sequence[Gpu]) -> list[Gpu]:
     """List the machine's devices of this rank's type, in the bus's order, with its own among them."""
-    handle = hardware.types[own[0].type_name]
+    handles = [h for h in hardware.types.values() if h._declaration.is_native and h.hidden_devices]
     by_name, every = {gpu.name: gpu for gpu in own}, []
-    for listed in machine_devices(hardware, handle) or ():
-        name = ".".join(map(str, (handle.name, *(listed.steps or ())))).replace(".devices.", ".")
-        if isinstance(listed.device, Accelerator) and listed.device.kind != "cpu":
-            every.append(by_name.pop(name) if name in by_name else gpu_of(hardware, name, listed.device))
+    for handle in [hardware.types[own[0].type_name]] if own else handles[:1]:
+        for listed in machine_devices(hardware, handle) or ():
+            name = ".".join(map(str, (handle.name, *(listed.steps or ())))).replace(".devices.", ".")
+            if isinstance(listed.device, Accelerator) and listed.device.kind != "cpu":
+                every.append(by_name.pop(name) if name in by_name else gpu_of(hardware, name, listed.device))
     return every + list(by_name.values())
 
 

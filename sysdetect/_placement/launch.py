@@ -56,6 +56,8 @@ class Launch(NamedTuple):
     # Whether its program takes the device of its rank, and whether the user wants no mask changed.
     picks_device: bool = False
     keeps_gpus: bool = False
+    # Whether an outer `run` has placed this very rank.
+    is_placed: bool = False
     # The launch of which the launcher itself is a rank.
     outer: "Launch | None" = None
 
@@ -70,11 +72,19 @@ def read_launch(
         if not told:
             raise
         place = None
-    if not place or (told and told[1] != place.ranks):
-        return Launch(*told or (0, 1))
-    launch = _launch_at(place, lineage, masks, fellows)
+    own = lineage[0]
+    launch = _launch_at(place, lineage, masks, fellows) if place else Launch()
     is_bound = len(launch.cpus) < len(launch.pool) and launch.are_cpus_asked
-    return launch if not told or told[0] == launch.rank or is_bound else Launch(*told)
+    if not told or (place and told[1] == launch.ranks and (told[0] == launch.rank or is_bound)):
+        return launch
+    # Nothing tells what the others were given, but a single GPU is likely to be this rank's own.
+    has_one_gpu = any(re.fullmatch(r"[^,]*\d[^,]*", own.environment.get(name, "")) for name in masks)
+    alone = Launch(*told, has_own_gpus=has_one_gpu)
+    return (
+        alone
+        if launch.are_cpus_asked
+        else alone._replace(cpus=launch.cpus, pool=launch.pool, are_cpus_asked=launch.are_cpus_asked)
+    )
 
 
 def _launch_at(place: Place, lineage: Sequence[Process], masks: Collection[str], fellows: Fellows) -> Launch:
@@ -82,7 +92,8 @@ def _launch_at(place: Place, lineage: Sequence[Process], masks: Collection[str],
     starter = lineage[place.depth] if place.depth < len(lineage) else Process({})
     launch_id = f"{launcher.name} {starter.pid}"
     if own.environment.get(PLACED, "").partition("\n")[0] == launch_id:  # Its share must not be cut again.
-        return Launch(0, 1, launcher, launch_id, own.cpus, own.cpus, [own.cpus], has_own_gpus=True)
+        return Launch(0, 1, launcher, launch_id, own.cpus, own.cpus, [own.cpus], is_placed=True)
+    copied, task = own.environment.get("LOCAL_RANK"), lineage[place.depth - 1]
     launch = Launch(
         place.rank,
         place.ranks,
@@ -90,12 +101,13 @@ def _launch_at(place: Place, lineage: Sequence[Process], masks: Collection[str],
         launch_id,
         cpus=own.cpus,
         pool=tuple(sorted({*starter.cpus, *own.cpus})),
-        picks_device=launcher.picks_device or own.environment.get("LOCAL_RANK") == str(place.rank),
+        picks_device=launcher.picks_device
+        or (copied == str(place.rank) != starter.environment.get("LOCAL_RANK")),
         outer=_outer_launch(lineage[place.depth :], masks, fellows),
     )
     others = cache(lambda: fellows(starter, launcher, launch_id, place.ranks) if place.ranks > 1 else [own])
-    launch = _with_cpus(launch, own, lineage[place.depth :], others)
-    return _with_gpus(launch, own, starter, masks, others) if place.ranks > 1 else launch
+    launch = _with_cpus(launch, own, task, lineage[place.depth :], others)
+    return _with_gpus(launch, own, task, starter, masks, others) if place.ranks > 1 else launch
 
 
 def _outer_launch(lineage: Sequence[Process], masks: Collection[str], fellows: Fellows) -> Launch | None:
@@ -111,7 +123,11 @@ def _outer_launch(lineage: Sequence[Process], masks: Collection[str], fellows: F
 
 
 def _with_cpus(
-    launch: Launch, own: Process, starters: Sequence[Process], others: Callable[[], list[Process]]
+    launch: Launch,
+    own: Process,
+    task: Process,
+    starters: Sequence[Process],
+    others: Callable[[], list[Process]],
 ) -> Launch:
     environment = own.environment
     if launch.launcher is SRUN:
@@ -124,7 +140,7 @@ def _with_cpus(
         elif "none" in environment.get("SLURM_CPU_BIND_TYPE", ""):
             launch = launch._replace(cpu_count=slurm.number_in(environment, "SLURM_CPUS_ON_NODE"))
     elif launch.launcher is OPEN_MPI:
-        launch = launch._replace(are_cpus_asked=_has_asked_open_mpi(own, starters))
+        launch = launch._replace(are_cpus_asked=task.cpus != own.cpus or _has_asked_open_mpi(own, starters))
     elif launch.launcher is HYDRA and "I_MPI_PIN_INFO" in environment:
         is_pinned = environment["I_MPI_PIN_INFO"].split(",") == list(map(str, own.cpus))
         launch = launch._replace(are_cpus_asked=not is_pinned or any(map(_INTEL_SETTING.match, environment)))
@@ -142,22 +158,22 @@ def _has_asked_open_mpi(own: Process, starters: Sequence[Process]) -> bool | Non
             choices.append(option[3] or following)
     if not all(map(_PLAIN_MAPPING.fullmatch, choices)):
         return True
-    if "PRTE_LAUNCHED" in own.environment:
-        return False if program == "prterun" else None
-    return "OMPI_MCA_orte_bound_at_launch" not in own.environment
+    return None if {"PRTE_LAUNCHED", "OMPI_MCA_orte_bound_at_launch"} & own.environment.keys() else True
 
 
 def _with_gpus(
     launch: Launch,
     own: Process,
+    task: Process,
     starter: Process,
     masks: Collection[str],
     others: Callable[[], list[Process]],
 ) -> Launch:
     environment = own.environment
-    changed = [name for name in masks if environment.get(name, "") != starter.environment.get(name, "")]
-    lists = [name for name in changed if re.search(r"\d", environment.get(name, ""))]
-    if not lists:
+    lists = [name for name in masks if re.search(r"\d|^$", environment.get(name, "none"))]
+    changed = [name for name in lists if environment[name] != starter.environment.get(name)]
+    # A script may have given this rank the very mask that the launcher has, and the others another.
+    if not (lists := changed or (lists if task is not own else [])):
         return launch
     entries = tuple(environment[lists[0]].split(","))
     if launch.launcher is SRUN:
@@ -184,9 +200,9 @@ def _with_gpus(
         return launch._replace(has_own_gpus=True, gpus_of_ranks=told)
     if seen := _entries_of(others(), lists[0]):
         return launch._replace(has_own_gpus=len(set(seen)) > 1, gpus_of_ranks=seen)
-    # Nothing tells the others' masks. Scripts deal GPUs in the order of the ranks.
-    in_order = tuple(str(launch.rank * len(entries) + n) for n in range(len(entries)))
-    return launch._replace(has_own_gpus=len(entries) == 1 or entries == in_order)
+    # Nothing tells the others' masks. Those that a script of the rank has set are likely to differ.
+    is_of_a_script = environment[lists[0]] != task.environment.get(lists[0])
+    return launch._replace(has_own_gpus=bool(changed) and (len(entries) == 1 or is_of_a_script))
 
 
 def _entries_of(ranks: Sequence[Process], variable: str) -> list[tuple[str, ...]]:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 # `run` leaves this to its command: its launch, and the CPUs and masks that it was given, a line for each.
 PLACED = "SYSDETECT_PLACED"
-_PATIENCE_SECONDS = 1.0
+# How long to wait for ranks to appear, and for those that are there to come through their scripts.
+_PATIENCE_SECONDS, _SCRIPT_SECONDS = 1.0, 10.0
 _POLL_SECONDS = 0.02
 
 
@@ -55,11 +56,14 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
     import psutil
 
     found: dict[str, Process] = {}
-    deadline, names = time.monotonic() + _PATIENCE_SECONDS, list(map(str, range(ranks)))
+    began, names, seen = time.monotonic(), list(map(str, range(ranks))), set[str]()
     with contextlib.suppress(psutil.Error):
-        while starter.pid and time.monotonic() < deadline:
+        while starter.pid and time.monotonic() - began < (
+            _SCRIPT_SECONDS if seen >= {*names} else _PATIENCE_SECONDS
+        ):
+            seen = set(found)
             for process in map(_read, psutil.Process(starter.pid).children(recursive=True)):
-                rank = process.environment.get(launcher.local_rank, "")
+                seen.add(rank := process.environment.get(launcher.local_rank, ""))
                 if rank not in found and (given := _as_given(process, launch_id)):
                     found[rank] = given
             if found.keys() >= {*names}:

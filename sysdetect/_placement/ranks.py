@@ -41,7 +41,7 @@ def innermost_place(lineage: Sequence[Process]) -> Place | None:
         places = [place for place in places if not (place.launcher.picks_device and place[1:3] in real)]
     for launcher in present:
         is_outer = places and (launcher.picks_device or depths[launcher] >= places[0].depth)
-        is_several = launcher is FLUX or environment[launcher.local_rank] != "0"
+        is_several = launcher is FLUX or environment[launcher.local_rank] not in ("0", "-1")
         if is_several and not (is_outer or _has_size(launcher, environment)):
             raise _unknown(f"{launcher.local_rank} makes this one of several ranks here, but not of how many")
     return places[0] if places else None

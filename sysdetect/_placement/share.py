@@ -16,9 +16,9 @@ from .._queries.plan import deal, shares_of
 from .._queries.plan.cores import share_cores
 from .._queries.plan.gpus import Gpu, deal_by_cpus, masks_for, plannable_gpus, visible_gpus
 from .._queries.plan.matching import assign_evenly, distance_table
-from .._queries.plan.notes import notes_on, on_masks, on_nearness
+from .._queries.plan.notes import notes_on, on_masks, on_nearness, on_shared_cores
 from .._queries.plan.pools import Pools
-from .given_gpus import nearest_gpus, table_of_gpus
+from .given_gpus import is_given_a_part, nearest_gpus, table_of_gpus
 from .launch import CpuSet, Launch
 
 
@@ -43,11 +43,11 @@ def place(hardware: Hardware, launch: Launch) -> Placement:
     visible = visible_gpus(hardware)
     table = _table(hardware, launch, visible)
     share = shares_of(hardware, table.cpu_sets, table.owned, visible)[table.row]
-    is_kept = launch.keeps_gpus or table.shown == visible
+    is_kept = launch.keeps_gpus or launch.is_placed or table.shown == visible
     share = replaced(share, rank=launch.rank, environment={} if is_kept else masks_for(table.shown, visible))
     quota = hardware.cpu.cpu_quota
     threads = min(share.core_count, max(int(quota / table.rank_count), 1)) if quota else share.core_count
-    return Placement(share, threads, table.notes)
+    return Placement(share, threads, () if launch.is_placed else table.notes)
 
 
 def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu]) -> _Table:
@@ -55,7 +55,11 @@ def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu]) -> _Table:
     pool, cpu_sets = _given_cpus(hardware, launch)
     pools, row, shown = Pools(hardware, pool), launch.rank, gpus
     owned: Sequence[Sequence[Gpu]] | None = None
-    if gpus and launch.has_own_gpus and launch.ranks > 1:
+    is_given = launch.has_own_gpus and launch.ranks > 1
+    launch = launch._replace(
+        has_own_gpus=is_given and (bool(launch.gpus_of_ranks) or is_given_a_part(hardware, gpus))
+    )
+    if launch.has_own_gpus:
         if not (cpu_sets and launch.has_nearest_gpus and not launch.picks_device):
             owned, row = table_of_gpus(hardware, launch, gpus)
     elif gpus and launch.picks_device:
@@ -71,12 +75,12 @@ def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu]) -> _Table:
         if owned is None:
             owned = _gpus_for_cpus(hardware, launch, cpu_sets, gpus)
             notes, shown = tuple(on_masks([owned[row]] if launch.has_own_gpus else owned)), owned[row]
-        elif launch.may_trade_cpus and len(owned) == len(cpu_sets):
+        elif launch.may_trade_cpus and len(owned) == len(cpu_sets) and all(owned):
             notes, cpu_sets = (), _traded(hardware, cpu_sets, owned)
         else:
             notes, owned, row = (), _with_row_moved(owned, row, launch), launch.rank
         cpu_sets = _without_twins(hardware, cpu_sets, owned)
-        notes = (*on_nearness(pools, cpu_sets, owned), *notes)
+        notes = (*on_shared_cores(pools, cpu_sets), *on_nearness(pools, cpu_sets, owned), *notes)
     if launch.cpu_count and launch.cpu_count < len(pool):
         cpu_sets = [
             _first_cores(hardware, cpus, len(cpus) * launch.cpu_count // len(pool)) for cpus in cpu_sets
@@ -96,10 +100,10 @@ def _within_outer(
     else:
         table = _table(hardware, outer, [] if launch.has_own_gpus or launch.keeps_gpus else gpus)
         own, shown, count = table.cpu_sets[table.row], table.shown or gpus, table.rank_count
-    # A script may start this launcher from only one of the outer ranks, and for all GPUs.
+    # Each rank's device must stay visible.
     if launch.picks_device and len(shown) < launch.ranks <= len(gpus):
-        return launch, gpus, 1
-    if launch.cpus == launch.pool or launch.are_cpus_asked is False:
+        shown = gpus
+    if launch.cpus == launch.pool or not launch.are_cpus_asked:
         launch = launch._replace(cpus=own, pool=own)
     return launch, shown, count
 
@@ -112,9 +116,8 @@ def _given_cpus(hardware: Hardware, launch: Launch) -> tuple[CpuSet, Sequence[Cp
     pool = tuple(number for number in launch.pool if number in limit) or own
     is_asked = launch.are_cpus_asked
     if is_asked is None:  # Open MPI's own binding is to one core, node or socket.
-        is_asked = all(
-            own != part.cpus for parts in (cpu.cores, cpu.numa_nodes, cpu.sockets) for part in parts
-        )
+        parts = (part.cpus for parts in (cpu.cores, cpu.numa_nodes, cpu.sockets) for part in parts)
+        is_asked = len(own) > 1 and all({*own} != {*cpus}.intersection(pool) for cpus in parts)
     if launch.ranks == 1 and launch.cpus_of_ranks and is_asked:
         return pool, [own]
     if own == pool or not is_asked:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from .._model.devices import Device, Peripheral
 from .._model.difference import Difference
-from .._model.status import Status
+from .._model.status import UNFINISHED, Status
+from .completeness import require_finished
 from .facts import Fact, facts_of
 from .hardware import Hardware
 
@@ -25,6 +26,10 @@ class Comparison(NamedTuple):
 
 
 def compare_with_baseline(before: Hardware, after: Hardware) -> Comparison:
+    # Two failures are not equal hardware.
+    require_finished(
+        h for name, h in after.types.items() if getattr(before.types.get(name), "status", None) in UNFINISHED
+    )
     found = list(changes(facts_of(before), facts_of(after)))
     baseline, other = before.inventory, after.inventory
     differences = [change.difference for change in found if not change.was_unknown]

@@ -24,6 +24,8 @@ class Condition:
 
     @classmethod
     def parse(cls, text: str) -> "Condition":
+        if not isinstance(text, str):
+            raise InputError(f"a condition is a string such as 'kind=gpu', not {text!r}")
         if len(text) > _MAX_LENGTH:
             raise InputError(f"a condition is longer than the limit of {_MAX_LENGTH} characters")
         match = _FORM.fullmatch(text)

@@ -70,9 +70,12 @@ def _of_type(handle: DeviceType) -> Iterator[Finding]:
 def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
     assert card.on_bus
     where = placed_name(card.on_bus)
-    if fault := driver_fault(card.on_bus, is_windows=is_windows):
+    if not card.is_known:  # Nothing tells which driver is right for it.
+        evidence = f"{where} is on the PCI bus, bound to {card.on_bus.driver or 'no driver'}"
+        yield Finding.note("no plugin knows a card", evidence, "to have it listed, install a plugin for it")
+    elif fault := driver_fault(card.on_bus, is_windows=is_windows):
         yield fault
-    if card.missing_plugin:
+    elif card.missing_plugin:
         step = f"install {card.missing_plugin}"
         yield Finding.note("a card's plugin is not installed", f"{where} is on the PCI bus", step)
     elif card.hidden_by:
@@ -82,7 +85,7 @@ def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
                 f"{where} is among the hidden devices of {hider.name}",
                 "to use it, widen the mask, or ask the scheduler or container for it",
             )
-    elif not (fault or any(handle.status in _STATUSES or handle.findings for handle in card.runtimes)):
+    elif not any(handle.status in _STATUSES or handle.findings for handle in card.runtimes):
         yield Finding.note(
             "no plugin reports a card",
             f"{where} is on the PCI bus, bound to {card.on_bus.driver}",

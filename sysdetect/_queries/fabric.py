@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from .._base.errors import InputError
 from .._base.groups import total
-from .._model.devices import Device, Link, NetworkAdapter, Peripheral
+from .._model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
 from .._model.path import DevicePath
 from .._model.pci import PciAddress
+from .completeness import require_all
 from .hardware import Hardware
 from .physical import DeviceRef
 
@@ -27,6 +28,7 @@ class Endpoint(NamedTuple):
 
 def endpoints_of(hardware: Hardware) -> list[Endpoint]:
     """List the cards and then the adapters, each in the bus's order."""
+    require_all(hardware, Accelerator, NetworkAdapter)
     cards = [
         Endpoint(hardware.noun_of(card, "ACC"), card.device, [v for each in card.offered for v in each.views])
         for card in hardware.cards

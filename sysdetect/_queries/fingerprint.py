@@ -10,11 +10,13 @@ from .._base.units import rounded
 from .._model.device_type import Declaration
 from .._model.devices import NetworkAdapter
 from .._model.inventory import HOST_DECLARATION
+from .completeness import require_all_but_adapters
 from .hardware import Hardware
 from .machine_devices import devices_for_fingerprint
 
 
 def fingerprint(hardware: Hardware) -> str:
+    require_all_but_adapters(hardware)
     types = {}
     for name, handle in hardware.types.items():
         # An earlier release counted the devices that its process got, in their order.

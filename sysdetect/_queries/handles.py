@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-from .._base.errors import DeviceIndexError, NoDeviceError, UnknownNameError, unknown_name
+from .._base.errors import DetectionError, DeviceIndexError, NoDeviceError, UnknownNameError, unknown_name
 from .._base.record import Attr, Record, values_of
 from .._model.cpu import PAPI_SERIES, Cpu
 from .._model.device_type import DeviceType
 from .._model.devices import Device
 from .._model.inventory import Inventory
 from .._model.papi import TYPE_ATTRIBUTES, own_type_names
+from .._model.status import UNFINISHED
 
 T = TypeVar("T")
 
@@ -99,7 +100,8 @@ def device_at(handle: DeviceType, index: int) -> Device:
 
 
 def _no_device(handle: DeviceType) -> NoDeviceError:
-    return NoDeviceError(f"no {handle.name} device ({handle.status}): {handle.message}")
+    kind = DetectionError if handle.status in UNFINISHED else NoDeviceError
+    return kind(f"no {handle.name} device ({handle.status}): {handle.message}")
 
 
 def _item_at(items: Sequence[T], index: Any, what: str) -> T:

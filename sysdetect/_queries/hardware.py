@@ -65,12 +65,14 @@ class Hardware:
         native = sorted(
             filter(self._is_native, found), key=lambda d: (d.views[0].type_name, d.views[0].index)
         )
-        return native + [d for d in found if not (self._is_native(d) or self.is_second_view(d.combined))]
+        return native + [d for d in found if not self._is_native(d) and self.is_card_of_its_own(d.combined)]
 
-    def is_second_view(self, device: Accelerator) -> bool:
-        """Whether a device of no maker's runtime, such as OpenCL, stands for a card that a native one has."""
+    def is_card_of_its_own(self, device: Accelerator) -> bool:
+        """Whether a device of a runtime such as OpenCL is neither the CPU nor a native runtime's card."""
         addresses, makers = self._of_native_runtimes
-        return device.kind != "cpu" and (device.pci_address in addresses or device.vendor_name in makers)
+        return (
+            device.kind != "cpu" and device.pci_address not in addresses and device.vendor_name not in makers
+        )
 
     @cached_property
     def cards(self) -> list[Card]:
@@ -121,6 +123,13 @@ class Hardware:
         """The CPUs nearest to a place: its node's, narrowed by its own. Empty where nothing tells."""
         if place is None:
             return ()
+        with_cpus = [node for node in self.cpu.numa_nodes if node.cpus]
+        if (
+            place.numa_node is None
+            and with_cpus[1:]
+            and {*(place.local_cpus or ())} >= {*(self.cpu.online_cpus or ())}
+        ):
+            return ()  # So the kernel lists a device whose place it does not know.
         of_node = next((node.cpus for node in self.cpu.numa_nodes if node.id == place.numa_node), ())
         return tuple(sorted({*of_node} & {*(place.local_cpus or ())})) or of_node or place.local_cpus or ()
 

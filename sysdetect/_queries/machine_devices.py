@@ -49,7 +49,7 @@ def devices_for_fingerprint(hardware: Hardware, handle: DeviceType) -> list[Devi
     listed = machine_devices(hardware, handle) or [Listed(d, ("devices", 0)) for d in handle.devices]
     if not handle._declaration.is_native:
         own = (each.device for each in listed if each.steps)
-        return [d for d in own if not (isinstance(d, Accelerator) and hardware.is_second_view(d))]
+        return [d for d in own if not isinstance(d, Accelerator) or hardware.is_card_of_its_own(d)]
     return [
         _like_its_model(hardware, handle, each.device) if each.is_hidden else each.device for each in listed
     ]

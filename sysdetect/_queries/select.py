@@ -1,7 +1,6 @@
 """Choosing devices by their attributes, best first."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 from .._base.errors import InputError, NoDeviceError, unknown_name
 from .._base.fit import choices_of, optional_of
@@ -9,6 +8,8 @@ from .._base.record import values_of
 from .._base.units import humanize
 from .._model.devices import Accelerator, shown_name
 from .._model.inventory import Inventory
+from .._model.vendors import KNOWN_TYPES
+from .completeness import require_all, require_finished
 from .conditions import Condition
 from .handles import handles_named
 from .hardware import Hardware
@@ -26,6 +27,10 @@ def select(hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object]
     spellings = {name.casefold(): name for name in inventory.device_types}
     named = (c.wanted for c in conditions if c.name == "type" and c.relation == "=")
     named_types = {spellings.get(name.casefold(), name) for name in named}
+    if named_types:
+        require_finished(handles_named(inventory, sorted(named_types)))
+    else:
+        require_all(hardware, Accelerator)
     candidates = [physical.views for physical in hardware.physical_devices]
     for handle in handles_named(inventory, sorted(named_types)) if named_types else ():
         others = (DeviceRef(handle.name, index, device) for index, device in enumerate(handle.devices))
@@ -43,7 +48,8 @@ def select(hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object]
             if not handle.devices and handle.name != "cpu":
                 refusals[handle.name] = f"{handle.status}: {handle.message}"
         reasons = "".join("\n  " + " ".join(f"{who}: {why}".split()) for who, why in refusals.items())
-        raise NoDeviceError(f"no device matches{reasons or ': no accelerator plugin is installed'}")
+        none = f": the types that were detected have no accelerators ({', '.join(inventory.device_types)})"
+        raise NoDeviceError(f"no device matches{reasons or none}")
     return _best_first(chosen)
 
 
@@ -60,15 +66,33 @@ def _check_names(inventory: Inventory, conditions: list[Condition]) -> None:
         if condition.name.startswith("near_") and condition.name in _SPECIAL:
             if condition.relation != "=" or not condition.wanted.isdecimal():
                 raise InputError(f"write {condition.name}=NUMBER, not {str(condition)!r}")
+        elif condition.name == "type":
+            _check_choice(condition, sorted({*inventory.device_types, *KNOWN_TYPES}))
         elif key := Accelerator._keys.get(condition.name):
             # A garbled value is an error on every machine, with or without a device.
-            _check_choice(condition, choices_of(optional_of(key.type)))
+            _check_choice(condition, choices_of(optional_of(key.type)) or ())
             condition.holds({int | None: 0, bool | None: False}.get(key.type), key.unit)
+        else:
+            keys = [
+                h.attributes[condition.name]
+                for h in inventory.device_types.values()
+                if condition.name in h.attributes
+            ]
+            if all(choices := [choices_of(optional_of(key.type)) or () for key in keys]):
+                _check_choice(condition, [choice for own in choices for choice in own])
 
 
-def _check_choice(condition: Condition, choices: tuple[Any, ...] | None) -> None:
-    if choices and condition.relation == "=" and condition.wanted.casefold() not in choices:
-        raise InputError(f"there is no {condition.name} {condition.wanted!r}; there are {', '.join(choices)}")
+def _check_choice(condition: Condition, choices: Sequence[object]) -> None:
+    """Refuse a value that cannot exist. Negated, it would admit what it is meant to exclude."""
+    texts = [str(choice) for choice in choices]
+    if (
+        texts
+        and condition.relation in ("=", "!=")
+        and condition.wanted.casefold() not in map(str.casefold, texts)
+    ):
+        if condition.name == "type":
+            raise unknown_name("device type", condition.wanted, texts)
+        raise InputError(f"there is no {condition.name} {condition.wanted!r}; there are {', '.join(texts)}")
 
 
 def _objection(hardware: Hardware, ref: DeviceRef, conditions: list[Condition]) -> str | None:

@@ -12,8 +12,11 @@ from .._base.converter import convert, to_plain
 from .._base.errors import Mismatch
 from .._base.record import Attr, present_values, replaced
 from .._model.device_type import Declaration, DeviceType
+from .._model.devices import Device
 from .._model.inventory import Inventory, Machine
+from .._model.status import UNFINISHED
 from .declarations import InstalledDeclarations, restore, store
+from .exact_numbers import with_exact_numbers
 from .migrate import migrate_document, rename_taken_attributes
 
 FORMAT = 1
@@ -24,10 +27,15 @@ def to_json(inventory: Inventory) -> str:
     document = {
         "format": FORMAT,
         "host": inventory.host,
-        "device_types": {name: entry_of(handle) for name, handle in inventory.device_types.items()},
+        "device_types": {name: _stored(handle) for name, handle in inventory.device_types.items()},
         **inventory._extra,
     }
     return dump(document)
+
+
+def _stored(handle: DeviceType) -> dict[str, Any]:
+    entry: dict[str, Any] = to_plain(entry_of(handle))
+    return entry if handle._declaration.earlier else with_exact_numbers(entry)
 
 
 def dump(value: object) -> str:
@@ -49,7 +57,8 @@ def _lay_out(value: Any, indent: str) -> str:
 def entry_of(handle: DeviceType, *, declared: bool = True) -> dict[str, Any]:
     entry = present_values(handle)
     del entry["name"], entry["count"]  # The key and the length of `devices` hold them.
-    if declared and (handle.devices or handle.hidden_devices or handle._declaration.stored):
+    is_unfinished = handle.status in UNFINISHED and handle._declaration.record is not Device
+    if declared and (handle.devices or handle.hidden_devices or handle._declaration.stored or is_unfinished):
         entry["declaration"] = handle._declaration.stored or store(handle._declaration)
     return entry
 

@@ -1,18 +1,21 @@
 """Snapshots from files and streams."""
 
+import contextlib
 import gzip
+import io
+import json
 import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from io import BytesIO
 from itertools import chain, islice
 from typing import IO, Any, TypeVar
 
+from .._base.cpu_list import format_ranges
 from .._base.errors import InputError, Mismatch
 from .._base.fit import MAX_DEPTH
 from .._model.inventory import Inventory
-from .collected import Found, find_snapshots, has_prefixes
+from .collected import MAX_SIZE, Found, Reader
 from .declarations import InstalledDeclarations
 from .document import to_inventory
 
@@ -20,39 +23,68 @@ T = TypeVar("T")
 # A path, or the command's standard input.
 Origin = str | os.PathLike[str] | IO[bytes]
 
-_MAX_SIZE = 64 << 20
-_MAX_SIZE_WITH_PREFIXES = 1 << 30
-_CHUNK_SIZE = 1 << 20
+_MAX_FILE_SIZE = 1 << 30
+_HEAD_SIZE = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
+class _Rejoined(io.RawIOBase):
+    """A stream whose first bytes have been read already, as a pipe cannot be wound back."""
+
+    def __init__(self, head: bytes, rest: Any) -> None:
+        self._head, self._rest, self._size = io.BytesIO(head), rest, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self._head.readinto(buffer) or self._rest.readinto(buffer)
+        self._size += count
+        _check_size(self._size)
+        return count
+
+
 def read_one(origin: Origin, declarations: InstalledDeclarations) -> Inventory:
-    every = read_all(origin)
+    every = read_all(origin, [])
     first = next(every)
     # Beside one snapshot, a line that merely has the look of another node's is noise.
     found, *others = [*islice((each for each in chain([first], every) if each.has_begun), 2)] or [first]
-    if others:
+    if damaged := [each for each in (found, *others) if each.error]:
+        found = damaged[0]
+    elif others:
         kind = "several snapshots" if found.label is None else "several nodes' lines, each with its prefix"
         raise InputError(f"cannot read {name_of(origin)}: it holds {kind}; `sysdetect cluster` reads those")
     return interpret(origin, found, lambda document: to_inventory(document, declarations))
 
 
-def read_all(origin: Origin) -> Iterator[Found]:
+def read_all(origin: Origin, passed_over: list[str]) -> Iterator[Found]:
+    """Give at least one `Found`. A description of each line that is passed over is added to the list."""
     try:
-        if isinstance(origin, str | bytes | os.PathLike):
-            with open(origin, "rb") as file:
-                data = _read_within_limit(file)
-        else:
-            data = _read_within_limit(origin)
-        if data.startswith(_GZIP_MAGIC):
-            data = _read_within_limit(gzip.GzipFile(fileobj=BytesIO(data)))
+        with contextlib.ExitStack() as stack:
+            file: Any = origin
+            if isinstance(origin, str | bytes | os.PathLike):
+                file = stack.enter_context(open(origin, "rb"))
+                _check_size(os.fstat(file.fileno()).st_size)
+            if (head := file.read(_HEAD_SIZE)).startswith(_GZIP_MAGIC):
+                file = gzip.GzipFile(fileobj=_Rejoined(head, file))
+                head = file.read(_HEAD_SIZE)
+            if len(head) < _HEAD_SIZE and (whole := _as_one_document(head)):
+                yield whole  # The usual file, which needs no search.
+                return
+            reader = Reader(encoding := json.detect_encoding(head))
+            # A stray byte in a banner is harmless.
+            text = io.TextIOWrapper(io.BufferedReader(_Rejoined(head, file)), encoding, "surrogateescape")
+            yield from reader.find(iter(lambda: text.readline(MAX_SIZE + 1), ""))
+        for line, numbers in reader.passed_over.items():
+            place = f"line{'s' * (len(numbers) > 1)} {format_ranges(numbers, most=4)} of {name_of(origin)}"
+            passed_over.append(f"{place}: {line or 'and others'}")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        return iter([Found(None, error=f"the gzip data is cut, damaged or followed by other text ({error})")])
+        yield Found(None, error=f"the gzip data is cut, damaged or followed by other text ({error})")
     except (OSError, ValueError) as error:
-        if sys.platform == "win32" and not {"*", "?"}.isdisjoint(str(origin)):
-            return iter([Found(None, error="no file matches")])
-        return iter([Found(None, error=getattr(error, "strerror", None) or str(error))])
-    return find_snapshots(data)
+        is_pattern = sys.platform == "win32" and not {"*", "?"}.isdisjoint(str(origin))
+        yield Found(
+            None, error="no file matches" if is_pattern else getattr(error, "strerror", None) or str(error)
+        )
 
 
 def interpret(origin: Origin, found: Found, read: Callable[[Any], T]) -> T:
@@ -73,12 +105,12 @@ def name_of(origin: Origin) -> str:
     return os.fsdecode(origin) if isinstance(origin, str | bytes | os.PathLike) else "standard input"
 
 
-def _read_within_limit(file: IO[bytes] | gzip.GzipFile) -> bytes:
-    limit, data = _MAX_SIZE, bytearray()
-    while chunk := file.read(_CHUNK_SIZE):
-        data += chunk
-        if len(data) > limit == _MAX_SIZE and has_prefixes(bytes(data[:_CHUNK_SIZE])):
-            limit = _MAX_SIZE_WITH_PREFIXES
-        if len(data) > limit:
-            raise InputError(f"larger than the limit of {limit >> 20} MiB")
-    return bytes(data)
+def _as_one_document(data: bytes) -> Found | None:
+    with contextlib.suppress(ValueError, RecursionError):
+        return Found(None, json.loads(data))
+    return None
+
+
+def _check_size(size: int) -> None:
+    if size > _MAX_FILE_SIZE:
+        raise ValueError(f"larger than the limit of {_MAX_FILE_SIZE >> 30} GiB")

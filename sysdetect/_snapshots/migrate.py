@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import attrs
@@ -13,6 +14,7 @@ from .._model.devices import Device, LinkKind
 from .._model.inventory import CORE_RECORDS
 from .._model.status import BEFORE_NEXT_STEP
 from .._model.vendors import KNOWN_TYPES
+from .exact_numbers import KEY, restore_numbers
 
 # Before 0.3 the core knew these by heart.
 _LINK_KINDS = (
@@ -26,14 +28,21 @@ _TAKEN_NAMES |= {"mask_names", "free_memory", "available"}
 
 def migrate_document(document: Any) -> None:
     """Add, in place, what later releases store. What is damaged is left for the reader to refuse."""
-    with contextlib.suppress(AttributeError, LookupError, TypeError):
+    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
         entries, cards = document["device_types"], document.get("host", {}).get("pci_cards")
-        for entry in entries.values():
+        for name, entry in entries.items():
+            # Before 0.3, only a GPU's UUID kept its id exact.
+            texts = entry.pop(KEY, None) or (map(_papi_uid, entry["devices"]) if name == "cuda" else ())
+            restore_numbers(entry, map(int, texts))
             if "next_steps" not in entry:
                 _add_next_steps(entry)
         for card in cards or ():
             if "claimed_by" not in card:
                 _add_claims(card, entries)
+
+
+def _papi_uid(device: Mapping[str, Any]) -> int:
+    return reduce(lambda value, byte: (value * 33 + byte) % 2**64, (device.get("uuid") or "").encode(), 5381)
 
 
 def _add_next_steps(entry: dict[str, Any]) -> None:

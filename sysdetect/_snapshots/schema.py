@@ -10,6 +10,7 @@ from .._model.device_type import DeviceType
 from .._model.inventory import Machine
 from .declarations import StoredDeclaration
 from .document import FORMAT
+from .exact_numbers import KEY
 
 _DEVICE_LISTS = ("devices", "hidden_devices")
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean"}
@@ -22,6 +23,7 @@ def snapshot_schema(timeout: float) -> dict[str, Any]:
     for name in _DEVICE_LISTS:
         entry["properties"][name]["items"] = {"type": "object"}
     entry["properties"]["declaration"] = _schema_of(StoredDeclaration)
+    entry["properties"][KEY] = _schema_of(tuple[str, ...])
     entry["required"] = ["status", "devices"]
     any_type = {"$ref": "#/$defs/device_type"}
     installed_types = {

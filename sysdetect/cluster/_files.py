@@ -1,19 +1,38 @@
 """A cluster report from saved snapshots."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from .._base.deadline import DEFAULT_TIMEOUT
 from .._base.errors import InputError
+from .._base.record import replaced
+from .._queries.compare import changes, is_about_equal
+from .._queries.facts import facts_of
 from .._snapshots.collected import Found
 from .._snapshots.files import Origin, interpret, name_of, read_all
 from ._grouping import Grouping
 from ._report import Report
-from ._shapes import NodeReader
+from ._shapes import Node, NodeReader, Shape
 
 _SUFFIXES = (".json", ".json.gz")
+
+
+class _Task(NamedTuple):
+    """What is kept of a host's snapshot, to know the host's other tasks by."""
+
+    position: int
+    shape: Shape
+    approximate: tuple[int, ...]
+
+    def agrees_with(self, node: Node) -> bool:
+        if self.shape.outline != node.shape.outline:  # Their masks differ.
+            return not any(changes(facts_of(self.shape.example), facts_of(node.shape.example)))
+        return self.shape.exact == node.shape.exact and all(
+            map(is_about_equal, self.approximate, node.approximate)
+        )
 
 
 def from_files(paths: Iterable[str | os.PathLike[str]], *, timeout: float = DEFAULT_TIMEOUT) -> Report:
@@ -25,42 +44,56 @@ def from_files(paths: Iterable[str | os.PathLike[str]], *, timeout: float = DEFA
 
 
 def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
-    reader, grouping = NodeReader(timeout), Grouping()
+    reader, grouping, passed_over = NodeReader(timeout), Grouping(), list[str]()
     # For each node, what it might be called, the best first.
     namings: list[tuple[str, str, str]] = []
-    for origin, every in (entry for given in origins for entry in _contents(given)):
-        file = name_of(origin)
+    for origin, every in (entry for given in origins for entry in _contents(given, passed_over)):
+        file, tasks = name_of(origin), defaultdict[object, list[_Task]](list)
         for found in every:
             short = name = found.label or Path(file.removesuffix(".gz")).stem
             try:
                 node = interpret(origin, found, reader.read)
             except InputError as error:
-                grouping.fail(len(namings), str(error))
+                own = tasks.get(
+                    (found.label, None)
+                )  # A tool may name a host whose other tasks have answered.
+                grouping.fail(own[0].position if own else len(namings), str(error))
+                if own:
+                    continue
             else:
-                grouping.add(len(namings), node)
                 name = node.hostname or short
+                # A number in the place of a prefix is a task's, while pdsh names each node.
+                own = tasks[node.hostname, None if (found.label or "0").isdecimal() else found.label]
+                if node.hostname and (same := next((task for task in own if task.agrees_with(node)), None)):
+                    grouping.add_findings(same.position, node)
+                    continue
+                own += [_Task(len(namings), node.shape, node.approximate)] if node.hostname else []
+                grouping.add(len(namings), node)
             namings.append((name, short, f"{file}:{found.label}" if found.label else file))
-    return grouping.report(_distinct(namings))
+    return replaced(grouping.report(_distinct(namings)), passed_over=tuple(passed_over))
 
 
-def _contents(origin: Origin) -> Iterator[tuple[Origin, Iterable[Found]]]:
+def _contents(origin: Origin, passed_over: list[str]) -> Iterator[tuple[Origin, Iterable[Found]]]:
     if not (isinstance(origin, str | os.PathLike) and os.path.isdir(origin)):
-        yield origin, read_all(origin)
+        yield origin, read_all(origin, passed_over)
         return
     try:
+        entries = sorted(path for path in Path(origin).iterdir() if not path.name.startswith("."))
         # A link that leads nowhere is a lost node, while opening a named pipe would wait for ever.
-        entries = (path for path in Path(origin).iterdir() if path.is_file() or not path.exists())
-        files = sorted(path for path in entries if not path.name.startswith("."))
+        files = [path for path in entries if path.is_file() or not path.exists()]
     except OSError as error:
         yield origin, [Found(None, error=error.strerror)]
         return
     if not files:
         yield origin, [Found(None, error="the folder holds no file")]
+    passed_over += [f"{path}: it is no file" for path in sorted({*entries} - {*files})]
     named = {path for path in files if path.name.lower().endswith(_SUFFIXES)}
     for path in files:
         # A log or a README beside the snapshots is no node.
-        if path in named or not named or any(map(_is_snapshot, read_all(path))):
-            yield path, read_all(path)
+        if path in named or not named or any(map(_is_snapshot, read_all(path, []))):
+            yield path, read_all(path, passed_over)
+        else:
+            passed_over.append(f"{path}: it holds no snapshot")
 
 
 def _is_snapshot(found: Found) -> bool:

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from .._base.errors import DetectionError
 from .._base.units import counted, humanize
 from .._model.cpu import Cpu
 from .._model.devices import Accelerator, shown_name
@@ -69,6 +70,9 @@ class Grouping:
         if batch is None:
             batches.append(batch := _Batch(node))
         batch.add(position, node)
+        self.add_findings(position, node)
+
+    def add_findings(self, position: int, node: Node) -> None:
         self._health.add(position, node)
         for handle in node.shape.example.types.values():
             if handle.status in UNFINISHED:
@@ -84,11 +88,12 @@ class Grouping:
                 NodeGroup(
                     nodes=tuple(names[node] for node in sorted(_nodes(group))),
                     description=_describe(group[0].first.hardware),
-                    fingerprint=fingerprint(min(group, key=lambda batch: batch.nodes[0]).first.hardware),
+                    fingerprint=_fingerprint(min(group, key=lambda batch: batch.nodes[0]).first.hardware),
                     differences=_differences(groups[0], group) if group is not groups[0] else (),
                 )
                 for group in groups
             ),
+            has_majority=len(groups) == 1 or (len(groups) > 1 and _size(groups[0]) > _size(groups[1])),
             failures=tuple(
                 Failure(node=names[node], device_type=type_name, reason=reason)
                 for (node, type_name), reason in self._failures.items()
@@ -119,6 +124,13 @@ class Grouping:
         while _move_one(choosers, sorted(groups, key=precedence)):
             choosers = groups = [group for group in groups if group]
         return groups
+
+
+def _fingerprint(hardware: Hardware) -> str | None:
+    try:
+        return fingerprint(hardware)
+    except DetectionError:
+        return None
 
 
 def _nodes(group: _Group) -> list[int]:

@@ -13,8 +13,8 @@ class NodeGroup(Record):
 
     nodes: Attr[tuple[str, ...]] = attr("Their names")
     description: Attr[str] = attr("Their hardware in one line")
-    fingerprint: Attr[str] = attr("The first one's fingerprint")
-    differences: Attr[tuple[Difference, ...]] = attr("How they differ from the largest group")
+    fingerprint: Attr[str | None] = attr("The first one's fingerprint; unknown if its detection failed")
+    differences: Attr[tuple[Difference, ...]] = attr("How they differ from the first group")
 
 
 @record
@@ -60,6 +60,8 @@ class Report(Record):
     """The last three attributes are empty for a report from files."""
 
     groups: Attr[tuple[NodeGroup, ...]] = attr("Groups of alike nodes, largest first")
+    has_majority: Attr[bool | None] = attr("Whether the first group is larger than each other")
+    passed_over: Attr[tuple[str, ...]] = attr("The lines and files that held no snapshot")
     failures: Attr[tuple[Failure, ...]] = attr("What could not be read")
     faults: Attr[tuple[NodeFinding, ...]] = attr("What doctor finds broken")
     notes: Attr[tuple[NodeFinding, ...]] = attr(

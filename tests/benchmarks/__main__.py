@@ -159,6 +159,15 @@ def cluster(folder):
     for count in (1000, 10_000):
         code = f"import sysdetect.cluster as c; c.from_files(f'{folder}/{{n}}.json' for n in range({count}))"
         report(f"{count:,} snapshots, peak MB", peak_megabytes(code), 300)
+    # The worst case: all nodes print their lines in turn.
+    with open(folder / "pdsh", "w") as joined:
+        for lines in zip(*(path.read_text().splitlines(keepends=True) for path in files[:2000]), strict=True):
+            joined.writelines(f"node{number}: {line}" for number, line in enumerate(lines))
+    code = (
+        f"import sysdetect.cluster as c; assert len(c.from_files(['{joined.name}']).groups[0].nodes) == 2000"
+    )
+    size = f"of a file of {os.path.getsize(joined.name) / 1e6:.0f} MB"
+    report("2,000 nodes in one pdsh file, peak MB", peak_megabytes(code), 150, size)
 
 
 def output(folder):

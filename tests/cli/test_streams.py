@@ -103,3 +103,9 @@ def test_ctrl_c(plugin, tmp_path):
         wait_until((tmp_path / "started").exists)
         process.send_signal(signal.SIGINT)
         assert (process.communicate(timeout=20)[1], process.returncode) == (b"", 130)
+
+
+@pytest.mark.parametrize("words", ["topology -o /dev/fd/3", "diff /proc/self/fd/3", "cluster /dev/fd/3"])
+def test_a_descriptor_that_the_caller_did_not_open(words):
+    result = run(*COMMAND, *words.split(), status=2)
+    assert (result.stdout, "No such file" in result.stderr) == ("", True)

@@ -85,3 +85,31 @@ def test_the_hosts_name_is_hidden_in_a_cgroups_mount_point(tree, tmp_path, monke
 def test_a_capture_says_which_plugin_did_not_finish(plugin, tmp_path):
     plugin("widget", detector("raise RuntimeError('no luck')"))
     assert "widget may be incomplete" in cli("capture", tmp_path / "c.tar.gz").stderr
+
+
+def test_it_holds_no_mac_address_and_no_home_folder(tree, tmp_path):
+    home, scratch = "/ccs/people/jdoe7", "/scratch/jdoe7"
+    files = trees.server() | trees.on_bus("0000:03:00.0") | trees.on_bus("0000:04:00.0")
+    files |= trees.port("net", "wlxa0b1c2d3e4f5", "0000:03:00.0") | trees.port(
+        "net", "enx00e04c680001", "0000:04:00.0"
+    )
+    files[f"{home}/icd/a.icd"] = f"{scratch}/lib/liba.so"
+    files["/proc/self/environ"] = (
+        f"HOME={home}\0OCL_ICD_VENDORS={home}/icd\0OCL_ICD_FILENAMES=/home/other9/b.so\0"
+    )
+    cli("--sysroot", tree(files), "capture", archive := tmp_path / "c.tar.gz")
+    data = gzip.decompress(archive.read_bytes())
+    assert [word for word in (b"jdoe7", b"other9", b"a0b1c2", b"00e04c") if word in data] == []
+    copy = sysdetect.detect(sysroot=unpacked(archive))
+    assert (
+        copy.device_types["net"].count,
+        "/scratch/user/lib/liba.so" in copy.device_types["opencl"].message,
+    ) == (2, True)
+
+
+def test_it_replaces_only_a_capture(tree, tmp_path):
+    root = tree(trees.server())
+    for name, status in (("node.json", 2), ("node.json.gz", 2), ("old.tgz", 0)):
+        (tmp_path / name).write_text("{}")
+        cli("--sysroot", root, "capture", tmp_path / name, status=status)
+        assert ((tmp_path / name).read_bytes() == b"{}") == bool(status)

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import sysdetect
-from support import COMMAND, mpich, program, run, wait_until
+from support import COMMAND, mpich, program, run, trees, wait_until
 from support.drivers import CUDA, install_nvidia, logged_processes, nvidia_answers, write_table
 
 # One write, so that two ranks' lines cannot mix.
@@ -244,3 +244,15 @@ def test_under_open_mpi_5(tmp_path):
     mpiexec = (tmp_path / "mpi/bin/mpiexec", "--allow-run-as-root", "-n", 1)
     assert told(*mpiexec, *RUN) == (shares(1, [None]), "")
     assert told(*mpiexec, "--bind-to", "core", *RUN)[0][0][1] == "1"
+
+
+def test_a_snapshot_serves_only_the_machine_that_it_is_of(tmp_path, tree):
+    sysdetect.detect("cpu").save(own := tmp_path / "own.json")
+    assert told(*COMMAND, "--from", own, "run", "--rank=1", "--ranks=2") == (shares(2, [None] * 2)[1:], "")
+    sysdetect.detect().save(with_gpus := tmp_path / "gpus.json")
+    for source, cause in (
+        (("--sysroot", tree(trees.server(3))), "other cores"),
+        (("--from", with_gpus), "a GPU at"),
+    ):
+        found, text = told(*COMMAND, *source, "run", "--rank=1", "--ranks=2")
+        assert (found, cause in text) == ([[sorted(os.sched_getaffinity(0)), None, None]], True)

@@ -6,7 +6,7 @@ from support.launchers import XE8640, check, slurm_on_the_big_node, tasks_in, to
 
 pytestmark = [pytest.mark.installs, pytest.mark.xdist_group("torch")]
 
-ALL = range(4)
+ALL, RANK = range(4), "OMPI_COMM_WORLD_RANK"
 SBATCH = "sbatch -QW -o out -N1 --exclusive {} --wrap '{}'; cat out"
 TORCHRUN = "torchrun --master-addr 127.0.0.1 --no-python"
 # The line, in which W is the task; its GPUs; each task's cores; and whether they can be near the GPUs.
@@ -42,6 +42,33 @@ LINES = [
     ("mpirun -n 2 -x CUDA_VISIBLE_DEVICES=2,3 W", [2, 3], 28, True),
     ("mpirun -n 4 sh -c 'CUDA_VISIBLE_DEVICES=$((3 - OMPI_COMM_WORLD_RANK)) exec W'", ALL, 28, True),
     ("mpirun -n 4 -x CUDA_VISIBLE_DEVICES=3 W", [3], 14, True),
+    ("mpirun -n 4 taskset -c 0-27 W", ALL, 7, False),
+    (f"mpirun -n 2 sh -c 'sysdetect run --rank $((1 - {RANK})) --ranks 2 tell'", ALL, 56, True),
+    (
+        "for r in 0 1 2 3; do CUDA_VISIBLE_DEVICES=$r sysdetect run --rank $r --ranks 4 tell; done",
+        ALL,
+        28,
+        True,
+    ),
+    (
+        "for r in 0 1; do CUDA_VISIBLE_DEVICES=0,1 PALS_LOCAL_RANKID=$r PALS_LOCAL_SIZE=2 W; done",
+        [0, 1],
+        28,
+        True,
+    ),
+    (
+        f"LINGER=2 mpirun -n 4 sh -c 'sleep $(({RANK} / 3 * 2)); CUDA_VISIBLE_DEVICES=$((3 - {RANK})) W; :'",
+        ALL,
+        28,
+        True,
+    ),
+    (
+        f"CUDA_VISIBLE_DEVICES=0,1 mpirun -n 2 "
+        f"sh -c 'CUDA_VISIBLE_DEVICES=$((2 * {RANK})),$((2 * {RANK} + 1)) W; :'",
+        ALL,
+        56,
+        True,
+    ),
     (f"srun -N1 -n1 -c224 --gres=gpu:4 {TORCHRUN} --nproc-per-node=4 W", ALL, 28, True),
     (f"srun -N1 -n1 -c224 --gres=gpu:4 sysdetect run {TORCHRUN} --nproc-per-node=4 W", ALL, 28, True),
     (f"mpirun -n 1 {TORCHRUN} --nproc-per-node=4 W", ALL, 28, True),
@@ -87,3 +114,12 @@ def test_the_users_own_masks_stand(launch):
     )
     assert sorted(task[:2] for task in tasks) == [([0, 1, 2, 3], [2, 3]), ([56, 57], [0, 1])]
     assert "far from a GPU" in text
+
+
+def test_a_task_whose_gpu_is_missing_keeps_cores_of_its_own(launch):
+    (tasks,), _ = launch("CUDA_STANDIN_BUSES=0000:4e,0000:5f,0000:cb srun -N1 -n4 -c56 --gpus-per-task=1 W")
+    assert sorted(cpu for task in tasks for cpu in task.cpus) == [*range(224)]
+
+
+def test_cores_that_the_launcher_has_split_have_a_note(launch):
+    assert "ranks 0-1 share cores" in launch("srun -N1 -n2 -c1 -m block:block W")[1]

@@ -27,7 +27,7 @@ def findings_of(root, *types):
         (trees.card(A, driver=None), "bound to no driver", True),
         (trees.card(A, driver="nouveau"), "bound to nouveau", True),
         (trees.card(A, 0x1002, "vfio-pci"), "load the amdgpu driver", True),
-        (trees.card(A, 0x1DA3, "habanalabs", 0x120000), "no plugin reports", False),
+        (trees.card(A, 0x1DA3, "habanalabs", 0x120000), "no plugin knows", False),
         (trees.card(A, current_link_width=4, max_link_width=16, slot_width=16), "x4 of x16", True),
         (trees.card(A, current_link_width=8, max_link_width=16, slot_width=8), "its slot has x8", False),
         (trees.cgroup_v2("/", {"cpu.max": "150000 100000"}), "start 2 workers", False),
@@ -87,7 +87,7 @@ def test_a_plugin_adds_findings(plugin):
 
 def test_faults_come_before_notes(tree):
     files = trees.server() | {"/proc/meminfo": "?"} | trees.card(A) | trees.card(B, driver=None)
-    assert [finding.is_fault for finding in findings_of(tree(files), "cpu")] == [True, False, False, False]
+    assert [finding.is_fault for finding in findings_of(tree(files), "cpu")] == [True, False, False]
 
 
 def test_a_reason_is_never_taken_for_a_next_step(plugin, tmp_path):

@@ -16,9 +16,9 @@ def with_gpu(**attributes):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "the JSON ends early at line 1"),
+        ("", "the JSON ends early"),
         (with_cpu(name="cut")[:-7], "the JSON ends early at line 1"),
-        ("{\n'format': 1}", "not JSON .* line 2, column 1"),
+        ("{\n'format': 1}", "not JSON.* at line 1"),
         ("[]", "not a sysdetect snapshot"),
         ('{"format": 2}', "format 2 is newer .* upgrade sysdetect"),
         ('{"format": true}', "format: expected int"),
@@ -38,7 +38,8 @@ def with_gpu(**attributes):
         (with_cpu(caches=[{"level": 1}]), r"caches\.0: 'kind' is missing"),
         (with_cpu().replace('"ok"', '"fine"'), "cpu.status: expected one of ok, no_device"),
         (with_cpu(deep="X").replace('"X"', "[" * 40 + "]" * 40), "deep: nested deeper than the limit of 32"),
-        ("[" * 1_000_000, "nested deeper than the limit of 32|ends early"),
+        ("[" * 1_000_000, "not JSON at line 1"),
+        ('{"format": ' + "[" * 1_000_000, "nested deeper than the limit of 32"),
     ],
     ids=lambda value: value[:30],
 )
@@ -49,7 +50,7 @@ def test_a_bad_file_names_the_place(tmp_path, text, words):
 
 
 def test_an_endless_or_missing_file():
-    assert "limit of 64 MiB" in cli("--from", "/dev/zero", status=2).stderr
+    assert "but binary" in cli("--from", "/dev/zero", status=2).stderr
     assert "No such file" in cli("--from", "nonesuch.json", status=2).stderr
 
 

@@ -12,9 +12,12 @@ from typing import NamedTuple
 from . import BIN, RECORDINGS, SCRATCH, program, require, run
 
 LAUNCHERS = RECORDINGS.parent / "launchers"
-# One write, so that two ranks' lines cannot mix.
-_TELL = """import json, os
-os.write(1, json.dumps([sorted(os.sched_getaffinity(0)), dict(os.environ)]).encode() + b"\\n")"""
+# One short write, so that two ranks' lines cannot mix.
+_TELL = """import json, os, time
+names = {"CUDA_VISIBLE_DEVICES", "LOCAL_RANK", "OMP_NUM_THREADS", "SLURMD_NODENAME"}
+told = {name: os.environ[name] for name in names & os.environ.keys()}
+os.write(1, json.dumps([sorted(os.sched_getaffinity(0)), told]).encode() + b"\\n")
+time.sleep(int(os.getenv("LINGER", 0)))"""
 
 
 class Server(NamedTuple):

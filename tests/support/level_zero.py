@@ -12,13 +12,13 @@ MIB = 1 << 20
 MAX_1550 = {
     "name": "Intel(R) Data Center GPU Max 1550", "deviceId": 0xBD6, "tiles": 2, "numTotalEUs": 448,
     "totalSize": 65520 * MIB, "maxTotalGroupSize": 1024, "minSubGroupSize": 16, "fp16": 1, "fp64": 1,
-    "atomics": 1, "coreClockRate": 1600, "physicalEUSimdWidth": 16,
+    "atomics": 1, "coreClockRate": 1600, "physicalEUSimdWidth": 16, "ecc": 2,
 }  # fmt: skip
 ARC_B580 = {
     "name": "Intel(R) Arc(TM) B580 Graphics", "deviceId": 0xE20B, "coreClockRate": 2850, "bus": 3,
     "genVersion": 4, "width": 8, "totalSize": 12216 * MIB, "maxMemAllocSize": int(11605.2 * MIB),
     "numTotalEUs": 160, "numSlices": 5, "numSubslicesPerSlice": 4, "numThreadsPerEU": 8,
-    "physicalEUSimdWidth": 16,
+    "physicalEUSimdWidth": 16, "ecc": 2,
 }  # fmt: skip
 UHD_770 = {
     "name": "Intel(R) UHD Graphics 770", "deviceId": 42880, "flags": 1, "coreClockRate": 1650, "bus": 0,

@@ -16,7 +16,7 @@
 struct thing { int card, part; };
 static struct thing things[MOST][MOST + 1];
 static unsigned allowed[MOST]; /* The tiles that the mask leaves of each card. */
-static int driver, is_composite, is_flat, has_sysman, is_started;
+static int drivers[MOST], is_composite, is_flat, has_sysman, is_started;
 
 static void *thing(int card, int part) { return things[card][part + 1] = (struct thing){card, part}, &things[card][part + 1]; }
 static const char *text(const void *of, const char *key) { return lookup("%d.%s", ((struct thing *)of)->card, key); }
@@ -64,7 +64,16 @@ ze_result_t zeInit(ze_init_flags_t flags) {
 
 ze_result_t zeDriverGet(uint32_t *count, ze_driver_handle_t *out) {
     if (!is_started) crash();
-    return give((void *[]){&driver}, 1, count, out);
+    /* A handle for each family that the mask leaves. */
+    void *all[MOST];
+    int found = 0;
+    for (int family = 0; family < MOST; family++)
+        for (int c = 0; c < cards(); c++)
+            if (allowed[c] && number(lookup("%d.family", c)) == family) {
+                all[found++] = drivers + family;
+                break;
+            }
+    return give(all, found, count, out);
 }
 
 ze_result_t zeDriverGetApiVersion(ze_driver_handle_t handle, ze_api_version_t *out) { return *out = ZE_MAKE_VERSION(1, 6), OK; }
@@ -77,8 +86,9 @@ ze_result_t zeDriverGetProperties(ze_driver_handle_t handle, ze_driver_propertie
 ze_result_t zeDeviceGet(ze_driver_handle_t handle, uint32_t *count, ze_device_handle_t *out) {
     void *all[MOST * MOST];
     int found = 0;
-    if ((void *)handle != &driver) crash();
+    if ((int *)handle < drivers || (int *)handle >= drivers + MOST) crash();
     for (int c = 0; c < cards(); c++) {
+        if (number(lookup("%d.family", c)) != (int *)handle - drivers) continue;
         int is_whole = tiles(c) == 1 || (is_composite && __builtin_popcount(allowed[c]) > 1);
         if (is_whole && allowed[c]) all[found++] = thing(c, -1);
         for (int t = 0; !is_whole && t < tiles(c); t++)
@@ -169,7 +179,7 @@ ZE_DLLEXPORT ze_result_t zesInit(uint32_t flags) {
     return has_sysman = 1, behave("zesInit");
 }
 
-ZE_DLLEXPORT ze_result_t zesDriverGet(uint32_t *count, void **out) { return give((void *[]){&driver}, 1, count, out); }
+ZE_DLLEXPORT ze_result_t zesDriverGet(uint32_t *count, void **out) { return give((void *[]){drivers}, 1, count, out); }
 
 ZE_DLLEXPORT ze_result_t zesDeviceGet(void *handle, uint32_t *count, void **out) {
     void *all[MOST];
@@ -182,6 +192,11 @@ ze_result_t zesDevicePciGetProperties(zes_device_handle_t device, zes_pci_proper
     if (!has_sysman) return ZE_RESULT_ERROR_UNINITIALIZED;
     out->address = (zes_pci_address_t){0, value(device, "bus"), value(device, "slot"), 0};
     return behave("zesDevicePciGetProperties");
+}
+
+ze_result_t zesDeviceGetEccState(zes_device_handle_t device, zes_device_ecc_properties_t *out) {
+    EXPECT(out, ZES_STRUCTURE_TYPE_DEVICE_ECC_PROPERTIES);
+    return out->currentState = value(device, "ecc"), text(device, "ecc") ? OK : NO;
 }
 
 ze_result_t zesDeviceEnumMemoryModules(zes_device_handle_t device, uint32_t *count, zes_mem_handle_t *out) {
@@ -258,6 +273,7 @@ TABLE(zes, Driver, driver) {
 TABLE(zes, Device, device) {
     if (lookup("no_sysman")) return OK;
     APPEND(zesDeviceGet);
+    t->pfnGetEccState = zesDeviceGetEccState;
     t->pfnPciGetProperties = zesDevicePciGetProperties, t->pfnEnumMemoryModules = zesDeviceEnumMemoryModules;
     return t->pfnEnumFabricPorts = zesDeviceEnumFabricPorts, OK;
 }

@@ -58,6 +58,7 @@ def _table(host: Host) -> Table | None:
         host.report(
             f"the microarchitecture is unknown: archspec's table cannot be read ({str(error)[:200]})",
             "install archspec with its data files",
+            explains="microarchitecture",
         )
         return None
 

@@ -23,7 +23,8 @@ _GROUP_SIZE = 64
 
 def detect(host: Host) -> Cpu:
     host.report(
-        f"sockets, caches and NUMA nodes are unknown: only psutil and py-cpuinfo answer on {host.system}"
+        f"sockets, caches and NUMA nodes are unknown: only psutil and py-cpuinfo answer on {host.system}",
+        explains="*socket* *cache* numa_* *core*",
     )
     threads = _attempt(psutil.cpu_count)
     online = tuple(range(threads)) if threads else None

@@ -101,10 +101,9 @@ def test_each_mount_is_tried(first):
 def test_a_limit_that_cannot_be_looked_up_is_unknown(tree, files):
     cpu, problems = detect(EIGHT | files)
     assert (cpu.cpu_quota, "cpu_quota" in cpu.unset_limits, "cgroup" in problems) == (None, False, True)
-    assert (
-        "cpu_quota is unknown ("
-        in cli("--sysroot", tree(EIGHT | files), "get", "cpu.cpu_quota", status=1).stderr
-    )
+    said = cli("--sysroot", tree(EIGHT | files), "get", "cpu.cpu_quota", status=1).stderr
+    assert "cpu_quota is unknown" in said
+    assert ("own cgroup" in said) is ("?" not in files.values())
 
 
 def test_no_limit_is_unknown_in_no_view(tree):

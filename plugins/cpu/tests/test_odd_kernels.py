@@ -114,6 +114,13 @@ def test_low_power_cores_are_told_by_their_caches():
     ]
 
 
+def test_low_power_cores_need_no_other_e_cores():
+    caches = [(2, "Unified", "2M", cpus) for cpus in ([0], [1], [2, 3])] + [(3, "Unified", "9M", [0, 1])]
+    units = {"/sys/devices/cpu_core/cpus": "0-1", "/sys/devices/cpu_atom/cpus": "2-3"}
+    cpu, _ = detect(trees.machine([[[0], [1], [2], [3]]], caches) | units)
+    assert [kind.name for kind in cpu.core_kinds] == ["P-core", "low-power E-core"]
+
+
 @pytest.mark.parametrize("parts", [(A53, A73), (A55, A76, X1), (0xD80, 0xD81), (0xD46, 0xD47, 0xD4D, 0xD4E)])
 def test_designs_rank_by_what_they_are_when_their_clocks_tie(parts):
     assert kinds(arm(parts) | clocks(*[2000] * len(parts))) == [[n] for n in reversed(range(len(parts)))]

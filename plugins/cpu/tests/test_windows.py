@@ -279,6 +279,11 @@ def test_a_jobs_memory_limits(sound, flags, limit):
     assert (cpu.memory_limit, cpu.unset_limits) == (limit, () if limit else ("memory_limit",))
 
 
+def test_the_job_of_pythons_launcher_hides_the_limits(detect):
+    cpu, problems = detect(desktop(), is_in_job=True, job_cpu_rate=[0, 0], job_memory=[0x3400, 0, 0])
+    assert ({"cpu_quota", "memory_limit"} & {*cpu.unset_limits}, "launcher" in problems) == (set(), True)
+
+
 def test_outside_a_job_no_limit_is_set(sound):
     cpu = sound(desktop(), is_in_job=False, default_cpu_sets=[])
     assert cpu.unset_limits == ("cpuset", "cpu_quota", "memory_limit")

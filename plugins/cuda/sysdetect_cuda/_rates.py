@@ -29,17 +29,17 @@ def _arithmetic(host: Host, device: CudaDevice, told_ratio: int) -> CudaDevice:
     architecture = ARCHITECTURES.get(capability)
     if architecture is None or architecture.fp32_units is None:
         problem = f"cores and peak rates are unknown for compute capability {capability[0]}.{capability[1]}"
-        host.report(problem, "upgrade sysdetect-cuda")
+        host.report(problem, "upgrade sysdetect-cuda", explains="core_count peak_fp*")
         return CudaDevice(architecture=architecture.name if architecture else None)
     cores = (device.compute_unit_count or 0) * architecture.fp32_units
     fp32_rate, ratio = 2 * cores * (device.max_clock or 0), _fp64_ratio(device, architecture, told_ratio)
     label = device.name or "a GPU"
     if not device.max_clock:
         problem = f"the top clock and peak rates of {label} are unknown, as CUDA did not give its rated clock"
-        host.report(problem, "see its data sheet")
+        host.report(problem, "see its data sheet", explains="max_clock peak_fp*")
     elif ratio is None:
         problem = f"the FP64 rate of {label} is unknown, as CUDA gave no credible FP32 to FP64 ratio"
-        host.report(problem, "see its data sheet")
+        host.report(problem, "see its data sheet", explains="peak_fp64_rate")
     return CudaDevice(
         architecture=architecture.name,
         core_count=cores,

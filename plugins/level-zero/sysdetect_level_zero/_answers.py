@@ -1,6 +1,6 @@
 """From the core API's answers to attributes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sysdetect.plugin import PciAddress, format_uuid, known
@@ -10,7 +10,7 @@ from ._device import LevelZeroDevice
 Answer = Mapping[str, Any]
 
 _GPU = 1
-_INTEGRATED, _SUBDEVICE, _ECC = 1, 2, 4
+_INTEGRATED, _SUBDEVICE = 1, 2
 _FP16, _FP64, _INT64_ATOMICS = 1, 2, 4
 # Intel's driver adds its build number to this.
 _FIRST_VERSION = 0x01030000
@@ -35,14 +35,33 @@ class Gpu(NamedTuple):
         return self.device.available is not False
 
 
-def gpus_in(answer: Answer) -> Iterator[Gpu]:
+def gpus_in(answer: Answer, *, is_bus_order: bool) -> list[Gpu]:
     """List the GPUs, and leave out the NPUs that the loader finds too."""
+    gpus = []
     for number, driver in enumerate(answer["drivers"]):
         for index, device in enumerate(driver["devices"] or ()):
             if not device["properties"]:
-                yield Gpu(number, str(index), LevelZeroDevice(available=False))
+                gpus.append(Gpu(number, str(index), LevelZeroDevice(available=False)))
             elif device["properties"]["type"] == _GPU:
-                yield _gpu(number, str(index), device, _version(driver))
+                gpus.append(_gpu(number, str(index), device, _version(driver)))
+    return _as_one_library(gpus, is_bus_order) if len({gpu.driver for gpu in gpus}) > 1 else gpus
+
+
+def _as_one_library(gpus: list[Gpu], is_bus_order: bool) -> list[Gpu]:
+    """Number the GPUs of one library that has a handle for each family. Its mask counts them all together."""
+    addresses = [gpu.device.pci_address for gpu in gpus]
+    is_one = len({gpu.device.driver_version for gpu in gpus}) == 1
+    if not (is_one and all(addresses) and len({gpu.identity for gpu in gpus}) == len(gpus)):
+        return gpus
+    order = sorted(
+        range(len(gpus)), key=lambda n: (not is_bus_order and bool(gpus[n].device.integrated), addresses[n])
+    )
+
+    def renumbered(gpu: Gpu, entry: str) -> Gpu:
+        tiles = tuple(renumbered(tile, f"{entry}.{tile.entry.rpartition('.')[2]}") for tile in gpu.tiles)
+        return gpu._replace(driver=0, entry=entry, tiles=tiles)
+
+    return [renumbered(gpu, str(order.index(n))) for n, gpu in enumerate(gpus)]
 
 
 def tile_of(gpu: Gpu, others: Sequence[Gpu]) -> int | None:
@@ -85,7 +104,6 @@ def _device(device: Answer, version: str | None) -> LevelZeroDevice:
         uuid=format_uuid(own["uuid"]) if any(own["uuid"]) else None,
         pci_address=address_in(pci),
         integrated=bool(own["flags"] & _INTEGRATED),
-        ecc_enabled=bool(own["flags"] & _ECC),
         compute_unit_count=eus,
         tile_count=len(device["tiles"]) or 1,
         slice_count=own["slice_count"],

@@ -8,7 +8,7 @@ from sysdetect.plugin import Host, Probe, Unavailable, merged
 
 from ._answers import Answer, Gpu, gpus_in, tile_of
 from ._device import LevelZeroDevice
-from ._mask import HIERARCHY, MASK, entry_for, hidden_by_mask, hides_nothing, is_list_of_indices
+from ._mask import BUS_ORDER, HIERARCHY, MASK, entry_for, hidden_by_mask, hides_nothing, is_list_of_indices
 from ._sysman import with_sysman
 
 CHECK_CARD = "look for errors of i915 or xe in dmesg or the Event Viewer; the card may need a reset"
@@ -30,16 +30,21 @@ def detect(host: Host) -> list[LevelZeroDevice]:
     mask, probe = host.getenv(MASK), host.probe(ask_core, loader)
     unmasked_probe = None if hides_nothing(mask) else host.probe_unmasked(ask_core, loader)
     answer = _result(host, probe, mask)
-    gpus = unmasked = list(gpus_in(answer))
+    is_bus_order = host.getenv(BUS_ORDER) == "1"
+    gpus = unmasked = gpus_in(answer, is_bus_order=is_bus_order)
     if not hides_nothing(mask):
         whole = host.result_of(unmasked_probe, f"what {MASK} hides is unknown")
-        unmasked = list(gpus_in(whole)) if whole else []
+        unmasked = gpus_in(whole, is_bus_order=is_bus_order) if whole else []
     # A device that does not answer cannot be told from a hidden one.
     hidden = list(hidden_by_mask(gpus, unmasked)) if all(gpu.has_answered for gpu in gpus) else []
     if not (gpus or hidden):
         _raise_own_error(host, answer)
     if any(gpu.has_answered and not gpu.device.compute_unit_count for gpu in gpus):
-        host.report("the driver does not count the EUs, so rates are unknown", "upgrade the compute runtime")
+        host.report(
+            "the driver does not count the EUs, so rates are unknown",
+            "upgrade the compute runtime",
+            explains="compute_unit_count peak_fp*",
+        )
     cards = _sysman_cards(host, loader, [*gpus, *hidden])
     for gpu in hidden:
         host.add_hidden(with_sysman(_placed(gpu, unmasked), cards), MASK)

@@ -122,6 +122,11 @@ class _MemoryState(_Typed):
     _fields_ = (("health", c_uint32), ("free", c_uint64), ("size", c_uint64))
 
 
+class _Ecc(_Typed):
+    STYPE = 0x26
+    _fields_ = _words("state pending_state pending_action")
+
+
 class _PortId(Structure):
     _fields_ = (*_words("fabric attachment"), ("number", c_uint8))
 
@@ -196,6 +201,7 @@ def _card(ze: Library, card: int) -> dict[str, Any]:
     ports = ze.get_list("zesDeviceEnumFabricPorts", card, of=c_void_p)
     return {
         "pci": ze.get("zesDevicePciGetProperties", card, _SysmanPci),
+        "ecc": ze.get("zesDeviceGetEccState", card, _Ecc),
         "memories": [
             (ze.get("zesMemoryGetProperties", m, _MemoryModule), ze.get("zesMemoryGetState", m, _MemoryState))
             for m in _handles(ze, "zesDeviceEnumMemoryModules", card)

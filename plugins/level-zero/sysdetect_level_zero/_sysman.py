@@ -1,4 +1,4 @@
-"""What Sysman adds: a card's Xe Links, and its free memory."""
+"""What Sysman adds: a card's Xe Links, its free memory and its ECC."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,8 @@ from ._device import LevelZeroDevice
 # zes_fabric_port_status_t and zes_mem_loc_t.
 _HEALTHY, _DEGRADED, _FAILED = 1, 2, 3
 _ON_DEVICE = 1
+# zes_device_ecc_state_t. The core API has only a flag for support, which the driver never sets.
+_ECC_STATES = {1: True, 2: False}
 
 
 def with_sysman(device: LevelZeroDevice, cards: Sequence[Answer]) -> LevelZeroDevice:
@@ -18,7 +20,10 @@ def with_sysman(device: LevelZeroDevice, cards: Sequence[Answer]) -> LevelZeroDe
     card = next((card for card in cards if address_in(card["pci"]) == (device.pci_address or "")), None)
     if card is None:
         return device
-    told = LevelZeroDevice(sources=("core", "sysman"), free_memory=_free_memory(card, device))
+    ecc = card["ecc"] and _ECC_STATES.get(card["ecc"]["state"])
+    told = LevelZeroDevice(
+        sources=("core", "sysman"), free_memory=_free_memory(card, device), ecc_enabled=ecc
+    )
     return merged(told, _links(card, cards), device)
 
 

@@ -539,3 +539,20 @@ def test_replies_are_shared_only_under_the_same_mask_and_hierarchy(intel, monkey
     assert starts_for(**{MASK: "2"}) == (["2"], 1)
     assert starts_for(**{MASK: "1", HIERARCHY: "COMPOSITE"})[0] == ["1"]
     assert places(sysdetect.detect("level_zero", max_age=60).device_types["level_zero"]) == [(B, None)]
+
+
+@pytest.mark.parametrize(("state", "expected"), [(1, True), (2, False), (0, None), (None, None)])
+def test_ecc_is_sysmans_word(intel, state, expected):
+    intel(ARC_B580 | {"ecc": state})
+    assert level_zero().devices[0].ecc_enabled is expected
+
+
+def test_the_mask_counts_across_the_handles_of_families(intel):
+    # The stand-in counts in the order of its table, and gives the newest family first.
+    intel(ARC_B580 | {"bus": 3, "family": 1}, ARC_B580 | {"bus": 7}, UHD_770 | {"family": 2})
+    devices = level_zero().devices
+    assert [device.mask_names[MASK] for device in devices] == ["1", "0", "2"]
+    for device in devices:
+        assert [shown.pci_address for shown in level_zero(**device.mask_names).devices] == [
+            device.pci_address
+        ]

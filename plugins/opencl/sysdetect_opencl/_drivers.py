@@ -87,7 +87,9 @@ def cards_without_driver(host: Host, served_vendors: Collection[int | None]) -> 
     if host.system == "windows" and not host.is_live:  # No capture holds the registered drivers.
         return
     registered = " ".join(registered_drivers(host)).lower() if host.system != "windows" else ""
-    for vendor_id, card in {card.vendor_id: card for card in reversed(host.pci_cards())}.items():
+    # A card that its maker's kernel driver does not run has a finding of the core's.
+    cards = host.pci_cards(bound_to=("nvidia", "amdgpu", "radeon", "i915", "xe"))
+    for vendor_id, card in {card.vendor_id: card for card in reversed(cards)}.items():
         maker = _MAKERS.get(vendor_id or 0)
         if maker and vendor_id not in served_vendors and maker.in_driver_name not in registered:
             on_windows = f"install the {card.vendor} display driver, which brings one"

@@ -30,6 +30,7 @@ def to_device(host: Host, gpu: Gpu, peers: Peers) -> RocmDevice:
         host.report(
             "a partition's share of the memory bandwidth is unknown, as not all of its card is in sight",
             "detect outside the container or job to learn it",
+            explains="peak_memory_bandwidth",
         )
     of_card = RocmDevice(
         name=device.gfx_target,

@@ -37,6 +37,14 @@ def _on_cores(hardware: Hardware, pools: Pools, ranks: int) -> Iterator[str]:
         yield f"a quota holds all {ranks} ranks to the time of {cpu.cpu_quota:g} CPUs"
 
 
+def on_shared_cores(pools: Pools, cpu_sets: CpuSets) -> Iterator[str]:
+    users = Counter(slot for cpus in cpu_sets for slot in pools.slots_of(cpus))
+    if ranks := [
+        n for n, cpus in enumerate(cpu_sets) if any(users[slot] > 1 for slot in pools.slots_of(cpus))
+    ]:
+        yield f"ranks {format_ranges(ranks)} share cores, as the launcher gave them no whole ones"
+
+
 def _on_gpus(owned: Owned) -> Iterator[str]:
     uses = Counter(gpu for own in owned for gpu in own if gpu.device.kind == own[0].device.kind)
     for counts, what in ((map(len, owned), "ranks have {} GPUs"), (uses.values(), "GPUs have {} ranks")):

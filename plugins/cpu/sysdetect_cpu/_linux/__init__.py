@@ -95,7 +95,10 @@ def _machines_memory(
 def _layout_without_sysfs(host: Host, numbering: Numbering, memory_size: int | None) -> dict[str, Any]:
     if not numbering.fits_cpuinfo:  # psutil would count in the same renumbered files.
         return {"memory_size": memory_size}
-    host.report(f"sockets, caches and NUMA nodes are unknown: {CPUS} describes no CPU")
+    host.report(
+        f"sockets, caches and NUMA nodes are unknown: {CPUS} describes no CPU",
+        explains="*socket* *cache* numa_* *core*",
+    )
     if not host.is_live:
         return {"memory_size": memory_size}
     from .._portable import read_counts

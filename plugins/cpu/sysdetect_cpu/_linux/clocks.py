@@ -46,7 +46,7 @@ def read_table_clocks(
         return nominal, listed_top
     switch = host.read(f"{CPUS}/cpufreq/boost") or host.read(f"{folder}/cpb")
     if switch == "1" or (switch is None and (has_boost_step or _BOOST_FLAGS.intersection(flags))):
-        host.report(f"the top clock is unknown: {driver} leaves boost out")
+        host.report(f"the top clock is unknown: {driver} leaves boost out", explains="max_clock")
         return nominal, None
     return nominal, nominal if has_boost_step else listed_top
 

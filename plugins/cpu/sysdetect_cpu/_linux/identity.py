@@ -63,11 +63,15 @@ def read_identity(
         )
     ):
         host.report(
-            "the model is unknown: /proc/cpuinfo describes only some cores, and the others may differ"
+            "the model is unknown: /proc/cpuinfo describes only some cores, and the others may differ",
+            explains="name model stepping",
         )
         identity |= dict.fromkeys(_OF_ONE_DESIGN)
     elif cpuinfo.is_arm and not identity["name"]:
-        host.report("the model is unknown: /proc/cpuinfo gives no part number, as under some hypervisors")
+        host.report(
+            "the model is unknown: /proc/cpuinfo gives no part number, as under some hypervisors",
+            explains="name model stepping",
+        )
     if kinds:
         identity["base_clock"] = kinds[0].base_clock or identity["base_clock"]
         identity["max_clock"] = kinds[0].max_clock

@@ -67,7 +67,10 @@ def read_core_kinds(
             nominal, top = read_table_clocks(host, firsts[0], top, identity["flags"] or ())
         # Some kernels scale each AMD core's clock by its place in the order of favoured cores.
         if top and is_amd and top > min(clocks.get(first, top) for first in firsts) * _KIND_GAP:
-            host.report("the top clock is unknown: cpufreq lists widely different ones for equal cores")
+            host.report(
+                "the top clock is unknown: cpufreq lists widely different ones for equal cores",
+                explains="max_clock",
+            )
             top = None
         return CoreKind(
             name=next(filter(None, map(names.get, firsts)), None),
@@ -126,10 +129,9 @@ def _read_intel_kinds(host: Host, outside_l3: set[int]) -> dict[int, str]:
         for unit, name in _INTEL_KINDS.items()
         for cpu in host.parse(f"/sys/devices/{unit}/cpus", parse_cpu_list) or ()
     }
-    # Meteor Lake has one unit for both of its kinds of E-core.
+    # One unit serves Meteor Lake's two kinds of E-core, and Lunar Lake has only the low-power kind.
     atoms = {cpu for cpu, name in names.items() if name == _INTEL_KINDS["cpu_atom"]}
-    low_power = atoms & outside_l3 if atoms - outside_l3 else set()
-    return names | dict.fromkeys(low_power, _INTEL_KINDS["cpu_lowpower"])
+    return names | dict.fromkeys(atoms & outside_l3, _INTEL_KINDS["cpu_lowpower"])
 
 
 def _top_clock_files(host: Host) -> Callable[[int], str]:

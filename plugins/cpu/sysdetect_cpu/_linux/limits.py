@@ -55,6 +55,7 @@ def read_limits(host: Host, online: CpuSet, process: Process) -> dict[str, Any]:
         host.report(
             f"no mount shows this process's own cgroup, so a limit may be missed ({', '.join(lost)})",
             "mount the cgroup file system in the container, or size the work by hand",
+            explains=" ".join(lost),
         )
     unset = (
         n for n, limit in limits.items() if limit is None and groups[n].is_found and None not in readings[n]

@@ -38,7 +38,8 @@ def read_numbering(host: Host, in_cpuinfo: CpuSet, affinity: CpuSet | None) -> N
     if affinity and online and _names_unlisted_cpus(host, affinity, online, folders):
         host.report(
             f"sockets, caches and NUMA nodes are unknown: the affinity mask names CPUs that {CPUS}"
-            " or /proc/cpuinfo does not, as under lxcfs"
+            " or /proc/cpuinfo does not, as under lxcfs",
+            explains="*socket* *cache* numa_* *core*",
         )
         return Numbering(affinity, fits_folders=False, fits_cpuinfo=False)
     if not (online and online[0] in folders):

@@ -28,10 +28,16 @@ def sockets_of(
     if len(packages) < 2:
         return packages
     if "timebase" in cpuinfo.fields and len(packages) == len(cores) and packages[0].id is None:
-        host.report("sockets are unknown: in this POWER partition, the kernel calls each core a package")
+        host.report(
+            "sockets are unknown: in this POWER partition, the kernel calls each core a package",
+            explains="*socket*",
+        )
         return []
     if len(packages) == len(cores) and "control_d" in (host.read("/proc/xen/capabilities") or ""):
-        host.report("sockets are unknown: in Xen's control domain, the kernel calls each CPU a package")
+        host.report(
+            "sockets are unknown: in Xen's control domain, the kernel calls each CPU a package",
+            explains="*socket*",
+        )
         return []
     if not (cpuinfo.is_arm or cpuinfo.is_riscv):
         return packages
@@ -39,7 +45,7 @@ def sockets_of(
     if cpuinfo.is_arm and cpuinfo.identity()["name"] == _A64FX.name:
         return as_one
     if _are_nodes(host, packages, nodes, cpuinfo):
-        host.report("sockets are unknown: this kernel may call each NUMA node a package")
+        host.report("sockets are unknown: this kernel may call each NUMA node a package", explains="*socket*")
         return []
     if not _may_be_clusters(packages, nodes):
         return packages
@@ -50,7 +56,9 @@ def sockets_of(
     has_tables = host.exists("/sys/firmware/acpi") or host.exists("/sys/class/dmi/id/sys_vendor")
     if len(nodes_with_cpus) <= 1 and (len(kinds) > 1 or not has_tables):
         return as_one
-    host.report("sockets are unknown: this kernel's packages may be the clusters of one chip")
+    host.report(
+        "sockets are unknown: this kernel's packages may be the clusters of one chip", explains="*socket*"
+    )
     return []
 
 

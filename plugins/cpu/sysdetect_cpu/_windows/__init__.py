@@ -21,7 +21,10 @@ _DETAILS = "processor-details.json"
 def detect(host: Host) -> Cpu | None:
     buffer = host.ask(f"/{_RECORDS}", partial(_ask, _RECORDS))
     if buffer is None:
-        host.report(f"the CPUs' layout is unknown: there is no answer for {_RECORDS}")
+        host.report(
+            f"the CPUs' layout is unknown: there is no answer for {_RECORDS}",
+            explains="*socket* *cache* numa_* *core*",
+        )
         return None
     # Asked before any parsing, so that the capture of a buffer that we refuse is whole.
     details = Details(host, _DETAILS, host.ask(f"/{_DETAILS}", partial(_ask, _DETAILS)))

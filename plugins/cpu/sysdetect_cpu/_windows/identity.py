@@ -93,6 +93,7 @@ def _read_flags(host: Host, details: Details, architecture: str | None) -> tuple
         host.report(
             "the flags are unknown: this Python is emulated, and is told the emulator's features",
             "run a Python that is built for ARM64",
+            explains="flags microarchitecture",
         )
         return None
     return flags_of(architecture, details.numbers("features") or ())

@@ -14,6 +14,8 @@ _RATE_ENABLED, _RATE_IS_WEIGHT, _HARD_CAP, _RATE_IS_RANGE = 0x1, 0x2, 0x4, 0x10
 _WHOLE_MACHINE = 10_000
 # JOB_OBJECT_LIMIT_*
 _PROCESS_MEMORY, _JOB_MEMORY = 0x100, 0x200
+# KILL_ON_JOB_CLOSE and SILENT_BREAKAWAY_OK, which the launchers of venv and pip set for a job of their own.
+_OF_LAUNCHERS = 0x3000
 
 
 def read_limits(host: Host, details: Details, online: CpuSet) -> dict[str, Any]:
@@ -25,6 +27,17 @@ def read_limits(host: Host, details: Details, online: CpuSet) -> dict[str, Any]:
         "cpu_quota": math.inf if is_free else _read_quota(details, len(online)),
         "memory_limit": math.inf if is_free else _read_memory_limit(details),
     }
+    flags = (details.numbers("job_memory", length=3) or (0,))[0]
+    if (
+        not is_free
+        and flags & _OF_LAUNCHERS == _OF_LAUNCHERS
+        and readings["cpu_quota"] == readings["memory_limit"] == math.inf
+    ):
+        problem = (
+            "the CPU and memory limits are unknown: the job of Python's launcher hides any job around it"
+        )
+        host.report(problem, "start the base Python's own python.exe", explains="cpu_quota memory_limit")
+        readings |= {"cpu_quota": None, "memory_limit": None}
     limits = {name: None if limit == math.inf else limit for name, limit in readings.items()}
 
     allowed = set(online)
@@ -61,7 +74,9 @@ def _read_affinity(host: Host, details: Details, online: CpuSet) -> CpuSet | Non
     if len(groups) > 1 and details.truth("is_in_job") and (of_job := details.numbers("job_cpus", MAX_CPUS)):
         cpus.intersection_update(of_job)
     if not cpus:
-        host.report("the affinity is unknown: the process's groups and masks leave no CPU")
+        host.report(
+            "the affinity is unknown: the process's groups and masks leave no CPU", explains="affinity"
+        )
     return tuple(sorted(cpus)) or None
 
 
