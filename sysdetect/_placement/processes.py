@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # `run` leaves this to its command: its launch, and the CPUs and masks that it was given, a line for each.
 PLACED = "SYSDETECT_PLACED"
+_BINDING = "being bound"
 # How long to wait for ranks to appear, and for those that are there to come through their scripts.
 _PATIENCE_SECONDS, _SCRIPT_SECONDS = 1.0, 10.0
 _POLL_SECONDS = 0.02
@@ -62,14 +63,33 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
             _SCRIPT_SECONDS if seen >= {*names} else _PATIENCE_SECONDS
         ):
             seen = set(found)
-            for process in map(_read, psutil.Process(starter.pid).children(recursive=True)):
+            for child in psutil.Process(starter.pid).children(recursive=True):
+                process = _read(child)
                 seen.add(rank := process.environment.get(launcher.local_rank, ""))
-                if rank not in found and (given := _as_given(process, launch_id)):
+                if (
+                    rank not in found
+                    and (given := _as_given(process, launch_id))
+                    and _is_still(child, process)
+                ):
                     found[rank] = given
             if found.keys() >= {*names}:
                 return [found[name] for name in names]
             time.sleep(_POLL_SECONDS)
     return []
+
+
+def announce_binding() -> None:
+    """Keep fellows from taking this rank's new CPUs for its given ones, until its command has the mark."""
+    with contextlib.suppress(OSError), open("/proc/self/comm", "w", encoding="ascii") as name:
+        name.write(_BINDING)
+
+
+def _is_still(child: "psutil.Process", as_read: Process) -> bool:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return child.name() != _BINDING and tuple(child.cmdline()) == as_read.command
+    return False
 
 
 def _as_given(process: Process, launch_id: str) -> Process | None:
