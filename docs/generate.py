@@ -18,6 +18,7 @@ from sysdetect import (
     NetworkAdapter,
     NumaNode,
     PciCard,
+    PcieLink,
     Peripheral,
     Plan,
     Share,
@@ -34,7 +35,7 @@ from sysdetect_rocm import RocmDevice
 MARKER = "<!-- generated -->\n"
 RECORDS: list[type[Record]] = [
     *(DeviceType, Device, Cpu, Socket, Core, CoreKind, Cache, NumaNode),
-    *(Peripheral, Accelerator, Link, CudaDevice, RocmDevice, LevelZeroDevice, OpenCLDevice),
+    *(Peripheral, PcieLink, Accelerator, Link, CudaDevice, RocmDevice, LevelZeroDevice, OpenCLDevice),
     *(NetworkAdapter, Adapter),
     *(Machine, PciCard, DevicePath, CpuPlace, Plan, Share, Claim, LinkKind),
 ]

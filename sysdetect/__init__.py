@@ -25,6 +25,7 @@ __all__ = [
     "NoDeviceError",
     "NumaNode",
     "PciCard",
+    "PcieLink",
     "Peripheral",
     "PhysicalDevice",
     "Plan",

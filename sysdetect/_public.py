@@ -13,7 +13,7 @@ from ._base.errors import (
 from ._base.record import Attr
 from ._model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from ._model.device_type import DeviceType
-from ._model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
+from ._model.devices import Accelerator, Device, Link, NetworkAdapter, PcieLink, Peripheral
 from ._model.difference import Difference
 from ._model.inventory import Machine
 from ._model.path import DevicePath

@@ -76,6 +76,11 @@ class System(Inventory):
         """Tell how two devices, or cards of `host.pci_cards`, are joined."""
         return path_between(self._hardware, first, second)
 
+    def fabric_ports(self) -> tuple[NetworkAdapter, ...]:
+        """The network ports that ranks should talk through, in the bus's order."""
+        require_all(self._hardware, NetworkAdapter)
+        return tuple(port for ports in self._hardware.fabric.values() for port in ports)
+
     def cpus(
         self,
         *,

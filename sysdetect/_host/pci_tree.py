@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from .._model.pci import PciAddress
+from .._model.devices import PcieLink
+from .._model.pci import PciAddress, link_bandwidth
 from .._model.plugin import Claim
 from .files import Files
 
@@ -11,9 +12,8 @@ DEVICES = "/sys/bus/pci/devices"
 
 # The last host bridge counts: Intel's VMD opens a domain of its own below another.
 _BELOW_HOST_BRIDGE = re.compile(r"(.*/pci([0-9a-f]{4,8}:[0-9a-f]{2}))/(.+)")
-# Bytes a second in one lane, by gigatransfers a second, less the line code.
-_LANE_RATES = {2.5: 250e6, 5: 500e6, 8: 1e9 * 128 / 130, 16: 2e9 * 128 / 130, 32: 4e9 * 128 / 130}
-_LANE_RATES[64] = 8e9 * 242 / 256
+# By gigatransfers a second.
+_GENERATIONS = {2.5: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}
 
 
 def place_in_tree(files: Files, address: str, claim: Claim | None) -> dict[str, Any]:
@@ -24,18 +24,26 @@ def place_in_tree(files: Files, address: str, claim: Claim | None) -> dict[str, 
     folders = {
         step: "/".join([top, *steps[: n + 1]]) for n, step in enumerate(steps) if PciAddress.parse(step)
     }
-    bandwidths = [_bandwidth(files, folder) for folder in folders.values()]
-    if claim:
-        link = outer_link(files, address, claim)
-        # An idle card slows its link down, so the speed that both ends can reach counts.
-        rates = [files.parse(f"{end}/max_link_speed", _parse_lane_rate) for end in (link, f"{link}/..")]
-        if all(rates) and (rated := _bandwidth(files, link, min(filter(None, rates)))):
-            ends = min(link.count("/..") + 2, len(bandwidths))
-            bandwidths[-ends:] = [rated] * ends
+    states = [_read_state(files, folder, "current") for folder in folders.values()]
+    bandwidths = [link_bandwidth(*state) for state in states]
+    # A link has two ends, and so every second function from the slot upwards is the lower end of one.
+    in_slot = len(folders) - 1 - outer_link(files, address, claim or Claim()).count("/..")
+    chain = list(folders.items())
+    links = [
+        _read_link(files, *chain[n], states[n] if all(states[n]) or not n else states[n - 1])
+        for n in reversed(range(in_slot, 0, -2) or range(in_slot + 1))
+    ]
+    own = links[-1] if links else PcieLink()
+    # An idle card slows its link down, so the speed that both ends can reach counts.
+    if claim and (rated := link_bandwidth(min(own.max_generation or 0, own.port_generation or 0), own.width)):
+        bandwidths[max(in_slot - 1, 0) :] = [rated] * len(bandwidths[max(in_slot - 1, 0) :])
     return {
         "pci_host_bridge": host_bridge,
         "pci_path": tuple(folders)[:-1],
         "pci_bandwidths": tuple(bandwidths) if any(bandwidths) else None,
+        "pcie_width": own.width,
+        "pcie_generation": own.generation,
+        "pcie_links": tuple(links) if any(link.width for link in links) else None,
     }
 
 
@@ -74,12 +82,27 @@ def parse_lanes(text: str) -> int | None:
     return int(text) if 1 <= int(text) <= 32 else None
 
 
-def _bandwidth(files: Files, folder: str, lane_rate: float | None = None) -> int | None:
-    lane_rate = lane_rate or files.parse(f"{folder}/current_link_speed", _parse_lane_rate)
-    lanes = lane_rate and files.parse(f"{folder}/current_link_width", parse_lanes)
-    return round(lane_rate * lanes) if lane_rate and lanes else None
+def _read_link(files: Files, address: str, folder: str, state: tuple[int | None, int | None]) -> PcieLink:
+    if not any(state):
+        return PcieLink(pci_address=address)
+    own, port = (_read_state(files, end, "max") for end in (folder, folder.rpartition("/")[0]))
+    return PcieLink(
+        pci_address=address,
+        generation=state[0],
+        width=state[1],
+        max_generation=own[0],
+        max_width=own[1],
+        port_generation=port[0],
+        port_width=port[1],
+    )
 
 
-def _parse_lane_rate(text: str) -> float | None:
-    """Read the bytes a second of one lane from `8 GT/s`, `8.0 GT/s PCIe` or `Unknown`."""
-    return None if text.startswith("Unknown") else _LANE_RATES.get(float(text.partition(" ")[0]))
+def _read_state(files: Files, folder: str, which: str) -> tuple[int | None, int | None]:
+    """Read a link's `current` or `max` generation and width."""
+    generation = files.parse(f"{folder}/{which}_link_speed", _parse_generation)
+    return generation, files.parse(f"{folder}/{which}_link_width", parse_lanes)
+
+
+def _parse_generation(text: str) -> int | None:
+    """Read `8 GT/s`, `8.0 GT/s PCIe` or `Unknown`."""
+    return None if text.startswith("Unknown") else _GENERATIONS.get(float(text.partition(" ")[0]))

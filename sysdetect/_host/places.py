@@ -22,8 +22,7 @@ def locate(files: Files, device: P, claim: Claim) -> P:
     if address:
         is_card = isinstance(device, Accelerator | PciCard)
         place = place_in_tree(files, str(address), claim if is_card else None)
-        # A plugin may have given one of these names a type of its own.
-        place = {n: value for n, value in place.items() if device._keys[n].type == Peripheral._keys[n].type}
+        place = {name: value for name, value in place.items() if value is not None and _is_ours(device, name)}
         on_bus = files.parse(f"{DEVICES}/{address}/numa_node", int)
         # For -1 the kernel lists every CPU as local, and KFD links a GPU to node 0.
         if len(with_cpus := _nodes_with_cpus(files) if on_bus == -1 else []) > 1:
@@ -39,6 +38,13 @@ def locate(files: Files, device: P, claim: Claim) -> P:
     return replaced(
         device, pci_address=address and str(address), numa_node=node, local_cpus=cpus or None, **place
     )
+
+
+def _is_ours(device: Peripheral, name: str) -> bool:
+    """Whether the bus may fill an attribute. A plugin may have given its name another meaning."""
+    own, core = device._keys[name], Peripheral._keys[name]
+    is_told = name in ("pcie_width", "pcie_generation") and getattr(device, name) is not None
+    return (own.type, own.scope) == (core.type, core.scope) and not is_told
 
 
 def _only_node(files: Files) -> int | None:

@@ -16,6 +16,19 @@ class Device(Record):
 
 
 @record
+class PcieLink(Record):
+    """A PCIe link, between a port and the device or switch that is plugged into it."""
+
+    pci_address: Attr[str | None] = attr("What is plugged in")
+    width: Attr[int | None] = attr("Lanes in use")
+    generation: Attr[int | None] = attr("Generation in use")
+    max_width: Attr[int | None] = attr("Lanes of what is plugged in")
+    max_generation: Attr[int | None] = attr("Newest generation of what is plugged in")
+    port_width: Attr[int | None] = attr("Lanes of the port")
+    port_generation: Attr[int | None] = attr("Newest generation of the port")
+
+
+@record
 class Peripheral(Device):
     """A device with a place in the machine. Given its PCI address, the core finds the rest on the bus."""
 
@@ -32,6 +45,11 @@ class Peripheral(Device):
         unit="bytes/s",
         scope="live",
     )
+    pcie_width: Attr[int | None] = attr("PCIe lanes in use", scope="live")
+    pcie_generation: Attr[int | None] = attr("PCIe generation in use; a GPU's drops when idle", scope="live")
+    pcie_links: Attr[tuple[PcieLink, ...] | None] = attr(
+        "The PCIe links from the root port down to its slot", scope="live"
+    )
 
 
 @record
@@ -39,12 +57,21 @@ class NetworkAdapter(Peripheral):
     """One port of a network adapter. A container sees others than its host, so no fingerprint covers it."""
 
     name: Attr[str | None] = attr("Its interface; for InfiniBand, its device and port", scope="identity")
-    link_layer: Attr[str | None] = attr("Such as Ethernet, InfiniBand or EFA", headline="{}")
+    link_layer: Attr[str | None] = attr(
+        "Such as Ethernet, InfiniBand, Omni-Path, Slingshot or EFA", headline="{}"
+    )
     speed: Attr[int | None] = attr("Speed of the link, while it is up", unit="bits/s", headline="{}")
     is_up: Attr[bool | None] = attr("Whether the port can carry traffic", scope="software")
     interface: Attr[str | None] = attr("Its network interface, such as eth0 or ib0", scope="identity")
     rdma_name: Attr[str | None] = attr("Its RDMA device, such as mlx5_0", scope="identity")
     rdma_port: Attr[int | None] = attr("Its port of that device, from 1")
+    bond_members: Attr[tuple[str, ...] | None] = attr(
+        "The interfaces of a bonded RDMA device", scope="identity"
+    )
+    bond_speed: Attr[int | None] = attr("That bond's speed when it has lost no member", unit="bits/s")
+    purpose: Attr[str | None] = attr(
+        "`dpu` for a DPU's port, and `switches` for one that only manages a board's switches", scope="process"
+    )
 
 
 @record

@@ -24,3 +24,5 @@ class DevicePath(Record):
     link_count: Attr[int | None] = attr("Those links; through switches, all that the poorer end has")
     bandwidth: Attr[int | None] = attr("Of those links, or else `pcie_bandwidth`", unit="bytes/s")
     pcie_bandwidth: Attr[int | None] = attr("Of the narrowest PCIe link on the way", unit="bytes/s")
+    weak_links: Attr[tuple[str, ...]] = attr("The PCIe links on the way that are faults, by their lower ends")
+    is_fabric: Attr[bool | None] = attr("Whether the adapters at its ends are of the fabric, if it has any")

@@ -19,6 +19,16 @@ BLOCKING_DRIVERS = {
     "pci-stub": "which reserves it for a virtual machine",
 }
 
+# Bytes a second in one lane, less the line code, by generation.
+LANE_RATES = {
+    1: 250e6,
+    2: 500e6,
+    3: 1e9 * 128 / 130,
+    4: 2e9 * 128 / 130,
+    5: 4e9 * 128 / 130,
+    6: 8e9 * 242 / 256,
+}
+
 _NO_DRIVER_CODE, _DISABLED_CODE = 28, 22
 
 _ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])", re.IGNORECASE)
@@ -71,6 +81,10 @@ class PciCard(Peripheral):
 
 def is_of_class(class_code: int, classes: Iterable[int]) -> bool:
     return any(class_code >> (8 if wanted > 0xFF else 16) == wanted for wanted in classes)
+
+
+def link_bandwidth(generation: int | None, width: int | None) -> int | None:
+    return round(LANE_RATES[generation] * width) if generation in LANE_RATES and width else None
 
 
 def placed_name(card: Peripheral) -> str:

@@ -19,8 +19,8 @@ VENDORS = {
 }
 # The types whose plugin an error can name.
 KNOWN_TYPES = {"opencl", "net", *(vendor.plugin for vendor in VENDORS.values())}
-# GB10's GPU shares a package and its memory with the CPU. Its PCIe link carries no data, and says x1.
-INTEGRATED_CHIPS = {(0x10DE, 0x2E12)}
+# GH200, GB200, GB300 and GB10 reach their CPU over C2C. Their PCIe link is a token, and carries no data.
+COHERENT_CHIPS = {(0x10DE, chip) for chip in (0x2342, 0x2345, 0x2348, 0x2941, 0x31C2, 0x2E12)}
 # ATI's ES1000 and Rage XL, which have AMD's vendor id and only ever drove a server's console.
 SERVER_VGA_CHIPS = {(0x1002, 0x515E), (0x1002, 0x4752)}
 # WSL2's paravirtual 3D controllers, each a second face of a GPU that Windows drives.

@@ -32,6 +32,8 @@ class Caption:
     numa_node: int | None = None
     # A port's second name.
     alias: str | None = None
+    # The PCIe links above it that are faults.
+    faults: tuple[str, ...] = ()
 
     @property
     def headline(self) -> str:
@@ -101,7 +103,21 @@ def _of_adapter(adapter: NetworkAdapter, name: str, shown: list[str], **place: A
 
 def _place(hardware: Hardware, place: Peripheral | None) -> dict[str, Any]:
     has_several_nodes = len(hardware.cpu.numa_nodes) != 1
-    return {"place": place, "numa_node": place.numa_node if has_several_nodes else None} if place else {}
+    if not place:
+        return {}
+    node = place.numa_node if has_several_nodes else None
+    return {"place": place, "numa_node": node, "faults": describe_weak_links(hardware, place)}
+
+
+def describe_weak_links(hardware: Hardware, place: Peripheral) -> tuple[str, ...]:
+    """Name the faulty links above a device, as in `weak PCIe link: x4 of x16`."""
+    texts = []
+    for link in hardware.faulty_links_above(place):
+        is_own = (
+            not place.pcie_links or link.pci_address[:-2] == (place.pcie_links[-1].pci_address or "")[:-2]
+        )
+        texts.append(f"weak PCIe {'link' if is_own else f'uplink at {link.pci_address}'}: {link.shortfall}")
+    return tuple(texts)
 
 
 def describe_names(captions: list[Caption], most: int = 3) -> str:

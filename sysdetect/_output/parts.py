@@ -40,7 +40,8 @@ class Part:
     def likeness(self) -> object:
         """A key that is equal for parts that may be folded. Those that hold devices never are."""
         if self.caption:
-            return self.caption.likeness, self.links and self.links.likeness(self.caption.place.pci_address)
+            links = self.links and self.links.likeness(self.caption.place.pci_address)
+            return self.caption.likeness, self.caption.faults, links
         if self.holds_devices:
             return self
         inside = tuple(child.likeness for child in self.children)

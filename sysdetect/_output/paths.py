@@ -14,7 +14,8 @@ from .._model.devices import Peripheral, shown_name
 from .._model.path import NEAREST_FIRST, PCIE_CLASSES, DevicePath
 from .._queries.fabric import Endpoint, endpoints_of, path_between, pcie_class
 from .._queries.hardware import Hardware
-from .console import HEADING, QUIET, styled, table
+from .captions import describe_weak_links
+from .console import HEADING, QUIET, WARNING, styled, table
 from .naming import listed
 
 _STYLES = {"PIX": "green", "PXB": "green", "SYS": QUIET}
@@ -29,17 +30,18 @@ def paths(hardware: Hardware, width: int) -> Iterator[RenderableType]:
     if not (ends := endpoints_of(hardware)):
         yield styled("no GPU or network adapter has a PCI address")
         return
-    lines = _lines_of(ends)
+    lines = _lines_of(hardware, ends)
     # Where the square is too wide, the adapters' own columns go first.
     cards = [label for label, group in lines.items() if not group[0].is_adapter]
-    columns = cards if cards and _columns_within(lines, width) < len(lines) else list(lines)
+    cell = len("NODE!" if any(link.finding.is_fault for link in hardware.weak_links) else "NODE")
+    columns = cards if cards and _columns_within(lines, width, cell) < len(lines) else list(lines)
     samples = {label: _samples(group) for label, group in lines.items()}
     found = {
         (row, column): [path_between(hardware, *pair) for pair in product(samples[row], samples[column])]
         for row in lines
         for column in columns
     }
-    step = _columns_within(lines, width, columns)
+    step = _columns_within(lines, width, cell, columns)
     for start in range(0, len(columns), step):
         part = columns[start : start + step]
         rows = (
@@ -47,6 +49,15 @@ def paths(hardware: Hardware, width: int) -> Iterator[RenderableType]:
         )
         yield from (table(rows, ["", *part]), "")
     yield table(map(_description, lines, lines.values()), ("", "Name", "PCI address", "Node", "CPUs"))
+    if chosen := [
+        n for n, group in lines.items() if any(e.device.pci_address in hardware.fabric for e in group)
+    ]:
+        yield from ("", styled(f"The fabric, which plans share out: {', '.join(chosen)}"))
+    for label, group in lines.items():
+        yield from (
+            styled(f"{label} has a {text}", WARNING)
+            for text in describe_weak_links(hardware, group[0].device)
+        )
     if legend := list(_legend(hardware, [path for cell in found.values() for path in cell])):
         yield from ("", table(legend))
     if any(len({path.pcie for path in cell} - {"X"}) > 1 for cell in found.values()):
@@ -55,7 +66,7 @@ def paths(hardware: Hardware, width: int) -> Iterator[RenderableType]:
         yield styled("Paths between adapters need a wider terminal, or --json.", QUIET)
 
 
-def _lines_of(ends: list[Endpoint]) -> Lines:
+def _lines_of(hardware: Hardware, ends: list[Endpoint]) -> Lines:
     """Label the lines. Of many adapters, neighbours share one if they have the same way to every card."""
     cards, adapters = ([end for end in ends if end.is_adapter is kind] for kind in (False, True))
 
@@ -64,7 +75,9 @@ def _lines_of(ends: list[Endpoint]) -> Lines:
         if len(adapters) <= _MOST_SINGLE_ADAPTERS:
             return number
         classes = [pcie_class(device, card.device) for card in cards]
-        return device.numa_node, classes or (device.pci_host_bridge, (device.pci_path or ())[:-1])
+        is_up = getattr(device, "is_up", None) is not False
+        role = is_up and device.pci_address not in hardware.fabric, describe_weak_links(hardware, device)
+        return role, device.numa_node, classes or (device.pci_host_bridge, (device.pci_path or ())[:-1])
 
     lines = {f"{card.noun}{number}": [card] for number, card in enumerate(cards)}
     for _, run in groupby(range(len(adapters)), likeness):
@@ -79,8 +92,8 @@ def _samples(group: list[Endpoint]) -> list[Peripheral]:
     return [device for devices in ports for device in devices[:1] + devices[1:][-1:]]
 
 
-def _columns_within(lines: Lines, width: int, columns: list[str] | None = None) -> int:
-    cell_width = max(*map(len, columns or lines), len("NODE")) + 2
+def _columns_within(lines: Lines, width: int, cell: int, columns: list[str] | None = None) -> int:
+    cell_width = max(*map(len, columns or lines), cell) + 2
     return max((width - max(map(len, lines))) // cell_width, 1)
 
 
@@ -92,6 +105,8 @@ def _symbol(hardware: Hardware, path: DevicePath) -> str:
 
 def _cell(hardware: Hardware, found: list[DevicePath]) -> Text:
     path = max(found, key=lambda path: NEAREST_FIRST.index(path.pcie))
+    if not path.link and any(each.weak_links for each in found):
+        return styled(f"{_symbol(hardware, path)}!", WARNING)
     return styled(_symbol(hardware, path), "bold green" if path.link else _STYLES.get(path.pcie or "", ""))
 
 
@@ -127,5 +142,7 @@ def _legend(hardware: Hardware, found: list[DevicePath]) -> Iterator[list[str]]:
         rates = sorted(filter(None, (path.bandwidth for path in group)))
         span = " to ".join(dict.fromkeys(humanize(rate, "bytes/s") for rate in rates[:1] + rates[-1:]))
         yield [_symbol(hardware, first), f"through {meaning}", span]
+    if any(path.weak_links and not path.link for path in found):
+        yield ["!", "through a weak PCIe link", ""]
     if any(not (path.link or path.pcie) for path in found):
         yield ["?", "the system does not tell where both are", ""]

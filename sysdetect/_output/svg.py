@@ -23,6 +23,7 @@ _FILLS = {
     "device": "#eadff5",
     "adapter": "#fdf0c8",
     "adapter that is down": "#e4e4e4",
+    "weak": "#f9c6c0",
 }
 _CORE_FILLS = ("#bcd9f5", "#fbdcae", "#f6c9d4", "#d9d3b4")
 _UNUSABLE = "url(#unusable)"
@@ -81,9 +82,10 @@ def _device(caption: Caption) -> Box:
     name = label(caption.name, bold=True, note=caption.alias or "")
     room = max(name.width, _LEAST_COLUMN - 8 * GAP)
     kind = "adapter that is down" if getattr(caption.place, "is_up", None) is False else "adapter"
+    faults = [label(part, bold=True) for fault in caption.faults for part in fault.split(": ")]
     return frame(
-        stack([name, *_notes(place, room), *_notes(facts, room)], 0),
-        _FILLS[kind if caption.is_adapter else "device"],
+        stack([name, *_notes(place, room), *_notes(facts, room), *faults], 0),
+        _FILLS["weak" if faults else kind if caption.is_adapter else "device"],
     )
 
 

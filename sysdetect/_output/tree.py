@@ -26,6 +26,7 @@ class _Writer:
         """Describe the alike parts of alike parents at once, and below that their children."""
         first = parts[0]
         lines = self._of_devices(parts, node) if first.caption else self._of_parts(parts, parents)
+        lines += [styled(fault, WARNING) for fault in (first.caption.faults if first.caption else ())]
         branch = Tree(Text("\n  ").join(lines), guide_style=QUIET)
         for group in folded((child for part in parts for child in part.children), unfold=self._unfold):
             branch.children.append(self.branch(group, parts, first.number if first.kind == "numa" else node))

@@ -7,11 +7,10 @@ from .._base.record import replaced
 from .._base.units import counted, humanize
 from .._model.cpu import Cpu
 from .._model.device_type import DeviceType, advice_of
-from .._model.devices import shown_name
 from .._model.pci import driver_fault, placed_name
 from .._model.status import Finding, Status
-from .._model.vendors import INTEGRATED_CHIPS
 from .hardware import Card, Hardware
+from .link_health import down_link_findings
 
 _REPORT_IT = "if that is unexpected, report it with the output of `sysdetect capture`"
 # What each status means, and the step to try where the plugin names none.
@@ -33,7 +32,7 @@ def diagnose(hardware: Hardware) -> tuple[Finding, ...]:
     # A status that only repeats a card's lack of a driver is no second fault.
     told = {finding.evidence for finding in of_cards}
     findings = [f for handle in hardware.types.values() for f in _of_type(handle) if f.evidence not in told]
-    findings += [*of_cards, *filter(None, map(_of_pcie_link, hardware.cards)), *_of_down_links(hardware)]
+    findings += [*of_cards, *(link.finding for link in hardware.weak_links), *down_link_findings(hardware)]
     findings += _of_limits(hardware.cpu, *(_WINDOWS_WORDS if is_windows else _LINUX_WORDS))
     return tuple(sorted(findings, key=lambda finding: not finding.is_fault))
 
@@ -91,42 +90,6 @@ def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
             f"{where} is on the PCI bus, bound to {card.on_bus.driver}",
             "check that its runtime is installed, and that no mask or container hides it",
         )
-
-
-def _of_pcie_link(card: Card) -> Finding | None:
-    if not (on_bus := card.on_bus) or (on_bus.vendor_id, on_bus.device_id) in INTEGRATED_CHIPS:
-        return None
-    width, most, slot = on_bus.link_width, on_bus.max_link_width, on_bus.slot_link_width
-    if not (width and most and width < most) or any(device.combined.integrated for device in card.offered):
-        return None
-    summary = "a PCIe link is narrower than its card's maximum"
-    name = shown_name(card.device) or shown_name(on_bus)
-    evidence = f"{name} at {on_bus.pci_address} runs at x{width} of x{most}"
-    evidence += f"; its slot has x{slot}" if slot else ""
-    if slot is not None and slot <= width:
-        return Finding.note(summary, evidence, "use a wider slot if transfers matter")
-    step = "look again under load, as idle links may narrow; then reseat the card or its riser"
-    return Finding.fault(summary, evidence, step)
-
-
-def _of_down_links(hardware: Hardware) -> Iterator[Finding]:
-    cards = [card.offered[0].combined for card in hardware.cards if card.offered]
-    for card in cards:
-        if (links := card.links) and (down := card.down_link_count):
-            up = sum(link.count or 1 for link in links)
-            # Cards in slots have more links than their bridges carry, and then all lack as many.
-            is_by_design = all(link.peer_kind == "gpu" for link in links) and all(
-                other.down_link_count == down for other in cards if other.links and other.name == card.name
-            )
-            yield Finding(
-                summary="a GPU's link is down",
-                evidence=f"{shown_name(card)} at {card.pci_address} has"
-                f" {hardware.name_links(links[0].kind, down)} down, and {up} up",
-                next_step="fit the other bridges, if the cards take more"
-                if is_by_design
-                else "look at the kernel log and reset the GPU; if it stays down, have the board checked",
-                is_fault=not is_by_design,
-            )
 
 
 def _of_limits(cpu: Cpu, limiter: str, binders: str) -> Iterator[Finding]:

@@ -41,7 +41,10 @@ def endpoints_of(hardware: Hardware) -> list[Endpoint]:
 
 def path_between(hardware: Hardware, one: Device, other: Device) -> DevicePath:
     first, second = (_end_of(hardware, end) for end in (one, other))
-    over_pcie = _pcie_bandwidth(first, second)
+    over_pcie = _pcie_bandwidth(hardware, first, second)
+    adapters = [end for end in (first, second) if isinstance(end, NetworkAdapter)]
+    # A link above both ends is not on the way.
+    weak = {*hardware.faulty_links_above(first)} ^ {*hardware.faulty_links_above(second)}
     links = _links_between(hardware, first.pci_address, second.pci_address)
     return DevicePath(
         between=(first.pci_address, second.pci_address),
@@ -50,6 +53,8 @@ def path_between(hardware: Hardware, one: Device, other: Device) -> DevicePath:
         link_count=total(link.count for link in links),
         bandwidth=total(link.bandwidth for link in links) if links else over_pcie,
         pcie_bandwidth=over_pcie,
+        weak_links=tuple(sorted(link.pci_address for link in weak)),
+        is_fabric=all(end.pci_address in hardware.fabric for end in adapters) if adapters else None,
     )
 
 
@@ -92,12 +97,12 @@ def _shared_bridges(first: Peripheral, second: Peripheral) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def _pcie_bandwidth(first: Peripheral, second: Peripheral) -> int | None:
+def _pcie_bandwidth(hardware: Hardware, first: Peripheral, second: Peripheral) -> int | None:
     shared = _shared_bridges(first, second)
     on_the_way: list[int | None] = []
-    for end in (first, second):
+    for end in (end for end in (first, second) if end.pci_address not in hardware.with_token_links):
         bandwidths = end.pci_bandwidths or ()
         if not any(bandwidths[-2:]):  # Either end of its own link tells; a virtual function does not.
             return None
         on_the_way += bandwidths[min(shared, max(len(bandwidths) - 2, 0)) :]
-    return min(filter(None, on_the_way))
+    return min(filter(None, on_the_way), default=None)

@@ -5,13 +5,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .._base.groups import grouped
-from .._base.record import merged
+from .._base.record import merged, replaced
 from .._model.cpu import Cpu
 from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device, Link, LinkKind, NetworkAdapter, Peripheral
+from .._model.devices import Accelerator, Device, Link, LinkKind, NetworkAdapter, Peripheral, shown_name
 from .._model.inventory import Inventory, devices_of
 from .._model.pci import ACCELERATOR_CLASS, DISPLAY_CLASS, PciAddress, PciCard, is_of_class
-from .._model.vendors import PARAVIRTUAL_CHIPS, VENDORS, distribution_of
+from .._model.vendors import COHERENT_CHIPS, PARAVIRTUAL_CHIPS, VENDORS, distribution_of
+from .adapters import fabric_among
+from .pcie_health import WeakLink, weak_links_of
 from .physical import DeviceRef, PhysicalDevice, join_views
 
 _3D_CONTROLLER = 0x0302
@@ -112,6 +114,48 @@ class Hardware:
         by_address = grouped(ports, lambda port: port[0])
         return {str(address): [ref for _, ref in by_address[address]] for address in sorted(by_address)}
 
+    @cached_property
+    def fabric(self) -> dict[str, list[NetworkAdapter]]:
+        """The ports that ranks talk through, by PCI address, in the bus's order."""
+        every = (ref.device for refs in self.adapters.values() for ref in refs)
+        ports = fabric_among(port for port in every if isinstance(port, NetworkAdapter))
+        return grouped(ports, lambda port: str(port.pci_address))
+
+    @cached_property
+    def with_token_links(self) -> set[str | None]:
+        """The addresses of the GPUs whose data does not cross their PCIe link."""
+        cards = self.inventory.host.pci_cards or ()
+        known = {card.pci_address for card in cards if (card.vendor_id, card.device_id) in COHERENT_CHIPS}
+        # A POWER9's link has an address, and its GPUs' PCIe links are real.
+        return known | {
+            gpu.pci_address
+            for gpu in devices_of(self.inventory, Accelerator)
+            if gpu.pci_address and (gpu.integrated or any(_is_c2c(link) for link in gpu.links or ()))
+        }
+
+    @cached_property
+    def weak_links(self) -> list[WeakLink]:
+        """The PCIe links that are narrower or slower than they might be, faults or not."""
+        devices = (d for handle in self.types.values() for d in (*handle.devices, *handle.hidden_devices))
+        offered = (device.combined for device in self.physical_devices)
+        places = [*offered, *(d for d in devices if isinstance(d, Peripheral))]
+        # Of a chip that may not compute, such as a server's VGA, only a plain fault matters.
+        known = {card.device.pci_address for card in self.cards}
+        cards = [
+            card
+            for card in self.inventory.host.pci_cards or ()
+            if card.pci_address in known or (card.link_width or 0) < (card.slot_link_width or 0)
+        ]
+        # Only a card's own record may tell its link, and only its runtime's what it is called.
+        names = {place.pci_address: shown_name(place) for place in reversed(places) if shown_name(place)}
+        cards = [replaced(c, product_name=names.get(c.pci_address) or shown_name(c)) for c in cards]
+        on_bus = {card.pci_address for card in cards}
+        places = [*cards, *(place for place in places if place.pci_address not in on_bus)]
+        return list(weak_links_of(p for p in places if p.pci_address not in self.with_token_links))
+
+    def faulty_links_above(self, place: Peripheral) -> list[WeakLink]:
+        return [link for link in self.weak_links if link.finding.is_fault and place.pci_address in link.below]
+
     def place_of(self, device: Device | DeviceRef | PhysicalDevice) -> Peripheral | None:
         """Complete a device's place from the other views of its card. A plain `Device` has none."""
         if isinstance(device, PhysicalDevice):
@@ -210,6 +254,10 @@ def _is_hardware(device: PhysicalDevice, is_native: bool) -> bool:
     """Whether it is an accelerator, and neither a CPU nor an emulator on one, as OpenCL has them."""
     kind = device.combined.kind
     return kind == "gpu" or (kind != "cpu" and bool(is_native or device.pci_address))
+
+
+def _is_c2c(link: Link) -> bool:
+    return (link.kind, link.peer_kind, link.peer) == ("nvlink", "cpu", None)
 
 
 def _may_compute(card: PciCard | None) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._base.record import merged, replaced
 from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device, has_answered
+from .._model.devices import Accelerator, Device, NetworkAdapter, has_answered
 from .._model.pci import PciAddress
 from .._model.status import Status
 from .hardware import Hardware
@@ -29,6 +29,8 @@ def machine_devices(hardware: Hardware, handle: DeviceType) -> list[Listed] | No
     is_native = handle._declaration.is_native
     if not listed and (handle.is_withheld or handle.status is Status.HIDDEN):
         return None
+    if issubclass(handle._declaration.record, NetworkAdapter):
+        return _ports(listed)
     if not issubclass(handle._declaration.record, Accelerator):
         return listed
     listed = [part for each in listed if has_answered(each.device) for part in _parts(hardware, handle, each)]
@@ -53,6 +55,14 @@ def devices_for_fingerprint(hardware: Hardware, handle: DeviceType) -> list[Devi
     return [
         _like_its_model(hardware, handle, each.device) if each.is_hidden else each.device for each in listed
     ]
+
+
+def _ports(listed: list[Listed]) -> list[Listed]:
+    """List ports in the bus's order. A closed RoCE device and its offered interface are one."""
+    ports = [(each, each.device) for each in listed if isinstance(each.device, NetworkAdapter)]
+    closed = {port.interface for each, port in ports if each.is_hidden} - {None}
+    ports.sort(key=lambda pair: (PciAddress.parse(pair[1].pci_address) or (), pair[1].rdma_port or 0))
+    return [each for each, port in ports if each.is_hidden or port.interface not in closed]
 
 
 def _bus_order(listed: Listed) -> tuple[object, ...]:

@@ -42,7 +42,7 @@ def _places_and_links(node: Node) -> bytes:
         *(device for entry in types for device in (*entry["devices"], *entry.get("hidden_devices", ()))),
         *(cards or ()),
     ]
-    names = ("pci_address", "product_name", "link_width", "wanted_drivers")
+    names = ("pci_address", "product_name", "link_width", "pcie_links", "wanted_drivers")
     return marshal.dumps([[device.get(name) for name in names] for device in devices], 2)
 
 

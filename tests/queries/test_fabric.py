@@ -134,6 +134,18 @@ def test_a_link_that_is_down_is_a_fault_and_one_that_sleeps_is_not(tmp_path, mon
     assert "0000:5f:00.0 has 1 NVLink down, and 17 up" in finding.evidence
 
 
+def test_a_link_whose_traffic_is_disabled_is_down(tmp_path, monkeypatch):
+    system = with_nvml("xe8640-h100x4", tmp_path, monkeypatch, {"2.field.165.7": 3})
+    assert [gpu.down_link_count for gpu in system.devices(Accelerator)] == [0, 0, 1, 0]
+
+
+def test_a_superchip_with_only_its_cpu_left_is_cut_off(tmp_path, monkeypatch):
+    changes = {key: value for number in range(18) for key, value in link(0, number, State=0).items()}
+    changes |= {"0.field.170.0": 1, "0.field.171.0": 1, "0.field.172.0": 45000}
+    findings = with_nvml("xe8640-h100x4", tmp_path, monkeypatch, changes).diagnose()
+    assert [f.is_fault for f in findings if f.summary == "a GPU has lost all its links"] == [True]
+
+
 def test_cards_that_all_lack_the_same_bridges_are_no_fault(tmp_path, monkeypatch):
     changes = {key: value for card in range(6) for key, value in link(card, 5, State=0).items()}
     findings = [
@@ -144,9 +156,23 @@ def test_cards_that_all_lack_the_same_bridges_are_no_fault(tmp_path, monkeypatch
     assert [finding.is_fault for finding in findings] == [False] * 6
 
 
-@pytest.mark.parametrize(("version", "gigabytes"), [(1, 120), (2, 150), (6, 150), (7, 300), (8, None)])
-def test_a_links_version_gives_its_bandwidth(version, gigabytes, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "told", "gigabytes"),
+    [
+        (1, {}, 120),
+        (2, {}, 150),
+        (6, {}, 150),
+        (7, {}, 300),
+        (8, {}, None),
+        (8, {90: 100000}, 600),
+        (4, {164: 14000}, 84),
+        (6, {164: 26562}, 150),
+        (7, {90: 53125}, 300),
+    ],
+)
+def test_a_links_version_or_speed_gives_its_bandwidth(version, told, gigabytes, tmp_path, monkeypatch):
     changes = {key: value for number in range(18) for key, value in link(0, number, Version=version).items()}
+    changes |= {f"0.field.{field}.{number}": speed for field, speed in told.items() for number in range(18)}
     system = with_nvml("xe8640-h100x4", tmp_path, monkeypatch, changes)
     path = system.path(*system.devices(Accelerator)[:2])
     assert (path.link_count, path.bandwidth) == (6, gigabytes and gigabytes * 10**9)
@@ -163,7 +189,7 @@ def test_peers_that_the_driver_does_not_name(tmp_path, monkeypatch):
 
 
 def test_a_lone_grace_hopper_has_no_link_down(tmp_path, monkeypatch):
-    changes = {key: value for number in range(18) for key, value in link(0, number, State=0).items()}
+    changes = {k: v for card in range(4) for n in range(18) for k, v in link(card, n, State=0).items()}
     changes |= {"0.field.170.0": 1, "0.field.171.0": 1, "0.field.172.0": 45000}
     system = with_nvml("xe8640-h100x4", tmp_path, monkeypatch, changes)
     assert [link.peer_kind for link in system.devices(Accelerator)[0].links] == ["cpu"]
@@ -203,7 +229,7 @@ def test_xgmi_to_the_cpu_over_two_hops_and_down(tree):
         ("gpu", "0000:02:00.0", 2, 100 * 10**9),
     ]
     assert (first.down_link_count, apart.links, apart.down_link_count) == (1, (), 0)
-    assert any(f.is_fault and "1 xGMI link down" in f.evidence for f in system.diagnose())
+    assert any(f.is_fault and "3 xGMI links down" in f.evidence for f in system.diagnose())
 
 
 def test_partitions_of_a_card_count_once():

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 from sysdetect import Status
-from sysdetect.plugin import Host, PciAddress, Unavailable, merged
+from sysdetect.plugin import Host, Unavailable, merged
 
 from ._answers import Card, as_slice_of, fp64_ratio, from_cuda, from_nvml, has_answered
 from ._device import CudaDevice
@@ -57,10 +57,11 @@ def detect(host: Host) -> list[CudaDevice]:
 
 def _nvml_cards(host: Host, nvml: Answer) -> list[Card]:
     cards = []
-    gpus = [str(PciAddress.parse(card["pci"]["bus_id"])) for card in nvml.devices if card.get("pci")]
     for index, card in enumerate(nvml.devices):
         if card["status"] == 0:
-            cards.append(from_nvml(card, merged(CudaDevice(nvml_index=index), links_of(host, card, gpus))))
+            cards.append(
+                from_nvml(card, merged(CudaDevice(nvml_index=index), links_of(host, card, nvml.devices)))
+            )
         elif card["status"] == NVML_NO_PERMISSION:
             host.add_hidden(CudaDevice())
         else:

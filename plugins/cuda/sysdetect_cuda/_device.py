@@ -88,8 +88,6 @@ class CudaDevice(Accelerator):
     mig_enabled: Attr[bool | None] = attr("Whether its card is in MIG mode", scope="software")
     power_limit: Attr[float | None] = attr("Power limit of its card", unit="watts", scope="software")
     cuda_version: Attr[str | None] = attr("Newest CUDA version that the driver supports", scope="software")
-    pcie_generation: Attr[int | None] = attr("PCIe generation in use; it drops when idle", scope="live")
-    pcie_width: Attr[int | None] = attr("PCIe lanes in use", scope="live")
     max_pcie_generation: Attr[int | None] = attr("Highest PCIe generation of card and slot together")
     max_pcie_width: Attr[int | None] = attr("Most PCIe lanes of card and slot together")
 

@@ -31,6 +31,9 @@ _GPU_IS_LOST = 15
 _MOST_LINKS = 36
 # NVML_FI_DEV_NVLINK_GET_STATE, and the count, status and megabytes a second of the links to a Grace CPU.
 _LINK_STATE, _C2C_COUNT, _C2C_STATUS, _C2C_SPEED = 165, 170, 171, 172
+# NVML_FI_DEV_NVLINK_GET_SPEED, and NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON of older drivers.
+_LINK_SPEED, _COMMON_SPEED = 164, 90
+_TRAFFIC_DISABLED = 3
 
 
 class _PciInfo(Structure):
@@ -154,13 +157,15 @@ def _links(nvml: Library, handle: int | None) -> dict[str, Any]:
     for link in range(_MOST_LINKS):
         if (state := nvml.get("nvmlDeviceGetNvLinkState", handle, link, c_uint)) is None:
             continue
-        # Only the field tells a link that sleeps to save power from one that is down.
-        is_up = state or _field(nvml, handle, _LINK_STATE, link)
+        # Only the field tells a link that sleeps to save power, or that may carry nothing.
+        states = state, _field(nvml, handle, _LINK_STATE, link)
+        is_up = any(states) and _TRAFFIC_DISABLED not in states
         remote = nvml.get("nvmlDeviceGetNvLinkRemotePciInfo_v2", handle, link, _PciInfo)
         answers = {
             "bus_id": remote and remote["bus_id"],
             "type": nvml.get("nvmlDeviceGetNvLinkRemoteDeviceType", handle, link, c_uint),
             "version": nvml.get("nvmlDeviceGetNvLinkVersion", handle, link, c_uint),
+            "megabytes": _field(nvml, handle, _LINK_SPEED, link) or _field(nvml, handle, _COMMON_SPEED),
         }
         links.append(answers if is_up else None)
     to_cpu = [

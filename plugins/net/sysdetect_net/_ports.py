@@ -1,12 +1,17 @@
 """The kernel's two lists of ports: network interfaces, and the ports of RDMA devices."""
 
 import re
+from itertools import filterfalse
 from typing import NamedTuple
 
 from sysdetect.plugin import Host
 
-_INTERFACES = "/sys/class/net"
+INTERFACES = "/sys/class/net"
 _RDMA_DEVICES = "/sys/class/infiniband"
+_VERBS = "/sys/class/infiniband_verbs"
+_SLINGSHOT_DEVICES = "/sys/class/cxi"
+# The planes of a multi-plane port, which carry only management packets.
+_PLANES = re.compile(r"smi\d+")
 # By ARPHRD number.
 _LINK_LAYERS = {"1": "Ethernet", "32": "InfiniBand"}
 _DOWN_STATES = ("down", "lowerlayerdown", "notpresent", "dormant", "testing")
@@ -28,28 +33,50 @@ class Port(NamedTuple):
     is_up: bool | None
     # Of a RoCE port: the interface that it says it belongs to.
     interface: str | None = None
+    # Of an RDMA port: the file that a program opens, if sysfs names one.
+    device_file: str | None = None
 
 
 def read_interfaces(host: Host) -> list[Port]:
     """List the interfaces that have hardware, and so no bridges, tunnels or VLANs."""
     ports = []
-    for name in host.listdir(_INTERFACES):
-        folder = f"{_INTERFACES}/{name}"
+    for name in host.listdir(INTERFACES):
+        folder = f"{INTERFACES}/{name}"
         device = host.real_path(f"{folder}/device")
         if device and not _REPRESENTOR.fullmatch(host.read(f"{folder}/phys_port_name") or ""):
             # Before Linux 3.15, dev_id told the ports of one function apart.
             index = host.parse(f"{folder}/dev_port", int) or host.parse(f"{folder}/dev_id", _parse_dev_id)
-            link_layer = _LINK_LAYERS.get(host.read(f"{folder}/type") or "1")
-            speed = host.parse(f"{folder}/speed", _parse_megabits)
-            ports.append(Port(name, device, (index or 0) + 1, link_layer, speed, _is_up(host, folder)))
+            ports.append(read_interface(host, name, device, (index or 0) + 1))
     return ports
 
 
+def read_interface(host: Host, name: str, device: str | None, number: int) -> Port:
+    folder = f"{INTERFACES}/{name}"
+    link_layer = _LINK_LAYERS.get(host.read(f"{folder}/type") or "1")
+    speed = host.parse(f"{folder}/speed", _parse_megabits)
+    return Port(name, device, number, link_layer, speed, _is_up(host, folder))
+
+
 def read_rdma_ports(host: Host) -> list[Port]:
-    ports = []
-    for name in host.listdir(_RDMA_DEVICES):
+    files = {host.read(f"{_VERBS}/{n}/ibdev"): f"/dev/infiniband/{n}" for n in host.listdir(_VERBS, "uverbs")}
+    ports = [
+        Port(
+            name,
+            host.real_path(f"{_SLINGSHOT_DEVICES}/{name}/device"),
+            1,
+            "Ethernet",
+            None,
+            None,
+            None,
+            f"/dev/{name}",
+        )
+        for name in host.listdir(_SLINGSHOT_DEVICES, "cxi")
+    ]
+    # Slingshot's verbs driver shows the same port again.
+    of_slingshot = {port.device for port in ports} - {None}
+    for name in filterfalse(_PLANES.fullmatch, host.listdir(_RDMA_DEVICES)):
         device = host.real_path(f"{_RDMA_DEVICES}/{name}/device")
-        for number in host.numbered(f"{_RDMA_DEVICES}/{name}/ports"):
+        for number in () if device in of_slingshot else host.numbered(f"{_RDMA_DEVICES}/{name}/ports"):
             folder = f"{_RDMA_DEVICES}/{name}/ports/{number}"
             layer, state = host.read(f"{folder}/link_layer"), host.read(f"{folder}/state")
             port = Port(
@@ -60,6 +87,7 @@ def read_rdma_ports(host: Host) -> list[Port]:
                 speed=host.parse(f"{folder}/rate", _parse_rate),
                 is_up=state.partition(":")[0] in _ACTIVE_STATES if state else None,
                 interface=host.read(f"{folder}/gid_attrs/ndevs/0") if layer == "Ethernet" else None,
+                device_file=files.get(name),
             )
             ports.append(port)
     return ports

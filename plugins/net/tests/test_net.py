@@ -5,7 +5,7 @@ import json
 import pytest
 
 import sysdetect
-from support import DATA, cli, trees
+from support import DATA, adapters, cli, trees
 from support.trees import on_bus, port
 from sysdetect.testing import check_plugin, detect_with
 
@@ -88,6 +88,45 @@ def test_a_port_that_names_an_interface_of_its_function_gets_that_one():
 
 def test_the_empty_copy_of_a_speed_is_no_problem():
     assert ports(port("net", "eth0", CARD, speed="")) == [("eth0", "eth0", None, "Ethernet", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("up", "mode", "gigabits"),
+    [
+        ((1, 1), "802.3ad 4", 200),
+        ((0, 1), "802.3ad 4", 100),
+        ((1, 1), "active-backup 1", 100),
+        ((0, 0), "802.3ad 4", 0),
+    ],
+)
+def test_a_bonded_roce_device_is_one_port(up, mode, gigabits):
+    handle = detect_with("sysdetect_net", adapters.bond(1, 100, up, mode))
+    (port,) = handle.devices
+    assert (port.name, port.rdma_name, port.bond_members) == ("bond1", "mlx5_bond1", ("eth1f0", "eth1f1"))
+    assert (port.is_up, port.speed) == (any(up), gigabits * 10**9 or None)
+    assert [("eth1f0" in f.evidence, f.is_fault) for f in handle.findings] == [(True, True)] * (not all(up))
+
+
+def test_a_plain_bond_keeps_its_ports_and_notes_a_member_that_is_not_aggregated():
+    files = adapters.bond(1, 25, has_rdma=False) | {"/sys/class/net/eth1f1/bonding_slave/state": "backup"}
+    handle = detect_with("sysdetect_net", files)
+    assert [port.name for port in handle.devices] == ["eth1f0", "eth1f1"]
+    assert [("lost eth1f1" in f.evidence, f.is_fault) for f in handle.findings] == [(True, False)]
+
+
+def test_slingshot_omni_path_and_planes():
+    files = adapters.adapter(1, "Ethernet", 200, "17db:0501", "cxi_ss1") | port(
+        "cxi", "cxi3", adapters.address(1)
+    )
+    files |= adapters.adapter(2, "InfiniBand", 100, "8086:24f0", "hfi1") | adapters.adapter(
+        3, "InfiniBand", 800
+    )
+    files |= adapters.rdma("smi0", adapters.address(3), 200)
+    assert [row[2:4] for row in ports(files)] == [
+        ("cxi3", "Slingshot"),
+        ("hca2f0", "Omni-Path"),
+        ("hca3f0", "InfiniBand"),
+    ]
 
 
 def test_either_list_alone():

@@ -9,7 +9,7 @@ from ..._model.devices import Peripheral
 from ..._model.plan import Plan, Share
 from ..cpus import allowed_cpus
 from ..hardware import Hardware
-from .adapters import share_adapters, usable_ports
+from .adapters import share_adapters
 from .cores import share_cores
 from .gpus import Gpu, deal_by_cpus, deal_gpus, masks_for, plannable_gpus, visible_gpus
 from .notes import notes_on
@@ -42,7 +42,7 @@ def shares_of(
     hardware: Hardware, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], visible: Sequence[Gpu]
 ) -> tuple[Share, ...]:
     """Describe the ranks that have these CPUs and GPUs, and give them the nearest adapters."""
-    cpu, ports = hardware.cpu, usable_ports(hardware)
+    cpu, ports = hardware.cpu, hardware.fabric
     node_of = {number: node.id for node in reversed(cpu.numa_nodes) for number in node.cpus}
     core_of = {number: core.cpus for core in cpu.cores for number in core.cpus}
     nodes = [sorted({node_of[number] for number in cpus if number in node_of}) for cpus in cpu_sets]

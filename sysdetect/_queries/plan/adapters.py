@@ -7,15 +7,7 @@ from ..._model.cpu import Cpu
 from ..._model.devices import NetworkAdapter, Peripheral
 from ..._model.path import NEAREST_FIRST
 from ..fabric import pcie_class
-from ..hardware import Hardware
 from .packing import even_sizes, pack
-
-
-def usable_ports(hardware: Hardware) -> dict[str, list[NetworkAdapter]]:
-    """List the ports that a plan deals out, by PCI address, in the bus's order."""
-    every = (ref.device for refs in hardware.adapters.values() for ref in refs)
-    ports = [port for port in every if isinstance(port, NetworkAdapter) and port.is_up is not False]
-    return grouped([port for port in ports if port.rdma_name] or ports, lambda port: str(port.pci_address))
 
 
 def share_adapters(

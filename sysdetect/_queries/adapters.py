@@ -1,0 +1,46 @@
+"""Which network ports are the fabric: the one rule for plans and for `paths`."""
+
+from collections.abc import Iterable, Sequence
+
+from .._base.groups import grouped
+from .._model.devices import NetworkAdapter
+from .._model.pci import link_bandwidth
+
+_RDMA_LAYERS = ("InfiniBand", "Omni-Path", "Slingshot", "EFA")
+# Servers seldom give a port more than this many times the PCIe bandwidth that it needs.
+_MOST_HEADROOM = 4
+
+
+def fabric_among(every: Iterable[NetworkAdapter]) -> list[NetworkAdapter]:
+    """Take the RDMA ports, if any works, and of those the fastest kind."""
+    working = [port for port in every if port.is_up is not False and port.purpose != "switches"]
+    ports = [port for port in working if port.rdma_name or port.link_layer in _RDMA_LAYERS] or working
+    fastest = max((_told_speed(port) for port in ports), default=0)
+
+    def speed_of(port: NetworkAdapter) -> int:
+        bound = _told_speed(port) or _pcie_bound(port)
+        # A silent port is likely to be as fast as its siblings, where its link allows just that.
+        return fastest if fastest < bound <= fastest * _MOST_HEADROOM else bound
+
+    def merit(kind: Sequence[NetworkAdapter]) -> tuple[object, ...]:
+        first, cards = kind[0], {(port.pci_address or "")[:-2] for port in kind}
+        return speed_of(first), first.link_layer in _RDMA_LAYERS, len(cards), first.purpose is None
+
+    kinds = grouped(
+        ports, lambda port: (speed_of(port), port.link_layer, port.purpose, not port.bond_members)
+    )
+    return max(kinds.values(), key=merit, default=[])
+
+
+def _told_speed(port: NetworkAdapter) -> int:
+    """A bond that has lost a member is still on its network."""
+    return port.bond_speed or port.speed or 0
+
+
+def _pcie_bound(port: NetworkAdapter) -> int:
+    """The bits a second that a port's PCIe link carries when it is healthy; 0 if nothing tells."""
+    for link in (port.pcie_links or ())[-1:]:
+        generation = min(link.max_generation or 0, link.port_generation or 0) or link.generation
+        width = min(link.max_width or 0, link.port_width or 0) or link.width
+        return 8 * (link_bandwidth(generation, width) or 0)
+    return 8 * min(filter(None, (port.pci_bandwidths or ())[-2:]), default=0)
