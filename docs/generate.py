@@ -25,7 +25,7 @@ from sysdetect import (
     Socket,
 )
 from sysdetect._base.record import Record, type_name
-from sysdetect.plugin import Claim, LinkKind
+from sysdetect.plugin import Claim, HwlocBackend, LinkKind
 from sysdetect_cuda import CudaDevice
 from sysdetect_level_zero import LevelZeroDevice
 from sysdetect_net import Adapter
@@ -37,7 +37,7 @@ RECORDS: list[type[Record]] = [
     *(DeviceType, Device, Cpu, Socket, Core, CoreKind, Cache, NumaNode),
     *(Peripheral, PcieLink, Accelerator, Link, CudaDevice, RocmDevice, LevelZeroDevice, OpenCLDevice),
     *(NetworkAdapter, Adapter),
-    *(Machine, PciCard, DevicePath, CpuPlace, Plan, Share, Claim, LinkKind),
+    *(Machine, PciCard, DevicePath, CpuPlace, Plan, Share, Claim, HwlocBackend, LinkKind),
 ]
 
 

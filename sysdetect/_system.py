@@ -138,6 +138,16 @@ class System(Inventory):
 
         write_file(path, to_json(self).encode())
 
+    def export_hwloc(self, path: str | os.PathLike[str]) -> tuple[str, ...]:
+        """Write hwloc's XML, as `save` writes a snapshot. Returns what hwloc's tree could not hold."""
+        with ForkDelay():
+            from ._base.writing import write_file
+            from ._hwloc.writing import to_xml
+
+        text, left_out = to_xml(self._hardware, DEFAULT_TIMEOUT)
+        write_file(path, text.encode())
+        return left_out
+
 
 def detect(
     *names: str,

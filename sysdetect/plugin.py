@@ -6,8 +6,9 @@ from ._base.uuids import format_uuid
 from ._detection.hooks import hookimpl
 from ._host.host import Host
 from ._model.devices import LinkKind, sum_links
+from ._model.layout import layout_of
 from ._model.pci import PciAddress
-from ._model.plugin import Claim, Plugin
+from ._model.plugin import Claim, HwlocBackend, Plugin
 from ._model.status import Unavailable
 from ._probes.probe import DependsOn, Probe
 
@@ -16,6 +17,7 @@ __all__ = [
     "Claim",
     "DependsOn",
     "Host",
+    "HwlocBackend",
     "LinkKind",
     "PciAddress",
     "Plugin",
@@ -27,6 +29,7 @@ __all__ = [
     "format_uuid",
     "hookimpl",
     "known",
+    "layout_of",
     "merged",
     "parse_cpu_list",
     "record",

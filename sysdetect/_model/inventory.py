@@ -27,6 +27,9 @@ class Machine(Record):
     kernel: Attr[str | None] = attr("Kernel release", scope="software")
     product: Attr[str | None] = attr("The machine's product name, as its firmware gives it", scope="software")
     bios_version: Attr[str | None] = attr("Version of the BIOS or UEFI firmware", scope="software")
+    origin: Attr[str | None] = attr(
+        "`hwloc` if it was read from hwloc's XML, which tells less", scope="identity"
+    )
     pci_cards: Attr[tuple[PciCard, ...] | None] = attr(
         "GPUs and other accelerators on the bus; read when no type is named", scope="software"
     )

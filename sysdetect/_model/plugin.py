@@ -40,6 +40,18 @@ class Claim(Record):
         )
 
 
+@record
+class HwlocBackend(Record):
+    """The OS devices under which one of hwloc's back ends shows a runtime's devices."""
+
+    name: Attr[str | None] = attr("Their names, with # for a number, such as cuda#")
+    subtype: Attr[str | None] = attr("The back end's name, such as CUDA")
+    is_monitor: Attr[bool | None] = attr("Whether hwloc calls them GPUs, and not co-processors")
+    infos: Attr[Mapping[str, str] | None] = attr("For each of their infos, the attribute that it holds")
+    mask_names: Attr[Mapping[str, str] | None] = attr("A device's entry in each mask; # is its number")
+    matrix: Attr[str | None] = attr("What the names of its matrices of links begin with, such as NVLink")
+
+
 @attrs.frozen(kw_only=True)
 class Plugin:
     """What a plugin detects. Building it must touch no hardware.
@@ -58,6 +70,7 @@ class Plugin:
     empty_mask: the value with which a mask hides them all.
     variables: the prefixes of the other variables that steer its driver.
     links: the kinds of link between its cards.
+    hwloc: the back ends that show its devices in hwloc's XML, the one with its own numbers first.
     next_steps: what to try for the statuses no_driver, no_permission and failed.
     papi_report: the label and attribute of each line of a device in `--format papi`.
     """
@@ -77,6 +90,7 @@ class Plugin:
     empty_mask: str = "-1"
     variables: tuple[str, ...] = ()
     links: tuple[LinkKind, ...] = ()
+    hwloc: tuple[HwlocBackend, ...] = ()
     next_steps: Mapping[Status, str] | None = None
     papi_report: tuple[tuple[str, str], ...] = ()
 

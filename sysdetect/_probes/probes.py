@@ -85,7 +85,7 @@ class Probes:
         if sys.platform != "linux" or not (settings.max_age or settings.is_rank):
             return False
         with ForkDelay():
-            from .sharing.replies import Replies
+            from .sharing.replies import Replies  # type: ignore[attr-defined, unused-ignore]
         max_age = None if settings.is_rank else settings.max_age
         self._replies = self._replies or Replies(settings.environment or {}, max_age, settings.deadline)
         replies = self._replies

@@ -1,5 +1,6 @@
 """How two inventories differ. An attribute that either lacks is not compared."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from .hardware import Hardware
 
 # The kernel's memory total differs by some MiB between equal machines; one DIMM of 32 is 3%.
 _TOLERANCE_PERCENT = 1
+_IN_OTHER_WORDS = re.compile(
+    r"(?!cpu\.|host\.)\w+(\.\d+)?\.(name|vendor|links\..*)|cpu\.numa_nodes\.\d+\.local_cpus"
+)
 
 
 class Change(NamedTuple):
@@ -34,7 +38,7 @@ def compare_with_baseline(before: Hardware, after: Hardware) -> Comparison:
     baseline, other = before.inventory, after.inventory
     differences = [change.difference for change in found if not change.was_unknown]
     for name, handle in baseline.device_types.items():
-        if handle.devices and name not in other.device_types:
+        if handle.devices and name not in other.device_types and not other.host.origin:
             differences += [
                 Difference(path=f"{name}.status", before=handle.status.value, after=Status.NO_DEVICE.value),
                 Difference(path=f"{name}.count", before=handle.count, after=0),
@@ -48,6 +52,15 @@ def compare_with_baseline(before: Hardware, after: Hardware) -> Comparison:
 
 def changes(before: Fact, after: Fact) -> Iterator[Change]:
     """Compare the hosts, and the types that both sides detected."""
+    # hwloc's XML has other words for a device, and calls a whole hive linked.
+    is_foreign = before.value.host.origin or after.value.host.origin
+    for change in _all_changes(before, after):
+        is_unknown = None in (change.difference.before, change.difference.after)
+        if not (is_foreign and (is_unknown or _IN_OTHER_WORDS.fullmatch(change.difference.path))):
+            yield change
+
+
+def _all_changes(before: Fact, after: Fact) -> Iterator[Change]:
     yield from _changes(before.parts["host"], after.parts["host"], "host")
     old, new = before.parts["device_types"].parts, after.parts["device_types"].parts
     for name in old:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._base.cpu_list import format_ranges
-from .._base.record import replaced
+from .._base.record import present_values, replaced
 from .._base.units import counted, humanize
 from .._model.cpu import Cpu
 from .._model.device_type import DeviceType, advice_of
@@ -69,7 +69,10 @@ def _of_type(handle: DeviceType) -> Iterator[Finding]:
 def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
     assert card.on_bus
     where = placed_name(card.on_bus)
-    if not card.is_known:  # Nothing tells which driver is right for it.
+    if "driver" not in present_values(card.on_bus):  # hwloc's XML does not tell it.
+        step = f"install {card.missing_plugin}" if card.missing_plugin else "run sysdetect on that machine"
+        yield Finding.note("no runtime's device is known for a card", f"{where} is on the PCI bus", step)
+    elif not card.is_known:  # Nothing tells which driver is right for it.
         evidence = f"{where} is on the PCI bus, bound to {card.on_bus.driver or 'no driver'}"
         yield Finding.note("no plugin knows a card", evidence, "to have it listed, install a plugin for it")
     elif fault := driver_fault(card.on_bus, is_windows=is_windows):

@@ -38,7 +38,8 @@ class Card(NamedTuple):
     @property
     def is_known(self) -> bool:
         """Whether more than its PCI class says that it computes."""
-        return bool(self.offered or self.runtimes or self.missing_plugin)
+        is_claimed = self.on_bus and self.on_bus.claimed_by
+        return bool(self.offered or self.runtimes or self.missing_plugin or is_claimed)
 
     def is_of_class(self, pci_class: int) -> bool:
         return self.on_bus is not None and is_of_class(self.on_bus.class_code, [pci_class])
@@ -181,7 +182,7 @@ class Hardware:
         """What the output calls a device: GPU, its plugin's word such as NPU, or else the plain one."""
         if isinstance(device, Card) and not device.offered:
             handles, is_gpu = device.runtimes, device.is_of_class(DISPLAY_CLASS)
-            is_gpu |= bool(device.missing_plugin) or not all(h._declaration.noun for h in handles)
+            is_gpu |= (device.is_known and not handles) or not all(h._declaration.noun for h in handles)
         else:
             physical = device.offered[0] if isinstance(device, Card) else device
             handles, is_gpu = [self.types[physical.views[0].type_name]], physical.combined.kind == "gpu"
@@ -246,7 +247,7 @@ class Hardware:
         usual = vendor.plugin if vendor and is_of_class(on_bus.class_code, vendor.classes) else None
         names = dict.fromkeys((*on_bus.claimed_by, usual or ""))
         runtimes = [self.types[name] for name in names if name in self.types]
-        missing = distribution_of(usual) if usual and not runtimes else None
+        missing = distribution_of(usual) if usual and not (runtimes or on_bus.claimed_by) else None
         return Card(on_bus, offered.get(address, ()), hidden_by, runtimes, missing)
 
 

@@ -50,14 +50,14 @@ class InstalledDeclarations:
     """The installed plugins' declarations, for one reading of snapshots, in which each gets one try."""
 
     def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         self._known: dict[str, Declaration | None] = {}
 
     def of(self, type_names: Iterable[str]) -> Mapping[str, Declaration | None]:
         """Load these types' plugins. A name only picks among installed ones, so no file causes an import."""
         if new := [name for name in type_names if name not in self._known]:
             entries = installed()
-            outcomes = load_each([entries[name] for name in new if name in entries], self._timeout)
+            outcomes = load_each([entries[name] for name in new if name in entries], self.timeout)
             for name in new:
                 loaded = outcomes.get(name)
                 self._known[name] = loaded.declaration if isinstance(loaded, Loaded) else None

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from typing import IO, Any, TypeVar
 from .._base.cpu_list import format_ranges
 from .._base.errors import InputError, Mismatch
 from .._base.fit import MAX_DEPTH
+from .._base.forks import ForkDelay
 from .._model.inventory import Inventory
 from .collected import MAX_SIZE, Found, Reader
 from .declarations import InstalledDeclarations
@@ -25,6 +27,7 @@ Origin = str | os.PathLike[str] | IO[bytes]
 
 _MAX_FILE_SIZE = 1 << 30
 _HEAD_SIZE = 1 << 20
+_XML = re.compile(r"\s*<(\?xml|!DOCTYPE|!--|topology|[\w:]+ [\w:]+=)")
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -45,7 +48,7 @@ class _Rejoined(io.RawIOBase):
 
 
 def read_one(origin: Origin, declarations: InstalledDeclarations) -> Inventory:
-    every = read_all(origin, [])
+    every = read_all(origin, [], declarations.timeout)
     first = next(every)
     # Beside one snapshot, a line that merely has the look of another node's is noise.
     found, *others = [*islice((each for each in chain([first], every) if each.has_begun), 2)] or [first]
@@ -57,7 +60,7 @@ def read_one(origin: Origin, declarations: InstalledDeclarations) -> Inventory:
     return interpret(origin, found, lambda document: to_inventory(document, declarations))
 
 
-def read_all(origin: Origin, passed_over: list[str]) -> Iterator[Found]:
+def read_all(origin: Origin, passed_over: list[str], timeout: float) -> Iterator[Found]:
     """Give at least one `Found`. A description of each line that is passed over is added to the list."""
     try:
         with contextlib.ExitStack() as stack:
@@ -71,7 +74,12 @@ def read_all(origin: Origin, passed_over: list[str]) -> Iterator[Found]:
             if len(head) < _HEAD_SIZE and (whole := _as_one_document(head)):
                 yield whole  # The usual file, which needs no search.
                 return
-            reader = Reader(encoding := json.detect_encoding(head))
+            encoding = json.detect_encoding(head)
+            if _XML.match(head[:4096].decode(encoding, "replace")):
+                rest = islice(iter(lambda: file.read(_HEAD_SIZE), b""), MAX_SIZE // _HEAD_SIZE)
+                yield _from_hwloc(b"".join([head, *rest]), encoding, timeout)
+                return
+            reader = Reader(encoding)
             # A stray byte in a banner is harmless.
             text = io.TextIOWrapper(io.BufferedReader(_Rejoined(head, file)), encoding, "surrogateescape")
             yield from reader.find(iter(lambda: text.readline(MAX_SIZE + 1), ""))
@@ -103,6 +111,15 @@ def interpret(origin: Origin, found: Found, read: Callable[[Any], T]) -> T:
 
 def name_of(origin: Origin) -> str:
     return os.fsdecode(origin) if isinstance(origin, str | bytes | os.PathLike) else "standard input"
+
+
+def _from_hwloc(data: bytes, encoding: str, timeout: float) -> Found:
+    with ForkDelay():
+        from .._hwloc.reading import document_of
+
+    if len(data) > MAX_SIZE:
+        raise ValueError(f"larger than the limit of {MAX_SIZE >> 20} MiB")
+    return Found(None, document_of(data.decode(encoding, "surrogateescape"), timeout))
 
 
 def _as_one_document(data: bytes) -> Found | None:

@@ -17,7 +17,7 @@ from ._grouping import Grouping
 from ._report import Report
 from ._shapes import Node, NodeReader, Shape
 
-_SUFFIXES = (".json", ".json.gz")
+_SUFFIXES = (".json", ".json.gz", ".xml", ".xml.gz")
 
 
 class _Task(NamedTuple):
@@ -47,7 +47,7 @@ def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
     reader, grouping, passed_over = NodeReader(timeout), Grouping(), list[str]()
     # For each node, what it might be called, the best first.
     namings: list[tuple[str, str, str]] = []
-    for origin, every in (entry for given in origins for entry in _contents(given, passed_over)):
+    for origin, every in (entry for given in origins for entry in _contents(given, passed_over, timeout)):
         file, tasks = name_of(origin), defaultdict[object, list[_Task]](list)
         for found in every:
             short = name = found.label or Path(file.removesuffix(".gz")).stem
@@ -73,9 +73,11 @@ def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
     return replaced(grouping.report(_distinct(namings)), passed_over=tuple(passed_over))
 
 
-def _contents(origin: Origin, passed_over: list[str]) -> Iterator[tuple[Origin, Iterable[Found]]]:
+def _contents(
+    origin: Origin, passed_over: list[str], timeout: float
+) -> Iterator[tuple[Origin, Iterable[Found]]]:
     if not (isinstance(origin, str | os.PathLike) and os.path.isdir(origin)):
-        yield origin, read_all(origin, passed_over)
+        yield origin, read_all(origin, passed_over, timeout)
         return
     try:
         entries = sorted(path for path in Path(origin).iterdir() if not path.name.startswith("."))
@@ -90,8 +92,8 @@ def _contents(origin: Origin, passed_over: list[str]) -> Iterator[tuple[Origin, 
     named = {path for path in files if path.name.lower().endswith(_SUFFIXES)}
     for path in files:
         # A log or a README beside the snapshots is no node.
-        if path in named or not named or any(map(_is_snapshot, read_all(path, []))):
-            yield path, read_all(path, passed_over)
+        if path in named or not named or any(map(_is_snapshot, read_all(path, [], timeout))):
+            yield path, read_all(path, passed_over, timeout)
         else:
             passed_over.append(f"{path}: it holds no snapshot")
 

@@ -1,5 +1,6 @@
 """Our speed and memory as ratios beside a peer: `python tests/benchmarks [NAME]...`."""
 
+import gzip
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import time
 import timeit
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks.soak import soak
 
 import sysdetect
-from support import BIN, cli, recording, trees
+from support import BIN, RECORDINGS, cli, recording, trees
 from sysdetect.cluster import from_files
 from sysdetect.testing import write_tree
 
@@ -102,6 +104,26 @@ def fabric(folder):
             files |= {} if number % 2 else trees.port("net", f"eth{number}", chain[-1])
         roots.append(write_tree(folder / str(count), files))
     compare("4,000 PCI functions / 400", *(detection(sysroot=root) for root in roots), 12, rounds=9)
+
+
+def hwloc(folder):
+    files = [gzip.decompress(path.read_bytes()) for path in (RECORDINGS / "hwloc").glob("*.xml.gz")]
+    (largest := folder / "largest.xml").write_bytes(max(files, key=len))
+    lstopo = process("lstopo-no-graphics", "--input", largest)
+    compare("load() of the largest XML file / lstopo", partial(sysdetect.load, largest), lstopo, 1)
+    paths = [folder / "large.xml", folder / "small.xml"]
+    for path, sockets in zip(paths, (20, 2), strict=True):
+        shape = f"pack:{sockets} [numa] l3:8 l2:8 l1:1 core:1 pu:2"
+        subprocess.run(["lstopo-no-graphics", "--input", shape, path], check=True)
+    compare("XML of 2,560 CPUs / 256", *(partial(sysdetect.load, path) for path in paths), 12, rounds=9)
+    peaks = []
+    for path in paths:
+        tracemalloc.start()
+        sysdetect.load(path)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    sizes = [path.stat().st_size for path in paths]
+    report("Its memory", peaks[0] / peaks[1], 12, f"for {sizes[0] / sizes[1]:.1f} times the text")
 
 
 def placement(folder):
@@ -224,9 +246,9 @@ def shared(folder):
 if __name__ == "__main__":
     benchmarks = {
         benchmark.__name__: benchmark
-        for benchmark in (cpu, fabric, placement, opencl, cluster, output, soak, gpu, shared)
+        for benchmark in (cpu, fabric, hwloc, placement, opencl, cluster, output, soak, gpu, shared)
     }
     print(time.strftime("%F"), sysdetect.detect("cpu").cpu.name, f"Python {sys.version.split()[0]}")
-    for name in sys.argv[1:] or ("cpu", "fabric", "placement", "opencl", "cluster", "output"):
+    for name in sys.argv[1:] or ("cpu", "fabric", "hwloc", "placement", "opencl", "cluster", "output"):
         with tempfile.TemporaryDirectory() as scratch:
             benchmarks[name](Path(scratch))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sysdetect import Finding, PciCard, Status
-from sysdetect.plugin import Claim, Host, LinkKind, Plugin, hookimpl
+from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl
 
 from ._detect import detect
 from ._device import PAPI_REPORT, CudaDevice
@@ -34,6 +34,26 @@ def sysdetect_plugin() -> Plugin:
         masks=(MASK, "CUDA_DEVICE_ORDER"),
         variables=("CUDA_", "NVIDIA_", "NVML_", "__NV"),
         links=(LinkKind(kind="nvlink", name="NVLink", symbol="NV", switches="NVSwitches"),),
+        hwloc=(
+            HwlocBackend(
+                name="cuda#",
+                subtype="CUDA",
+                mask_names={MASK: "#"},
+                infos={
+                    "GPUModel": "name",
+                    "CUDAGlobalMemorySize": "memory_size",
+                    "CUDAMultiProcessors": "compute_unit_count",
+                },
+            ),
+            HwlocBackend(
+                name="nvml#",
+                subtype="NVML",
+                is_monitor=True,
+                mask_names={MASK: "#"},
+                infos={"GPUModel": "name", "NVIDIAUUID": "uuid"},
+                matrix="NVLink",
+            ),
+        ),
         next_steps={
             Status.NO_DRIVER: "install the driver's libraries; start a container with --gpus all",
             Status.NO_PERMISSION: "request a GPU from the scheduler, start a container with --gpus all,"

@@ -1,7 +1,7 @@
 """Intel GPUs, through Level Zero."""
 
 from sysdetect import PciCard, Status
-from sysdetect.plugin import Claim, Host, LinkKind, Plugin, hookimpl, merged
+from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
 
 from ._detect import CHECK_CARD, detect
 from ._device import LevelZeroDevice
@@ -34,6 +34,22 @@ def sysdetect_plugin() -> Plugin:
         masks=(MASK, HIERARCHY, BUS_ORDER),
         variables=("ZE_", "ZES_", "ZET_", "ZEX_", "ZEL_", "NEO", "OverrideDefaultFP64Settings"),
         links=(LinkKind(kind="xelink", name="Xe Link", symbol="XE"),),
+        hwloc=(
+            HwlocBackend(
+                name="ze#",
+                subtype="LevelZero",
+                mask_names={MASK: "#"},
+                infos={
+                    "LevelZeroModel": "name",
+                    "LevelZeroUUID": "uuid",
+                    "LevelZeroSubdevices": "tile_count",
+                    "LevelZeroHBMSize": "memory_size",
+                    "LevelZeroDDRSize": "memory_size",
+                    "LevelZeroMemorySize": "memory_size",
+                },
+                matrix="XeLink",
+            ),
+        ),
         next_steps={
             Status.NO_DRIVER: "install the Level Zero loader and Intel's compute runtime (libze1 and"
             " libze-intel-gpu1); on Windows, update the Intel display driver",

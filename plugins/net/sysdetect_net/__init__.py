@@ -1,7 +1,7 @@
 """Network adapters: Ethernet, InfiniBand, RoCE and other RDMA devices, from sysfs."""
 
 from sysdetect import Finding, Status
-from sysdetect.plugin import Host, Plugin, Unavailable, hookimpl
+from sysdetect.plugin import Host, HwlocBackend, Plugin, Unavailable, hookimpl
 
 from ._detect import ASK_FOR_ACCESS, Adapter, bond_findings, detect
 
@@ -10,7 +10,12 @@ __all__ = ["Adapter"]
 
 @hookimpl
 def sysdetect_plugin() -> Plugin:
-    return Plugin(record=Adapter, noun="network adapter", next_steps={Status.NO_PERMISSION: ASK_FOR_ACCESS})
+    return Plugin(
+        record=Adapter,
+        noun="network adapter",
+        hwloc=(HwlocBackend(),),
+        next_steps={Status.NO_PERMISSION: ASK_FOR_ACCESS},
+    )
 
 
 @hookimpl

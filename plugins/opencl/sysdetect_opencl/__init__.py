@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sysdetect import Finding
-from sysdetect.plugin import Host, Plugin, hookimpl
+from sysdetect.plugin import Host, HwlocBackend, Plugin, hookimpl
 
 from ._detect import detect
 from ._device import OpenCLDevice
@@ -23,7 +23,17 @@ __all__ = [
 
 @hookimpl
 def sysdetect_plugin() -> Plugin:
-    return Plugin(record=OpenCLDevice, id=3, masks=MASKS)
+    infos = {
+        "GPUModel": "name",
+        "GPUVendor": "vendor",
+        "OpenCLDeviceType": "kind",
+        "OpenCLPlatformName": "platform_name",
+        "OpenCLPlatformDeviceIndex": "index_in_platform",
+        "OpenCLComputeUnits": "compute_unit_count",
+        "OpenCLGlobalMemorySize": "memory_size",
+    }
+    backend = HwlocBackend(name="opencl#d#", subtype="OpenCL", infos=infos)
+    return Plugin(record=OpenCLDevice, id=3, masks=MASKS, hwloc=(backend,))
 
 
 @hookimpl

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from sysdetect import Finding, PciCard, Status
-from sysdetect.plugin import Claim, Host, LinkKind, Plugin, hookimpl, merged
+from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
 
 from ._detect import detect
 from ._device import PAPI_REPORT, RocmDevice
 from ._libraries import HIP_LIBRARIES
-from ._masks import MASKS
+from ._masks import HIP_MASK, MASKS, ROCR_MASK
 from ._targets import DEVICE_IDS_WITHOUT_KFD
 
 __all__ = ["RocmDevice"]
@@ -43,6 +43,16 @@ def sysdetect_plugin() -> Plugin:
         masks=MASKS,
         variables=("HSA_", "ROCR_", "ROC_", "HIP_", "GPU_", "AMD_"),
         links=(LinkKind(kind="xgmi", name="xGMI link", symbol="XG"),),
+        hwloc=(
+            HwlocBackend(
+                name="rsmi#",
+                subtype="RSMI",
+                is_monitor=True,
+                mask_names={ROCR_MASK: "#", HIP_MASK: "{position}"},
+                infos={"GPUModel": "name", "AMDUUID": "uuid", "RSMIVRAMSize": "memory_size"},
+                matrix="XGMI",
+            ),
+        ),
         next_steps={
             Status.NO_DRIVER: "install a ROCm release or display driver that supports it, if there is one",
             Status.NO_PERMISSION: "join the render group and log in again; ask the scheduler for a GPU;"

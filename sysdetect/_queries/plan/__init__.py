@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ..._base.cpu_list import MAX_CPUS
 from ..._base.errors import InputError
+from ..._base.units import counted
 from ..._model.cpu import Cpu
 from ..._model.devices import Peripheral
 from ..._model.plan import Plan, Share
@@ -24,7 +25,10 @@ def plan(hardware: Hardware, cpu: Cpu, ranks: int) -> Plan:
     pools, visible = Pools(hardware, allowed_cpus(cpu)), visible_gpus(hardware)
     cpu_sets, owned = deal(hardware, pools, plannable_gpus(hardware, visible, ranks), ranks)
     shares = shares_of(hardware, cpu_sets, owned, visible)
-    return Plan(ranks=shares, notes=notes_on(hardware, pools, cpu_sets, owned))
+    notes = notes_on(hardware, pools, cpu_sets, owned)
+    if hardware.inventory.host.origin and (bare := [c for c in hardware.unlisted_cards if not c.hidden_by]):
+        notes += (f"no rank gets the {counted(len(bare), 'card')} that no runtime saw in hwloc's file",)
+    return Plan(ranks=shares, notes=notes)
 
 
 def deal(

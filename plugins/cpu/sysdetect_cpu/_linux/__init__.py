@@ -3,10 +3,9 @@
 from typing import Any
 
 from sysdetect import Cpu, NumaNode, Status
-from sysdetect.plugin import Host, Unavailable, parse_cpu_list
+from sysdetect.plugin import Host, Unavailable, layout_of, parse_cpu_list
 
 from .._arm import Design
-from .._layout import layout_of
 from .caches import read_caches
 from .cpuinfo import PRIVATE, CpuInfo
 from .identity import read_designs, read_identity

@@ -7,8 +7,8 @@ the next run of numbers. Where the counts make no equal runs, the part is not li
 from typing import Any
 
 from sysdetect import Cache, Core, CoreKind, NumaNode, Socket
+from sysdetect.plugin import layout_of
 
-from .._layout import layout_of
 from .answers import Answers
 from .caches import Shape, read_shapes
 from .chip import Chip

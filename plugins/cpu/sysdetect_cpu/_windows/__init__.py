@@ -4,9 +4,8 @@ import sys
 from functools import partial
 
 from sysdetect import Cpu
-from sysdetect.plugin import Host
+from sysdetect.plugin import Host, layout_of
 
-from .._layout import layout_of
 from .details import Details
 from .identity import read_identity
 from .kinds import core_kinds_of

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sysdetect import Cache, Core, CoreKind, NumaNode, Socket
+from .cpu import Cache, Core, CoreKind, NumaNode, Socket
 
 # The level of each headline cache, and the kind that it is not.
 _HEADLINE_CACHES = {
