@@ -13,6 +13,7 @@ LAYERS = [
     ["_probes"],
     ["_host", "_queries"],
     ["_detection"],
+    ["_hwloc"],
     ["_snapshots", "_capture", "_conformance"],
     ["_system"],
     ["_placement"],

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from .._base.cpu_list import MAX_CPUS
 
@@ -9,6 +10,8 @@ _WORD = re.compile(r"(?:0x)?([0-9a-fA-F]{0,8})")
 _BITS = re.compile("1")
 
 
+# A core and each of its caches have one set.
+@lru_cache(maxsize=1024)
 def parse_bitmap(text: str) -> int:
     """Read a set. An empty word is zero, and the mark of an endless set is dropped."""
     words = text.removeprefix("0xf...f").lstrip(",").split(",")
@@ -34,6 +37,7 @@ def mask_of(numbers: Iterable[int]) -> int:
     return sum(1 << number for number in set(numbers) if 0 <= number < MAX_CPUS)
 
 
+@lru_cache(maxsize=1024)
 def members(mask: int) -> tuple[int, ...]:
     first = lowest(mask) if mask else 0
     return tuple(first + bit.start() for bit in _BITS.finditer(f"{mask >> first:b}"[::-1]))

@@ -17,6 +17,8 @@ from .read_cpu import read_cpu
 from .read_pci import Holder, holders_of
 from .topology import Topology
 
+_EMPTY_IS_KNOWN = ("cpus", "offline_cpus", "pci_path", "claimed_by")
+
 
 def document_of(text: str, timeout: float) -> dict[str, Any]:
     """Raises ValueError, with the line and the cause."""
@@ -81,11 +83,11 @@ def _cards(holders: Sequence[Holder], plugins: Mapping[str, Plugin]) -> Iterator
 def _told(value: Any) -> Any:
     """Make plain data, without the attributes that are unknown."""
     if isinstance(value, Record):
-        known = ((name, part) for name, part in values_of(value).items() if part is not None)
-        return {name: _told(part) for name, part in known if part != () or name in _EMPTY_IS_KNOWN}
+        return {
+            name: part if type(part) in (int, str) else _told(part)
+            for name, part in values_of(value).items()
+            if part is not None and (part != () or name in _EMPTY_IS_KNOWN)
+        }
     if isinstance(value, tuple):
         return list(map(_told, value)) if value and isinstance(value[0], Record) else list(value)
     return dict(value) if isinstance(value, Mapping) else value
-
-
-_EMPTY_IS_KNOWN = ("cpus", "offline_cpus", "pci_path", "claimed_by")

@@ -109,6 +109,7 @@ class _Sheet(NamedTuple):
         for devices in kinds:
             listed = lists[devices[0]] or ()
             items = [values_of(item) if isinstance(item, Record) else item for item in listed]
+            items = items if self.unfold else [self._without_readings_of_parts(path, item) for item in items]
             is_folded = not self.unfold and len(items) * len(kinds) > _MOST_SINGLE_ROWS
             likeness = [self._likeness(path, item) if is_folded else n for n, item in enumerate(items)]
             for positions in alike(range(len(items)), likeness.__getitem__):
@@ -122,6 +123,13 @@ class _Sheet(NamedTuple):
             for name in names
         }
         yield from self._tables(list(rows), columns, 4)
+
+    def _without_readings_of_parts(self, path: str, item: Values) -> Values:
+        """Drop what would be a table within a cell, such as a card's PCIe links."""
+        is_live = {name: self._key(path, name).scope == "live" for name in item}
+        return {
+            n: value for n, value in item.items() if not (is_live[n] and value and _is_record_list(value))
+        }
 
     def _likeness(self, path: str, item: Values) -> object:
         keys = {name: self._key(path, name) for name in item}

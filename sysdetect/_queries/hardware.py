@@ -247,7 +247,9 @@ class Hardware:
         usual = vendor.plugin if vendor and is_of_class(on_bus.class_code, vendor.classes) else None
         names = dict.fromkeys((*on_bus.claimed_by, usual or ""))
         runtimes = [self.types[name] for name in names if name in self.types]
-        missing = distribution_of(usual) if usual and not (runtimes or on_bus.claimed_by) else None
+        # hwloc's XML has no type for a card that no runtime saw, though the plugin is there.
+        is_served = runtimes or (self.inventory.host.origin and on_bus.claimed_by)
+        missing = distribution_of(usual) if usual and not is_served else None
         return Card(on_bus, offered.get(address, ()), hidden_by, runtimes, missing)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._base.groups import alike, grouped
+from .._base.record import replaced
 from .._base.units import humanize
 from .._model.devices import NetworkAdapter, PcieLink, Peripheral
 from .._model.pci import PciCard, link_bandwidth, placed_name
@@ -39,15 +40,12 @@ def weak_links_of(places: Iterable[Peripheral]) -> Iterator[WeakLink]:
 
 
 def _links_of(place: Peripheral) -> Sequence[PcieLink]:
-    if place.pcie_links or not isinstance(place, PciCard):
+    if not (isinstance(place, PciCard) and place.link_width):
         return place.pcie_links or ()
-    # All that a tree without bridges tells, and all that snapshots before 0.3 hold.
+    # A card's own widths are known also in a tree without bridges, and in snapshots before 0.3.
+    *above, own = place.pcie_links or [PcieLink(pci_address=place.pci_address)]
     width, most, slot = place.link_width, place.max_link_width, place.slot_link_width
-    return (
-        [PcieLink(pci_address=place.pci_address, width=width, max_width=most, port_width=slot)]
-        if width
-        else []
-    )
+    return [*above, replaced(own, width=width, max_width=most, port_width=slot)]
 
 
 def _of_width(link: PcieLink, where: str, is_own: bool, is_card: bool) -> tuple[str, Finding] | None:

@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import sysdetect
-from support import run
+from support import cli, run
 from support.systems import SAMPLES
 from sysdetect import InputError
+
+TEXT = cli("--from", SAMPLES[0], "--json").stdout
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
@@ -42,7 +44,7 @@ def test_a_descriptor_is_written_through_in_order(tmp_path, monkeypatch, path, r
     (tmp_path / "link").symlink_to("/dev/stdout")
     code = SAVE + f"print('before'); system.save({path!r}); print('after')"
     run("sh", "-c", f'(echo first; "$@") {redirection} log', "sh", sys.executable, "-c", code, cwd=tmp_path)
-    assert (tmp_path / "log").read_text() == f"first\nbefore\n{SAMPLES[0].read_text()}after\n"
+    assert (tmp_path / "log").read_text() == f"first\nbefore\n{TEXT}after\n"
 
 
 def test_a_pipe_is_not_replaced(tmp_path):
@@ -50,7 +52,7 @@ def test_a_pipe_is_not_replaced(tmp_path):
     with ThreadPoolExecutor() as pool:
         text = pool.submit(path.read_text)
         sysdetect.load(SAMPLES[0]).save(path)
-    assert (text.result(), path.is_fifo()) == (SAMPLES[0].read_text(), True)
+    assert (text.result(), path.is_fifo()) == (TEXT, True)
 
 
 def test_a_write_protected_file_is_refused_even_to_root(tmp_path):

@@ -136,7 +136,8 @@ def test_a_mac(name, tree, tmp_path):
     if system.cpu.online_cpus:
         check_round_trip(system, tmp_path / "m.xml")
     else:
-        pytest.raises(sysdetect.NoDeviceError, system.export_hwloc, tmp_path / "m.xml")
+        with pytest.raises(sysdetect.NoDeviceError):
+            system.export_hwloc(tmp_path / "m.xml")
 
 
 @pytest.mark.parametrize(

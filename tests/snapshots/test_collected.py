@@ -151,7 +151,7 @@ def test_any_nodes_come_apart_again(values):
     st.lists(st.sampled_from([b"{", b'"format"', b"}", b"\n", b"a: ", b":1", b"\0"]) | st.binary(max_size=3))
 )
 def test_any_bytes_give_a_document_or_a_reason(parts):
-    found = list(read_all(io.BytesIO(b"".join(parts)), []))
+    found = list(read_all(io.BytesIO(b"".join(parts)), [], 15))
     assert found
     assert all(item.error is None or item.document is None for item in found)
 
