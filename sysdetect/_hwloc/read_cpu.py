@@ -40,7 +40,7 @@ def read_cpu(topology: Topology) -> Cpu:
     allowed = members(online & (root.mask("allowed_cpuset") or online))
     allowed_nodes = root.mask("allowed_nodeset")
     return Cpu(
-        name=" ".join((first.infos.get("CPUModel") or topology.infos.get("CPUModel", "")).split()) or None,
+        name=(first.infos.get("CPUModel") or topology.infos.get("CPUModel", "")).strip() or None,
         vendor=first.infos.get("CPUVendor"),
         architecture=topology.infos.get("Architecture"),
         family=first.get("CPUFamilyNumber", count),
@@ -60,6 +60,13 @@ def read_cpu(topology: Topology) -> Cpu:
 
 
 def _placed(topology: Topology, kind: str) -> list[tuple[Element, tuple[int, ...]]]:
+    taken = 0
+    for each in topology.objects[kind]:
+        if "cpuset" not in each.attributes:
+            raise each.refusal(f"a {kind} has no cpuset")
+        if kind != "Cache" and taken & topology.cpus_of(each):
+            raise each.refusal(f"a {kind} has CPUs of another")
+        taken |= topology.cpus_of(each)
     found = ((each, members(topology.cpus_of(each))) for each in topology.objects[kind])
     return sorted((pair for pair in found if pair[1]), key=lambda pair: pair[1])
 
@@ -87,10 +94,12 @@ def _cache_kind(text: str) -> Literal["unified", "data", "instruction"]:
 
 
 def _nodes(topology: Topology) -> list[NumaNode]:
-    allowed, ids = topology.root.mask("allowed_nodeset"), {}
+    allowed, ids = topology.root.mask("allowed_nodeset"), dict[Element, int]()
     for element in topology.objects["NUMANode"]:
         if (number := element.get("os_index", count) or 0) >= 2**16:
             raise element.refusal(f"there is no NUMA node {number}")
+        if number in ids.values():
+            raise element.refusal(f"there are two NUMA nodes {number}")
         # As hwloc does, pass over the empty nodes of version 1 that no process may use.
         if topology.version > 1 or not allowed or allowed >> number & 1 or element.get("local_memory", count):
             ids[element] = number
@@ -151,6 +160,8 @@ def _kinds(topology: Topology, cores: list[Core]) -> list[CoreKind]:
         elif topology.cpus_of(element):
             groups.append([element])
     masks = [mask_of(cpu for each in group for cpu in members(topology.cpus_of(each))) for group in groups]
+    if sum(masks) != topology.online:  # hwloc knows the kinds of only some cores.
+        return []
     return [
         CoreKind(
             name=group[0].infos.get(KIND_NAME, "").partition(":")[2] or None,

@@ -1,14 +1,16 @@
 """Which network ports are the fabric: the one rule for plans and for `paths`."""
 
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
-from .._base.groups import grouped
+from .._base.groups import alike
 from .._model.devices import NetworkAdapter
 from .._model.pci import link_bandwidth
 
 _RDMA_LAYERS = ("InfiniBand", "Omni-Path", "Slingshot", "EFA")
 # Servers seldom give a port more than this many times the PCIe bandwidth that it needs.
 _MOST_HEADROOM = 4
+_RAILS_PER_FRONT_END = 4
 
 
 def fabric_among(every: Iterable[NetworkAdapter]) -> list[NetworkAdapter]:
@@ -23,13 +25,22 @@ def fabric_among(every: Iterable[NetworkAdapter]) -> list[NetworkAdapter]:
         return fastest if fastest < bound <= fastest * _MOST_HEADROOM else bound
 
     def merit(kind: Sequence[NetworkAdapter]) -> tuple[object, ...]:
-        first, cards = kind[0], {(port.pci_address or "")[:-2] for port in kind}
-        return speed_of(first), first.link_layer in _RDMA_LAYERS, len(cards), first.purpose is None
+        first = kind[0]
+        return speed_of(first), first.link_layer in _RDMA_LAYERS, _card_count(kind), first.purpose is None
 
-    kinds = grouped(
-        ports, lambda port: (speed_of(port), port.link_layer, port.purpose, not port.bond_members)
-    )
-    return max(kinds.values(), key=merit, default=[])
+    def is_beside_rails(kind: Sequence[NetworkAdapter]) -> bool:
+        least = _card_count(kind) + 1 if kind[0].purpose else _card_count(kind) * _RAILS_PER_FRONT_END
+        return any(
+            _card_count(rails) >= least and 2 * speed_of(rails[0]) >= speed_of(kind[0]) for rails in kinds
+        )
+
+    kinds = alike(ports, lambda port: (speed_of(port), port.link_layer, port.purpose, not port.bond_members))
+    return max(filterfalse(is_beside_rails, kinds), key=merit, default=[])
+
+
+def _card_count(ports: Iterable[NetworkAdapter]) -> int:
+    """Count buses, as a card's virtual functions take many slots of one."""
+    return len({(port.pci_address or "").rpartition(":")[0] for port in ports})
 
 
 def _told_speed(port: NetworkAdapter) -> int:

@@ -1,6 +1,5 @@
 """How two inventories differ. An attribute that either lacks is not compared."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,12 +9,10 @@ from .._model.status import UNFINISHED, Status
 from .completeness import require_finished
 from .facts import Fact, facts_of
 from .hardware import Hardware
+from .untold import is_untold
 
 # The kernel's memory total differs by some MiB between equal machines; one DIMM of 32 is 3%.
 _TOLERANCE_PERCENT = 1
-_IN_OTHER_WORDS = re.compile(
-    r"(?!cpu\.|host\.)\w+(\.\d+)?\.(name|vendor|links\..*)|cpu\.numa_nodes\.\d+\.local_cpus"
-)
 
 
 class Change(NamedTuple):
@@ -52,12 +49,9 @@ def compare_with_baseline(before: Hardware, after: Hardware) -> Comparison:
 
 def changes(before: Fact, after: Fact) -> Iterator[Change]:
     """Compare the hosts, and the types that both sides detected."""
-    # hwloc's XML has other words for a device, and calls a whole hive linked.
-    is_foreign = before.value.host.origin or after.value.host.origin
-    for change in _all_changes(before, after):
-        is_unknown = None in (change.difference.before, change.difference.after)
-        if not (is_foreign and (is_unknown or _IN_OTHER_WORDS.fullmatch(change.difference.path))):
-            yield change
+    sides, found = (before.value, after.value), _all_changes(before, after)
+    is_foreign = any(side.host.origin for side in sides)
+    return (change for change in found if not (is_foreign and is_untold(change.difference, sides)))
 
 
 def _all_changes(before: Fact, after: Fact) -> Iterator[Change]:

@@ -141,10 +141,16 @@ def test_a_file_as_users_save_it(encoding, tmp_path):
         (SMALL.replace('dtd">', 'dtd" [<!ENTITY a "b">]>'), "line 2: it declares entities"),
         (SMALL.replace("NAME", "&secret;"), "line 5: the entity &secret; is not expanded"),
         (SMALL.replace("INSIDE", "<object>" * 200), "line 8: beyond the limit of 128 levels"),
+        (SMALL.replace('os_index="1"', 'os_index="0"'), "line 7: there are two NUMA nodes 0"),
+        (SMALL.replace("INSIDE", '<object type="Core"/>'), "line 8: a Core has no cpuset"),
+        (
+            SMALL.replace("INSIDE", '<object type="Core" cpuset="0x1"/>' * 2),
+            "line 8: a Core has CPUs of another",
+        ),
         (SMALL * 2, "line 10: the XML is damaged"),
         ("<topology/>", "line 1: the topology has no object with CPUs"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_bad_file_is_refused_with_its_line_and_cause(text, words, tmp_path):
     with pytest.raises(InputError, match=words):

@@ -113,12 +113,24 @@ def test_lstopos_file_of_a_recording_reads_as_the_recording(name, tmp_path):
         env=environment,
     )
     ours, theirs = topology_of(system), topology_of(sysdetect.load(path))
+    # Under another root, hwloc still tells this host's architecture and kernel.
+    differences = {difference.path for difference in system.diff(sysdetect.load(path))}
+    assert differences <= {"cpu.architecture", "host.kernel"}
     for part in ("cpus", "caches", "distances"):
         assert theirs[part] == ours[part]
     assert (theirs["parts"][:2], [n[:3] for n in theirs["nodes"]]) == (
         ours["parts"][:2],
         [n[:3] for n in ours["nodes"]],
     )
+
+
+@pytest.mark.parametrize("options", [[], ["--disallowed", "--no-icaches"]], ids=["in a job", "filtered"])
+def test_what_lstopo_leaves_out_is_no_difference(options, tmp_path):
+    name, path = "32amd64-4s2n4c-cgroup2", tmp_path / "m.xml"
+    environment = os.environ | {"HWLOC_FSROOT": str(recording("cpu", name)), "HWLOC_COMPONENTS": "linux,stop"}
+    run(program("lstopo-no-graphics", "hwloc"), *options, path, env=environment)
+    differences = sysdetect.load(path).diff(detected("cpu", name))
+    assert {difference.path for difference in differences} <= {"cpu.architecture", "host.kernel"}
 
 
 @pytest.mark.parametrize("sample", sorted((DATA / "format-1").glob("*.json")), ids=lambda path: path.stem)
