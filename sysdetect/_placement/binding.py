@@ -21,7 +21,7 @@ from .._queries.completeness import require_all
 from .._queries.hardware import Hardware
 from .._queries.plan.pools import GROUP_SIZE
 from .launch import OWN_THREADS, THREADS, Launch, given_masks, has_users_threads, read_launch
-from .processes import PLACED, Process, announce_binding, fellow_ranks, lineage, mark_of
+from .processes import BINDING, PLACED, Process, announce, fellow_ranks, lineage, mark_of
 from .share import Placement, place
 
 
@@ -100,7 +100,7 @@ def take_share(rank: Rank, hardware: Hardware) -> tuple[Placement, dict[str, str
 
 def _bind(cpus: Sequence[int], hardware: Hardware) -> None:
     if sys.platform == "linux":
-        announce_binding()
+        announce(BINDING)
         os.sched_setaffinity(0, cpus)
         return
     if sys.platform == "win32" and max(hardware.cpu.online_cpus or cpus) >= GROUP_SIZE:

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._base.cpu_list import format_cpu_list, parse_cpu_list
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
 
 # `run` leaves this to its command: its launch, and the CPUs and masks that it was given, a line for each.
 PLACED = "SYSDETECT_PLACED"
-_BINDING = "being bound"
+# From the moment of its binding, a rank's CPUs are no longer those that it was given.
+_HAS_LOOKED, BINDING = "has looked", "being bound"
 # How long to wait for ranks to appear, and for those that are there to come through their scripts.
-_PATIENCE_SECONDS, _SCRIPT_SECONDS = 1.0, 10.0
+_PATIENCE_POLLS, _SCRIPT_SECONDS = 50, 10.0
 _POLL_SECONDS = 0.02
 
 
@@ -56,12 +58,14 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
     """Find what each rank of this node was given. Gives nothing unless all are seen within a moment."""
     import psutil
 
-    found: dict[str, Process] = {}
-    began, names, seen = time.monotonic(), list(map(str, range(ranks))), set[str]()
+    found: dict[str, tuple[psutil.Process, Process]] = {}
+    names, polls_left, deadline = (
+        list(map(str, range(ranks))),
+        _PATIENCE_POLLS,
+        time.monotonic() + _SCRIPT_SECONDS,
+    )
     with contextlib.suppress(psutil.Error):
-        while starter.pid and time.monotonic() - began < (
-            _SCRIPT_SECONDS if seen >= {*names} else _PATIENCE_SECONDS
-        ):
+        while starter.pid and polls_left and time.monotonic() < deadline:
             seen = set(found)
             for child in psutil.Process(starter.pid).children(recursive=True):
                 process = _read(child)
@@ -71,24 +75,36 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
                     and (given := _as_given(process, launch_id))
                     and _is_still(child, process)
                 ):
-                    found[rank] = given
+                    found[rank] = child, given
             if found.keys() >= {*names}:
-                return [found[name] for name in names]
+                _wait_until_all_have_looked([found[name] for name in names], deadline)
+                return [found[name][1] for name in names]
+            polls_left -= not seen >= {*names}
             time.sleep(_POLL_SECONDS)
     return []
 
 
-def announce_binding() -> None:
-    """Keep fellows from taking this rank's new CPUs for its given ones, until its command has the mark."""
-    with contextlib.suppress(OSError), open("/proc/self/comm", "w", encoding="ascii") as name:
-        name.write(_BINDING)
+def announce(state: str) -> bool:
+    """Tell the fellows how far this rank is, by its name on Linux, until it becomes its command."""
+    try:
+        Path("/proc/self/comm").write_text(state, "ascii")
+    except OSError:
+        return False
+    return True
 
 
-def _is_still(child: "psutil.Process", as_read: Process) -> bool:
+def _wait_until_all_have_looked(fellows: list[tuple["psutil.Process", Process]], deadline: float) -> None:
+    """A short command could be gone before a slower rank has seen it, and the two would then disagree."""
+    for child, given in fellows if sys.platform == "linux" and announce(_HAS_LOOKED) else ():
+        while given.command and _is_still(child, given, _HAS_LOOKED) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+
+
+def _is_still(child: "psutil.Process", as_read: Process, *later_states: str) -> bool:
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        return child.name() != _BINDING and tuple(child.cmdline()) == as_read.command
+        return child.name() not in (BINDING, *later_states) and tuple(child.cmdline()) == as_read.command
     return False
 
 
