@@ -29,7 +29,7 @@ from .registry import entries_named
 # Lets a detector whose probe timed out still return what its other sources gave.
 _GRACE_SECONDS = 0.6
 _BUS_SECONDS = 0.2
-_TURN_SECONDS = 0.03
+_TURN_SECONDS = 0.25
 
 
 @attrs.frozen(kw_only=True)

@@ -173,11 +173,14 @@ def test_text_stays_text_and_what_does_not_nest_is_named(tree, tmp_path):
 
 def test_open_mpi_maps_ranks_on_our_file(tmp_path):
     detected("fabric", "xe8640-h100x4").export_hwloc(path := tmp_path / "m.xml")
-    options = "--allow-run-as-root --display-map --map-by socket --bind-to core -n 2 --mca ras simulator"
-    options += " --mca ras_simulator_slots 112 --mca ras_simulator_max_slots 112"
-    options += f" --mca ras_simulator_num_nodes 1 --mca ras_simulator_topo_files {path} true"
-    # Having shown the map, it fails to launch on the simulated node, and may then hang.
-    result = run(
-        "timeout", "-s", "KILL", 20, program("mpirun.openmpi", "openmpi-bin"), *options.split(), status=None
-    )
-    assert "socket 1[core 56[hwt 0-1]]" in result.stdout
+    mpirun = (program("mpirun.openmpi", "openmpi-bin"), "--allow-run-as-root", "--bind-to", "none")
+    for unit, ranks in (("socket", 2), ("numa", 8)):
+        options = ("--mca", "hwloc_base_topo_file", path, "--display-map", "--map-by", f"ppr:1:{unit}")
+        # One rank more than the file has such parts cannot be mapped.
+        assert (
+            "more processes than the ppr" in run(*mpirun, *options, "-n", ranks + 1, "true", status=1).stderr
+        )
+        assert (
+            f"Num slots: 112\tMax slots: 0\tNum procs: {ranks}\n"
+            in run(*mpirun, *options, "-n", ranks, "true").stdout
+        )
