@@ -91,12 +91,14 @@ def test_a_fork_keeps_none_of_our_pipes_and_waits_for_no_driver(tmp_path, monkey
     log = install_nvidia(tmp_path, monkeypatch, {"cuInit.does": "hang"}, libraries=[CUDA])
     code = """if True:
         import os, sys, threading, time, sysdetect
-        before = os.listdir("/proc/self/fd")
+        # Another thread may be reading a file just then, which holds nobody up.
+        pipes = lambda: [entry.name for entry in os.scandir("/proc/self/fd") if "pipe:" in os.readlink(entry)]
+        before = pipes()
         threading.Thread(target=lambda: sysdetect.detect("cuda", timeout=1000), daemon=True).start()
         while not os.path.exists(sys.argv[1]):
             time.sleep(0.01)
         if not os.fork():
-            print(os.listdir("/proc/self/fd") == before, flush=True)
+            print(pipes() == before, flush=True)
             os._exit(0)
         os.wait()
     """
@@ -136,7 +138,7 @@ def test_a_fork_waits_while_a_pipe_closes(tmp_path, monkeypatch):
         threading.Thread(target=lambda: sysdetect.detect("cuda", timeout=1000), daemon=True).start()
         is_closing.wait()
         if not os.fork():
-            print(os.listdir("/proc/self/fd") == before, flush=True)
+            print(pipes() == before, flush=True)
             os._exit(0)
         os.wait()
     """
