@@ -127,7 +127,8 @@ def test_a_fork_waits_while_a_pipe_closes(tmp_path, monkeypatch):
     install_nvidia(tmp_path, monkeypatch, {"cuInit.does": "hang"}, libraries=[CUDA])
     code = """if True:
         import os, stat, threading, time, sysdetect
-        before, is_closing = os.listdir("/proc/self/fd"), threading.Event()
+        pipes = lambda: [entry.name for entry in os.scandir("/proc/self/fd") if "pipe:" in os.readlink(entry)]
+        before, is_closing = pipes(), threading.Event()
         def close_slowly(descriptor, close=os.close, caller=os.getpid()):
             is_request = stat.S_ISFIFO(os.fstat(descriptor).st_mode) and not os.get_blocking(descriptor)
             if is_request and os.getpid() == caller:
