@@ -35,6 +35,7 @@ __all__ = [
     "SysdetectError",
     "System",
     "UnknownNameError",
+    "bind",
     "detect",
     "enum_dev_type",
     "get_dev_attr",

@@ -20,6 +20,7 @@ from ._model.path import DevicePath
 from ._model.pci import PciCard
 from ._model.plan import CpuPlace, Plan, Share
 from ._model.status import Finding, Status
+from ._placement import bind
 from ._queries.handles import get_dev_attr, get_dev_type_attr
 from ._queries.physical import DeviceRef, PhysicalDevice
 from ._system import System, detect, enum_dev_type, load

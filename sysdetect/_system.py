@@ -1,8 +1,9 @@
 """One machine's detected hardware. The larger modules behind its methods are imported on first use."""
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeVar, Unpack
 
 from ._base.deadline import DEFAULT_TIMEOUT
 from ._base.errors import InputError, NoDeviceError
@@ -16,7 +17,7 @@ from ._model.devices import Accelerator, Device, NetworkAdapter, Peripheral
 from ._model.difference import Difference
 from ._model.inventory import Inventory, devices_of
 from ._model.path import DevicePath
-from ._model.plan import CpuPlace, Plan
+from ._model.plan import CpuPlace, Plan, PolicyKeywords
 from ._model.status import Finding
 from ._queries.completeness import require_all
 from ._queries.cpus import cpus_where, place_of
@@ -84,30 +85,36 @@ class System(Inventory):
     def cpus(
         self,
         *,
-        node: int | None = None,
-        socket: int | None = None,
-        kind: int | None = None,
+        node: int | Iterable[int] | None = None,
+        socket: int | Iterable[int] | None = None,
+        l3: int | Iterable[int] | None = None,
+        kind: int | Iterable[int] | None = None,
         near: Device | DeviceRef | PhysicalDevice | str | None = None,
         one_per_core: bool = False,
     ) -> tuple[int, ...]:
         """The allowed CPUs that meet every condition given.
 
-        node, socket: the system's own ids. kind: a position in `Cpu.core_kinds`, 0 being the fastest.
-        near: a device, or its name such as "cuda.0".
+        node, socket: the system's own ids. l3: positions among the L3 caches, by their first CPUs.
+        kind: positions in `Cpu.core_kinds`, 0 being the fastest. Each takes one number or several.
+        near: a device, or a name such as "cuda.0", "mlx5_0" or "0000:4e:00.0".
         """
-        return cpus_where(self._hardware, self.cpu, node, socket, kind, near, one_per_core)
+        numbers = {"node": node, "socket": socket, "l3": l3, "kind": kind}
+        return cpus_where(self._hardware, self.cpu, numbers, near, one_per_core)
 
     def cpu_place(self, number: int) -> CpuPlace:
         """The core, socket, NUMA node, core kind and caches of an online CPU."""
         return place_of(self.cpu, number)
 
-    def plan(self, ranks: int) -> Plan:
-        """Share out what the detecting process may use. Equal systems give equal plans."""
+    def plan(self, ranks: int, **policy: Unpack[PolicyKeywords]) -> Plan:
+        """Share out what the detecting process may use. Equal systems and policies give equal plans.
+
+        The keywords are the options of `sysdetect plan`. Raises `InputError` if they cannot be met.
+        """
         with ForkDelay():
             from ._queries.plan import plan
+            from ._queries.plan.policy import policy_of
 
-        require_all(self._hardware, Accelerator, NetworkAdapter)
-        return plan(self._hardware, self.cpu, ranks)
+        return plan(self._hardware, self.cpu, ranks, policy_of(policy, os.environ)).plan
 
     def diagnose(self) -> tuple[Finding, ...]:
         """Say why a device or core is missing: what `sysdetect doctor` prints, faults first."""

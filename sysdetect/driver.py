@@ -29,6 +29,13 @@ class Library:
         except OSError as error:
             raise _LoadError(str(error), name=name) from None
 
+    @classmethod
+    def if_loaded(cls, *names: str) -> Library | None:
+        """The first of these libraries that this process has loaded already."""
+        from ._base.loader import is_loaded
+
+        return next((cls(name) for name in names if is_loaded(name)), None)
+
     def call(self, function: str, *args: object) -> int | None:
         """A function's status, or None if the library lacks it. An int may be a 64-bit handle."""
         target = getattr(self._library, function, None)

@@ -13,7 +13,7 @@ import pytest
 import sysdetect
 from support import COMMAND, ROOT, cli, python, run
 from support.opencl import disagreements, parse_clinfo
-from sysdetect.plugin import parse_cpu_list
+from sysdetect.plugin import format_cpu_list, parse_cpu_list
 from sysdetect.testing import check_plugin
 
 pytestmark = [
@@ -239,6 +239,34 @@ os.write(1, json.dumps([sorted(os.sched_getaffinity(0)), torch.get_num_threads()
     assert sorted(map(json.loads, text.splitlines())) == sorted(expected)
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_example_of_bind_trains_under_torchrun(system, ranks, monkeypatch):
+    needs("torch")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    torchrun = ("torchrun", "--master-addr=127.0.0.1", f"--nproc-per-node={ranks}")
+    lines = sorted(
+        re.findall("^rank .*", run(*torchrun, ROOT / "examples/torch_bind.py").stdout, re.MULTILINE)
+    )
+    print(*lines, sep="\n")
+    for share, line in zip(system.plan(ranks).ranks, lines, strict=True):
+        index = share.rank % system.device_types["cuda"].count
+        place = f"CPUs {format_cpu_list(share.cpus)}, {share.threads} threads, cuda:{index}"
+        assert line == f"rank {share.rank}: {place}, loss 0.000"
+
+
+@pytest.mark.parametrize(
+    ("before", "mask"), [("torch.cuda.device_count()", "-1"), ("torch.cuda.init()", "None")]
+)
+def test_bind_knows_whether_cuda_has_started(before, mask):
+    needs("torch")
+    code = f"""import os, sysdetect, torch
+{before}
+sysdetect.bind(gpus_per_rank=0)
+print(os.getenv("CUDA_VISIBLE_DEVICES"), torch.cuda.is_available())"""
+    unmasked = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    assert python(code, env=unmasked).stdout.split() == [mask, str(mask == "None")]
+
+
 def test_sixteen_ranks_start_the_driver_as_often_as_one(tmp_path):
     def starts(count):
         (folder := tmp_path / str(count)).mkdir(mode=0o700)
@@ -263,8 +291,12 @@ def test_an_allocation_shows_in_free_memory_and_in_no_difference(system, gpu):
         during = sysdetect.detect()
         query = ("nvidia-smi", f"--id={gpu.uuid}", "--query-gpu=memory.free", "--format=csv,noheader,nounits")
         theirs = int(run(*query).stdout)
+        pids = run(
+            "nvidia-smi", f"--id={gpu.uuid}", "--query-compute-apps=pid", "--format=csv,noheader"
+        ).stdout
         program.communicate(b"\n")
     free = during.device_types["cuda"].devices[0].free_memory
     assert free / 2**20 == pytest.approx(theirs, abs=2)
     assert gpu.free_memory - free > 4 << 30
+    assert during.device_types["cuda"].devices[0].process_ids == tuple(sorted(set(map(int, pids.split()))))
     assert system.diff(during) == during.diff(system) == ()

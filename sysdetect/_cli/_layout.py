@@ -13,6 +13,11 @@ from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, write_output
 
 
+def check_picture_name(path: str | None) -> None:
+    if path is not None and not (path.lower().endswith(".svg") or path == "-" or is_written_through(path)):
+        raise InputError(f"the picture is an SVG file, so its name must end in .svg: {path!r}")
+
+
 @click.command()
 @click.option(
     "--output", "-o", metavar="FILE.svg", help="Write a picture in the place of the tree; - is stdout."
@@ -23,10 +28,7 @@ def topology(source: Source, output: str | None, unfold: bool) -> None:
     """Draw sockets, NUMA nodes, caches, cores, PCIe switches, devices and their links."""
     from .._output import console, parts, svg, tree
 
-    if output is not None and not (
-        output.lower().endswith(".svg") or output == "-" or is_written_through(output)
-    ):
-        raise InputError(f"the picture is an SVG file, so its name must end in .svg: {output!r}")
+    check_picture_name(output)
     hardware = source.system()._hardware
     require_all(hardware, Cpu, Accelerator, NetworkAdapter)
     machine = parts.machine_of(hardware, unfold=unfold)

@@ -13,7 +13,7 @@ from ._source import Source, json_option
 from ._streams import answer, echo_lines, quiet_plugins, warn
 
 # The subcommands that can answer in JSON.
-_WITH_JSON = ("show", "get", "schema", "doctor", "select", "paths", "plan", "diff", "cluster")
+_WITH_JSON = ("show", "get", "schema", "doctor", "select", "paths", "plan", "audit", "diff", "cluster")
 
 
 # What the process must do as it ends, given its exit status.

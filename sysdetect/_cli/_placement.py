@@ -1,17 +1,40 @@
 """The subcommands that tell where work should run, and put it there."""
 
+import os
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from .._base.cpu_list import MAX_CPUS, format_cpu_list
+from .._base.cpu_list import MAX_CPUS, format_cpu_list, parse_cpu_list
 from .._base.errors import InputError, NoDeviceError, unknown_name
 from .._queries.handles import as_index
+from .._system import System
+from ._layout import check_picture_name
 from ._source import Source, json_option, pass_source
-from ._streams import answer, echo_json, echo_lines, warn
+from ._streams import answer, echo_json, echo_lines, warn, write_output
 
-_CONDITIONS = ("node", "socket", "kind", "near")
+_CONDITIONS = ("node", "socket", "l3", "kind", "near")
 _RANKS = click.IntRange(1, MAX_CPUS)
+_POLICY = {
+    "--reserve CPUS": "Leave out the cores of these CPUs; core-per-l3 is the first of each L3.",
+    "--cores-per-rank N": "Give each rank the first N of its nearest cores.",
+    "--gpus-per-rank N": "Give each rank N GPUs of its own.",
+    "--threads-per-core N": "Bind only the first N threads of each core.",
+    "--memory POLICY": "bind, prefer or interleave over the rank's nodes; hbm binds to the HBM beside them.",
+    "--nic LIBRARIES": "Set the variables of ucx, nccl or ofi to the rank's adapters.",
+}
+_DEFAULTS = (
+    "A variable such as SYSDETECT_RESERVE gives an option's default, and the value none sets that aside."
+)
+
+
+def _policy_options(command: Callable[..., None]) -> Callable[..., None]:
+    pin = "Set OMP_PLACES and OMP_PROC_BIND."
+    command = click.option("--pin-threads/--no-pin-threads", default=None, help=pin)(command)
+    for words, text in reversed(_POLICY.items()):
+        command = click.option(words.split()[0], metavar=words.split()[1], help=text)(command)
+    return command
 
 
 @click.command()
@@ -21,39 +44,106 @@ _RANKS = click.IntRange(1, MAX_CPUS)
 def cpus(source: Source, conditions: tuple[str, ...], one_per_core: bool) -> None:
     """Print the allowed CPUs, in the form that taskset takes.
 
-    The conditions are node=ID, socket=ID, kind=N (0 is the fastest) and near=TYPE.INDEX. Exits 1 if no CPU
-    meets them all.
+    The conditions are node=IDS, socket=IDS, l3=N, kind=N (0 is the fastest), which take lists such as 0,2-3;
+    and near=DEVICE, such as cuda.0, mlx5_0 or a PCI address. Exits 1 if no CPU meets them all.
     """
     wanted: dict[str, Any] = {}
     for name, _, value in (condition.partition("=") for condition in conditions):
         if name not in _CONDITIONS:
             raise unknown_name("condition", name, _CONDITIONS)
-        if name in wanted or not value:
+        if name in wanted or not value.strip():
             raise InputError(f"write {name}= once, with a value")
-        wanted[name] = value if name == "near" else as_index(value)
+        try:
+            wanted[name] = value if name == "near" else parse_cpu_list(value)
+        except ValueError:
+            wanted[name] = as_index(value)
     system = source.system() if "near" in wanted else source.system("cpu")
     if not (found := system.cpus(**wanted, one_per_core=one_per_core)):
         raise NoDeviceError(f"no allowed CPU meets {' '.join(conditions)}")
     echo_lines([format_cpu_list(found)])
 
 
-@click.command()
+@click.command(epilog=_DEFAULTS)
 @click.argument("ranks", type=_RANKS)
+@_policy_options
 @json_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["srun", "pals", "rankfile", "sh"]),
+    help="Print a launcher's options, Open MPI's rankfile, or a script that wraps a command.",
+)
+@click.option("--nodes", type=_RANKS, metavar="N", help="Write the rankfile for the first N nodes of a job.")
+@click.option("--output", "-o", metavar="FILE.svg", help="Draw the shares on the topology; - is stdout.")
 @pass_source
-def plan(source: Source, ranks: int, as_json: bool) -> None:
+def plan(
+    source: Source,
+    ranks: int,
+    as_json: bool,
+    form: str | None,
+    nodes: int | None,
+    output: str | None,
+    **policy: Any,
+) -> None:
     """Share out cores, GPUs and adapters among the RANKS of this node."""
-    found = source.system().plan(ranks)
+    if sum(map(bool, (as_json or source.as_json, form, output is not None))) > 1:
+        raise click.UsageError("--json, --format and --output exclude each other")
+    if nodes and form != "rankfile":
+        raise click.UsageError("--nodes is for --format rankfile")
+    check_picture_name(output)
+    system = source.system()
+    if form:
+        _print_for_launch(system, ranks, policy, form, nodes, is_here=source.is_here)
+        return
+    found = system.plan(ranks, **policy)
     if as_json or source.as_json:
         echo_json(found)
+    elif output is not None:
+        from .._output import parts, svg
+
+        write_output(output, svg.picture(parts.machine_of(system._hardware, plan=found)).encode())
+        _tell(*found.notes)
     else:
         from .._output import console, plan
 
         console.emit(plan.plan(found), answer())
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+def _print_for_launch(
+    system: System, ranks: int, keywords: dict[str, Any], form: str, nodes: int | None, *, is_here: bool
+) -> None:
+    from .._placement import options, portable, script
+    from .._queries.plan import plan
+    from .._queries.plan.policy import policy_of
+
+    gpus = portable.numbered_gpus(hardware := system._hardware, os.environ if is_here else ())
+    dealt = plan(hardware, system.cpu, ranks, policy_of(keywords, os.environ), gpus)
+    if form == "sh":
+        write_output("-", os.fsencode(script.script(dealt, hardware)))
+        missing: list[str] = []
+    else:
+        writers = {
+            "srun": lambda: options.srun_options(dealt, system.cpu),
+            "pals": lambda: options.pals_options(dealt),
+            "rankfile": lambda: options.rankfile(dealt, system.cpu, nodes),
+        }
+        text, missing = writers[form]()
+        echo_lines(text.splitlines())
+    _tell(*dealt.plan.notes)
+    if missing:
+        _tell(f"the {form} form cannot set {', '.join(missing)}; --format sh sets the whole plan")
+
+
+def _tell(*notes: str) -> None:
+    for note in notes:
+        warn(f"sysdetect: {note}")
+
+
+@click.command(context_settings={"allow_interspersed_args": False}, epilog=_DEFAULTS)
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@_policy_options
+@click.option("--report", is_flag=True, help="Print each rank's share on stderr.")
+@click.option("--strict", is_flag=True, help="Fail where the command would run unplaced.")
 @click.option(
     "--keep-gpus",
     is_flag=True,
@@ -63,35 +153,87 @@ def plan(source: Source, ranks: int, as_json: bool) -> None:
 @click.option("--ranks", type=_RANKS, metavar="N", help="The number of ranks on this node.")
 @pass_source
 def run(
-    source: Source, command: tuple[str, ...], keep_gpus: bool, rank: int | None, ranks: int | None
+    source: Source,
+    command: tuple[str, ...],
+    report: bool,
+    strict: bool,
+    keep_gpus: bool,
+    rank: int | None,
+    ranks: int | None,
+    **keywords: Any,
 ) -> None:
     """Run a command on this rank's own cores and GPUs.
 
     Start it under any launcher, such as: srun -n 8 sysdetect run -- ./solver
     """
-    from .._placement.binding import detect_as_rank, fitted_to_this_machine, read_rank, take_share
+    from .._placement.binding import bind_cpus, bind_memory
+    from .._placement.processes import BINDING, announce
+    from .._placement.rank import detect_as_rank, fitted_to_this_machine, placement_of, read_rank, report_line
+    from .._placement.variables import share_variables
     from .._queries.hardware import Hardware
+    from .._queries.plan.policy import UnmetPolicyError, policy_of
     from ._exec import exec_command, first_environment
 
-    if (rank is None) != (ranks is None) or (rank or 0) >= (ranks or 1):
-        raise InputError("give both --rank and --ranks, the first below the second")
-    environment = first_environment()
-    own = read_rank(environment, (rank or 0, ranks) if ranks else None, source.timeout)
+    policy = policy_of(keywords, environment := first_environment())
     # DeepSpeed's programs work out their LOCAL_RANK by themselves, when MPI starts them.
-    if keep_gpus or any(word.startswith("--deepspeed") for word in command):
-        own = own._replace(launch=own.launch._replace(picks_device=own.launch.ranks > 1, keeps_gpus=True))
+    keep_gpus |= any(word.startswith("--deepspeed") for word in command)
+    own = read_rank(dict(environment), rank, ranks, keep_gpus, source.timeout)
     try:
-        if source.sysroot is None and source.snapshot is None:
-            system = detect_as_rank(own.launch, source.timeout, source.max_age)
+        if source.is_here:
+            hardware = Hardware(detect_as_rank(own.launch, source.timeout, source.max_age))
         else:
-            system = fitted_to_this_machine(source.system(), own, source.timeout)
-        placement, variables = take_share(own, Hardware(system))
-        environment |= variables
-        for note in placement.notes if own.is_first else ():
-            warn(f"sysdetect: {note}")
+            hardware = Hardware(fitted_to_this_machine(source.system(), own, source.timeout))
+        share = placement_of(own, hardware, policy).share
+        bind_memory(share)
+        announce(BINDING)
+        bind_cpus(share.cpus, hardware.cpu)
+    except UnmetPolicyError:
+        raise
     except Exception as error:  # No job should be lost to its wrapper.
-        warn(f"sysdetect: the command runs unplaced: {error}")
+        if strict:
+            raise NoDeviceError(f"the command is not run, as it cannot be placed: {error}") from None
+        _tell(f"the command runs unplaced: {error}")
+    else:
+        environment |= {**share.environment, **share_variables(share)}
+        _tell(*share.notes if own.is_first else ())
+        if report:
+            _tell(report_line(own, share, hardware.inventory.host.hostname or "this node"))
     click.get_current_context().exit(exec_command(command, environment))
 
 
-COMMANDS = (cpus, plan, run)
+@click.command()
+@click.argument("pids", metavar="PID...", type=click.IntRange(1, 1 << 31), nargs=-1, required=True)
+@json_option
+@pass_source
+def audit(source: Source, pids: tuple[int, ...], as_json: bool) -> None:
+    """Judge where the processes of a running job are, from outside.
+
+    Exits 1 for shared cores or GPUs while others are idle, more threads than CPUs, or a GPU or memory on
+    another socket.
+    """
+    from .._detection.registry import usable_plugins
+    from .._detection.runner import Request, detect_in
+    from .._host.tree import Tree
+    from .._model.cpu import Cpu
+    from .._model.devices import Accelerator
+    from .._placement import audit, watching
+    from .._queries.completeness import require_all
+    from .._queries.hardware import Hardware
+
+    watched, plugins = watching.watch(pids), usable_plugins(source.timeout)
+    masks = {mask for plugin in plugins.values() for mask in plugin.masks}
+    unmasked = {name: value for name, value in os.environ.items() if name not in masks}
+    request = Request.of_types(environment=unmasked, timeout=source.timeout)
+    hardware = Hardware(detect_in(Tree(), request) if source.is_here else source.system())
+    require_all(hardware, Cpu, Accelerator)
+    found = audit.audit(hardware, plugins, watched)
+    if as_json or source.as_json:
+        echo_json(found)
+    else:
+        from .._output import console, plan
+
+        console.emit(plan.audit(found), answer())
+    click.get_current_context().exit(int(any(finding.is_fault for finding in found.findings)))
+
+
+COMMANDS = (cpus, plan, run, audit)

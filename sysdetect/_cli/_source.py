@@ -21,6 +21,10 @@ class Source(NamedTuple):
     as_json: bool
     max_age: float | None
 
+    @property
+    def is_here(self) -> bool:
+        return self.sysroot is None and self.snapshot is None
+
     def system(self, *names: str) -> System:
         """A system that holds at least these types."""
         if self.snapshot is not None:

@@ -1,6 +1,6 @@
 """The plugin interface: its hooks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pluggy
 
@@ -35,3 +35,10 @@ class Hooks:
     @_hookspec(firstresult=True)
     def sysdetect_diagnose(self, host: Host, devices: tuple[Device, ...]) -> Iterable[Finding] | None:
         """Give findings for `doctor`. Runs after each detection, so that snapshots hold them."""
+
+    @_hookspec(firstresult=True)
+    def sysdetect_started_devices(self) -> Sequence[str] | None:
+        """For `bind`, in the caller: None while its runtime has not yet read the masks. Start nothing.
+
+        Else give the PCI addresses of the devices as that runtime counts them, or none if it does not tell.
+        """

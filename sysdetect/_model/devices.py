@@ -111,6 +111,9 @@ class Accelerator(Peripheral):
         "Memory that the runtime offers", unit="bytes", approximate=True, headline="{}"
     )
     free_memory: Attr[int | None] = attr("Its memory that is free now", unit="bytes", scope="live")
+    process_ids: Attr[tuple[int, ...] | None] = attr(
+        "The processes that compute on it now, by their ids outside any container", scope="live"
+    )
     integrated: Attr[bool | None] = attr("Whether its memory is the host's, and so not to be added to it")
     memory_clock: Attr[int | None] = attr("Top memory clock, as the driver reports it", unit="hertz")
     memory_bus_width: Attr[int | None] = attr("Width of the memory bus", unit="bits")

@@ -1,6 +1,7 @@
-"""Where a CPU is, and what each rank of a job gets."""
+"""Where a CPU is, what a job asks for, and what each of its ranks gets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import TypedDict
 
 from .._base.record import Attr, Record, attr, record
 from .cpu import Cache, Core, CoreKind, NumaNode, Socket
@@ -18,19 +19,43 @@ class CpuPlace(Record):
     caches: Attr[tuple[Cache, ...]] = attr("The caches that it uses, nearest first")
 
 
+class PolicyKeywords(TypedDict, total=False):
+    """None takes the site's default, from a variable such as SYSDETECT_RESERVE. "none" sets that aside."""
+
+    reserve: str | Iterable[int] | None
+    cores_per_rank: int | str | None
+    gpus_per_rank: int | str | None
+    threads_per_core: int | str | None
+    memory: str | None
+    nic: str | Iterable[str] | None
+    pin_threads: bool | None
+
+
 @record
 class Share(Record):
     """One rank's part of a plan."""
 
     rank: Attr[int] = attr("Its local rank")
-    cpus: Attr[tuple[int, ...]] = attr("The allowed CPUs of its cores", unit="cpus")
+    cpus: Attr[tuple[int, ...]] = attr("The CPUs that it is bound to", unit="cpus")
     core_count: Attr[int] = attr("Its cores")
+    threads: Attr[int | None] = attr("The threads that it should start")
     numa_nodes: Attr[tuple[int, ...]] = attr("Ids of those cores' NUMA nodes")
+    memory_policy: Attr[str | None] = attr("bind, prefer or interleave; None leaves its policy as it is")
+    memory_nodes: Attr[tuple[int, ...]] = attr("Ids of the NUMA nodes of that policy")
     gpus: Attr[tuple[str | None, ...]] = attr("PCI addresses of its GPUs; partitions share their card's")
     gpu_names: Attr[tuple[str, ...]] = attr("The same GPUs as the planning process numbers them: cuda.2")
+    device_indices: Attr[tuple[int, ...]] = attr("The same GPUs as its own runtime numbers them")
     nics: Attr[tuple[str, ...]] = attr("PCI addresses of its network adapters")
     nic_names: Attr[tuple[str, ...]] = attr("Names of their ports that are not down")
-    environment: Attr[Mapping[str, str]] = attr("The masks that show it just its GPUs")
+    environment: Attr[Mapping[str, str]] = attr(
+        "The masks that show it just its GPUs, and the variables that the policy asks for"
+    )
+    notes: Attr[tuple[str, ...]] = attr("From `bind`: which rules could not be kept, and why")
+
+    @property
+    def device_index(self) -> int | None:
+        """The first of `device_indices`, or None for a rank without a GPU."""
+        return self.device_indices[0] if self.device_indices else None
 
 
 @record

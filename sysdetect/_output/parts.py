@@ -9,6 +9,7 @@ import attrs
 from .._base.groups import alike, grouped
 from .._base.units import humanize
 from .._model.cpu import Cache, Cpu, NumaNode
+from .._model.plan import Plan
 from .._queries.hardware import Hardware
 from .captions import Caption, captions_of, captions_of_unlisted_cards
 from .links import Links
@@ -35,17 +36,29 @@ class Part:
     notes: tuple[str, ...] = ()
     # Of a device, and of the machine: what describes their links.
     links: Links | None = None
+    # Of a core or a device: the ranks that a plan gives it to. None without a plan.
+    ranks: tuple[int, ...] | None = None
+    # Of a core: its CPUs that the plan gives to no rank.
+    idle: tuple[int, ...] = ()
 
     @cached_property
     def likeness(self) -> object:
         """A key that is equal for parts that may be folded. Those that hold devices never are."""
         if self.caption:
             links = self.links and self.links.likeness(self.caption.place.pci_address)
-            return self.caption.likeness, self.caption.faults, links
+            return self.caption.likeness, self.caption.faults, links, self.ranks
         if self.holds_devices:
             return self
         inside = tuple(child.likeness for child in self.children)
-        own = (self.own_caches, len(self.cpus), len(self.unusable), self.memory, self.notes)
+        own = (
+            self.own_caches,
+            len(self.cpus),
+            len(self.unusable),
+            self.memory,
+            self.notes,
+            self.ranks,
+            len(self.idle),
+        )
         return self.kind, self.title, size_class(self.size), own, inside
 
     @cached_property
@@ -58,7 +71,7 @@ class Part:
             yield from child.walk()
 
 
-def machine_of(hardware: Hardware, *, unfold: bool = False) -> Part:
+def machine_of(hardware: Hardware, *, unfold: bool = False, plan: Plan | None = None) -> Part:
     """Nest a machine's parts. With `unfold`, bridges that lead to a single device are parts too."""
     cpu = hardware.cpu
     captions = [*captions_of(hardware), *captions_of_unlisted_cards(hardware)]
@@ -79,7 +92,29 @@ def machine_of(hardware: Hardware, *, unfold: bool = False) -> Part:
             for c in group
         ]
         home.children += _branches(devices, unfold)
+    if plan:
+        _mark_shares(machine, plan)
     return machine
+
+
+def _mark_shares(machine: Part, plan: Plan) -> None:
+    ranks_of = grouped(
+        (
+            (thing, share.rank)
+            for share in plan.ranks
+            for thing in (*share.cpus, *share.gpu_names, *share.nics)
+        ),
+        lambda claim: claim[0],
+    )
+    for part in machine.walk():
+        caption = part.caption
+        if things := (*map(str, caption.views), caption.place.pci_address) if caption else ():
+            part.ranks = tuple(
+                sorted({rank for thing in things for _, rank in ranks_of.get(thing or "", ())})
+            )
+        elif part.kind == "core":
+            part.ranks = tuple(sorted({rank for number in part.cpus for _, rank in ranks_of.get(number, ())}))
+            part.idle = tuple(number for number in part.cpus if number not in ranks_of)
 
 
 def folded(parts: Iterable[Part], *, unfold: bool = False) -> list[list[Part]]:

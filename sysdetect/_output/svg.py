@@ -1,6 +1,7 @@
 """The topology as a picture."""
 
 from collections.abc import Iterator
+from colorsys import hls_to_rgb
 
 from .._base.cpu_list import format_ranges
 from .._base.units import humanize
@@ -26,6 +27,7 @@ _FILLS = {
     "weak": "#f9c6c0",
 }
 _CORE_FILLS = ("#bcd9f5", "#fbdcae", "#f6c9d4", "#d9d3b4")
+_IDLE, _SHARED = "#d5d8dc", "#fffbe6"
 _UNUSABLE = "url(#unusable)"
 _HATCH = (
     '<defs><pattern id="unusable" width="5" height="5" patternUnits="userSpaceOnUse" '
@@ -51,7 +53,7 @@ def _draw(part: Part, room: float, unfold: bool) -> Box:
     if part.kind == "core":
         return _core(part)
     if part.caption:
-        return _device(part.caption)
+        return _device(part.caption, part.ranks)
     if part.kind == "cache":
         inside = _children(part, room, unfold)
         return stack([bar(part.title, inside.width), inside], GAP / 2)
@@ -76,17 +78,32 @@ def _notes(notes: list[str], room: float) -> list[Box]:
     return [label(line, is_faint=True) for line in lines]
 
 
-def _device(caption: Caption) -> Box:
+def _device(caption: Caption, ranks: tuple[int, ...] | None) -> Box:
     facts = list(caption.figures) if caption.views else ["no plugin lists it"]
     place = [describe_indices([caption]), caption.place.pci_address or ""]
     name = label(caption.name, bold=True, note=caption.alias or "")
     room = max(name.width, _LEAST_COLUMN - 8 * GAP)
     kind = "adapter that is down" if getattr(caption.place, "is_up", None) is False else "adapter"
     faults = [label(part, bold=True) for fault in caption.faults for part in fault.split(": ")]
-    return frame(
-        stack([name, *_notes(place, room), *_notes(facts, room), *faults], 0),
-        _FILLS["weak" if faults else kind if caption.is_adapter else "device"],
+    fill = _FILLS[kind if caption.is_adapter else "device"] if ranks is None else _share_fill(ranks)
+    lines = [name, *_notes(place, room), *_notes(facts, room), *faults, *_rank_label(ranks)]
+    return frame(stack(lines, 0), _FILLS["weak"] if faults else fill)
+
+
+def _share_fill(ranks: tuple[int, ...]) -> str:
+    """A rank's colour. Hues a golden angle apart set any number of neighbours apart."""
+    if len(ranks) != 1:
+        return _SHARED if ranks else _IDLE
+    return "#" + "".join(
+        f"{round(255 * part):02x}" for part in hls_to_rgb(0.58 + ranks[0] * 0.382, 0.8, 0.75)
     )
+
+
+def _rank_label(ranks: tuple[int, ...] | None) -> list[Box]:
+    if ranks is None:
+        return []
+    text = f"rank{'s' * (len(ranks) > 1)} {format_ranges(ranks, most=3)}"
+    return [label(text, bold=True) if ranks else label("no rank", is_faint=True)]
 
 
 def _title(part: Part) -> str:
@@ -123,12 +140,13 @@ def _node_count(part: Part) -> int:
 
 
 def _core(core: Part) -> Box:
-    threads = [
-        bar(str(number), 0, _UNUSABLE if number in core.unusable else "#ffffff") for number in core.cpus
-    ]
+    fills = dict.fromkeys(core.idle, _IDLE) | dict.fromkeys(core.unusable, _UNUSABLE)
+    threads = [bar(str(number), 0, fills.get(number, "#ffffff")) for number in core.cpus]
     width = max(label(title).width + 2 * GAP for title in (_title(core), *core.own_caches))
-    inside = stack([label(_title(core)), flow(threads, max(width, 130), GAP / 2)], 1)
-    body = frame(inside, _core_fill(core.core_kind), width)
+    inside = stack(
+        [label(_title(core)), flow(threads, max(width, 130), GAP / 2), *_rank_label(core.ranks)], 1
+    )
+    body = frame(inside, _core_fill(core.core_kind) if core.ranks is None else _share_fill(core.ranks), width)
     return stack([*(bar(cache, body.width) for cache in core.own_caches), body], GAP / 2)
 
 
@@ -146,9 +164,13 @@ def _ellipsis(count: str, neighbour: Box, is_beside: bool) -> Box:
 def _legend(machine: Part) -> Iterator[Box]:
     cores = [part for part in machine.walk() if part.kind == "core"]
     kinds = sorted({(core.core_kind, core.title) for core in cores if core.core_kind is not None})
-    keys = [(_core_fill(kind), title) for kind, title in kinds]
+    keys = [(_core_fill(kind), title) for kind, title in kinds if cores[0].ranks is None]
     if cores:
         keys.append(("#ffffff", "CPU number"))
+    if any(core.idle for core in cores):
+        keys.append((_IDLE, "given to no rank"))
+    if any(len(part.ranks or ()) > 1 for part in machine.walk()):
+        keys.append((_SHARED, "shared by ranks"))
     if any(core.unusable for core in cores):
         keys.append((_UNUSABLE, "not usable by this process"))
     if keys:

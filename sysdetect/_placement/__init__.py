@@ -1,1 +1,28 @@
-"""Placing this process as one rank of a job: reading its launcher, choosing its share, and binding it."""
+"""Placing the ranks of a job: launchers, shares, binding, and what needs no Python at launch."""
+
+from typing import Unpack
+
+from .._base.deadline import DEFAULT_TIMEOUT
+from .._base.forks import ForkDelay
+from .._model.plan import PolicyKeywords, Share
+
+
+def bind(
+    *,
+    rank: int | None = None,
+    ranks: int | None = None,
+    keep_gpus: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    max_age: float | None = None,
+    **policy: Unpack[PolicyKeywords],
+) -> Share:
+    """Place this process as `sysdetect run` would, and return its share. Use the GPU at its `device_index`.
+
+    This is the one call that alters its caller: the CPUs of all of its threads, its environment, the size of
+    the thread pools that it has loaded, and the memory policy if one is asked for. The keywords are the
+    options of `run`. Where `run --strict` would fail, it raises a `SysdetectError`.
+    """
+    with ForkDelay():
+        from .in_process import bind_this_process
+
+    return bind_this_process(rank, ranks, keep_gpus, timeout, max_age, policy)

@@ -1,109 +1,45 @@
-"""Placing the calling process."""
+"""Binding this process to a share's CPUs and memory."""
 
+import contextlib
+import errno
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import attrs
-
-from .._base.errors import InputError, NoDeviceError
-from .._base.max_age import VARIABLE, max_age_of
-from .._detection.registry import usable_plugins
-from .._detection.runner import Request, detect_in
-from .._host.pci_tree import DEVICES
-from .._host.tree import Tree
+from .._base.cpu_list import format_ranges
+from .._base.errors import NoDeviceError
 from .._model.cpu import Cpu
-from .._model.devices import Accelerator
-from .._model.inventory import Inventory
-from .._model.status import Status
-from .._queries.completeness import require_all
-from .._queries.hardware import Hardware
+from .._model.plan import Share
+from .._queries.plan.policy import UnmetPolicyError
 from .._queries.plan.pools import GROUP_SIZE
-from .launch import OWN_THREADS, THREADS, Launch, given_masks, has_users_threads, read_launch
-from .processes import BINDING, PLACED, Process, announce, fellow_ranks, lineage, mark_of
-from .share import Placement, place
+
+# glibc has no wrapper for set_mempolicy, and libnuma is often absent.
+_SET_MEMPOLICY = {
+    "x86_64": 238,
+    "aarch64": 237,
+    "riscv64": 237,
+    "loongarch64": 237,
+    "ppc64le": 261,
+    "ppc64": 261,
+}
+_MODES = {"prefer": 1, "bind": 2, "interleave": 3}
+_PREFER_MANY = 5
+_HINTS = {errno.EPERM: "; a container needs CAP_SYS_NICE", errno.ENOSYS: "; this kernel knows no NUMA"}
 
 
-class Rank(NamedTuple):
-    """This process as its launcher left it."""
-
-    lineage: list[Process]
-    masks: list[str]
-    launch: Launch
-
-    @property
-    def is_first(self) -> bool:
-        """Whether it speaks for the job."""
-        launcher, environment = self.launch.launcher, self.lineage[0].environment
-        return self.launch.rank == 0 and (not launcher or environment.get(launcher.world_rank, "0") == "0")
-
-
-def read_rank(environment: Mapping[str, str], told: tuple[int, int] | None, timeout: float) -> Rank:
-    """Raises `UnknownPlaceError`. Call it before detecting, while the fellow ranks are still there."""
-    masks = list(dict.fromkeys(mask for plugin in usable_plugins(timeout).values() for mask in plugin.masks))
-    processes = lineage(environment)
-    return Rank(processes, masks, read_launch(processes, masks, fellow_ranks, told))
-
-
-def detect_as_rank(launch: Launch, timeout: float, max_age: float | None) -> Inventory:
-    """Detect this machine. Ranks that start together share their probes, unless the user says otherwise."""
-    age, is_told = max_age_of(max_age), max_age is not None or bool(os.environ.get(VARIABLE, "").strip())
-    is_rank = launch.ranks > 1 and not is_told
-    request = Request.of_types(environment=dict(os.environ), timeout=timeout, max_age=age, is_rank=is_rank)
-    inventory = detect_in(Tree(), request)
-    # Time spent waiting for another rank's probe must not cost this one its place.
-    if (age or is_rank) and any(h.status is Status.TIMED_OUT for h in inventory.device_types.values()):
-        return detect_in(Tree(), attrs.evolve(request, max_age=0, is_rank=False))
-    return inventory
-
-
-def fitted_to_this_machine(told: Inventory, rank: Rank, timeout: float) -> Inventory:
-    """Take a snapshot or a sysroot for this machine, with this process's own limits. Raises if it is not."""
-    tree = Tree()
-    here = Hardware(detect_in(tree, Request.of_types("cpu", environment=os.environ, timeout=timeout)))
-    there = Hardware(told)
-    layouts = [
-        [[part.cpus for part in parts] for parts in (h.cpu.cores, h.cpu.numa_nodes)] for h in (here, there)
-    ]
-    if layouts[0] != layouts[1]:
-        raise InputError("the machine that it was given has other cores or NUMA nodes than this one")
-    for gpu in (device.combined for device in there.accelerators):
-        masks = gpu.mask_names or {}
-        if gpu.pci_address and not tree.exists(f"{DEVICES}/{gpu.pci_address}"):
-            raise InputError(
-                f"the machine that it was given has a GPU at {gpu.pci_address}, and this one has none"
-            )
-        if gpu.uuid in masks.values() and told.host.hostname != here.inventory.host.hostname:
-            raise InputError("the machine that it was given is another host, whose GPUs have other UUIDs")
-        if set_here := masks.keys() & rank.lineage[0].environment.keys():
-            raise InputError(f"only this machine's drivers can tell what {min(set_here)} leaves")
-    return attrs.evolve(told, device_types={**told.device_types, **here.types})
-
-
-def take_share(rank: Rank, hardware: Hardware) -> tuple[Placement, dict[str, str]]:
-    """Bind this process, and give the variables that go with its share."""
-    launch, own, notes = rank.launch, rank.lineage[0], []
-    require_all(hardware, Cpu, Accelerator)
-    placement = place(hardware, launch)
-    if len(launch.pool) < launch.ranks and own.environment.get("OMP_PROC_BIND", "false").lower() != "false":
-        notes.append("OMP_PROC_BIND may have bound the launcher itself; set it only for the ranks' command")
-    _bind(placement.share.cpus, hardware)
-    variables = dict(placement.share.environment)
-    if launch.launcher:
-        variables[PLACED] = mark_of(launch.id, own, given_masks(own.environment, rank.masks))
-        variables |= {name: own.environment.get(name, value) for name, value in launch.launcher.settings}
-    if not has_users_threads(rank.lineage):
-        variables |= dict.fromkeys((THREADS, OWN_THREADS), str(placement.threads))
-    return placement._replace(notes=(*placement.notes, *notes)), variables
-
-
-def _bind(cpus: Sequence[int], hardware: Hardware) -> None:
+def bind_cpus(cpus: Sequence[int], cpu: Cpu) -> None:
+    """Bind every thread."""
     if sys.platform == "linux":
-        announce(BINDING)
         os.sched_setaffinity(0, cpus)
+        bound: set[int] = set()
+        # A thread that is not yet bound may start another meanwhile.
+        for _ in range(3):
+            for thread in own_threads() - bound:
+                with contextlib.suppress(OSError):  # It has ended, or is one of io_uring's.
+                    os.sched_setaffinity(thread, cpus)
+                bound.add(thread)
         return
-    if sys.platform == "win32" and max(hardware.cpu.online_cpus or cpus) >= GROUP_SIZE:
+    if sys.platform == "win32" and max(cpu.online_cpus or cpus) >= GROUP_SIZE:
         from .._base.windows import bind_to_group
 
         bind_to_group(cpus[0] // GROUP_SIZE, sum(1 << number % GROUP_SIZE for number in cpus))
@@ -113,3 +49,35 @@ def _bind(cpus: Sequence[int], hardware: Hardware) -> None:
     if not (set_affinity := getattr(psutil.Process(), "cpu_affinity", None)):
         raise NoDeviceError("this system cannot bind a process to CPUs")
     set_affinity(list(cpus))
+
+
+def own_threads() -> set[int]:
+    try:
+        return set(map(int, os.listdir("/proc/self/task")))
+    except OSError:
+        return set()
+
+
+def bind_memory(share: Share) -> None:
+    """Set the policy of the calling thread, and so of what it starts. Linux has no call for other threads."""
+    if not (policy := share.memory_policy):
+        return
+    import ctypes
+
+    wish, nodes = (
+        f"cannot set the memory policy {policy} {format_ranges(share.memory_nodes)}",
+        share.memory_nodes,
+    )
+    number = _SET_MEMPOLICY.get(os.uname().machine) if sys.platform == "linux" else None
+    if not number or ctypes.sizeof(ctypes.c_ulong) != 8:
+        raise UnmetPolicyError(f"{wish}: only 64-bit Linux on x86, Arm, POWER, RISC-V and LoongArch has one")
+    mask = (ctypes.c_ulong * (max(nodes) // 64 + 1))()
+    for node in nodes:
+        mask[node // 64] |= 1 << node % 64
+    mode = _PREFER_MANY if policy == "prefer" and len(nodes) > 1 else _MODES[policy]
+    # The kernel reads one bit less than it is told.
+    bits = ctypes.c_ulong(64 * len(mask) + 1)
+    if ctypes.CDLL(None, use_errno=True).syscall(ctypes.c_long(number), ctypes.c_long(mode), mask, bits):
+        code = ctypes.get_errno()
+        hint = "; preferring several nodes needs Linux 5.15" if mode == _PREFER_MANY else ""
+        raise UnmetPolicyError(f"{wish}: {os.strerror(code)}{_HINTS.get(code, hint)}")

@@ -7,14 +7,15 @@ from .._model.masks import parse_mask
 from .._queries.hardware import Hardware
 from .._queries.machine_devices import machine_devices
 from .._queries.plan.gpus import Gpu, deal_by_cpus, gpu_of
-from .launch import CpuSet, Launch
+from .._queries.plan.pools import CpuSet
+from .launch import Launch
 
 
 def table_of_gpus(hardware: Hardware, launch: Launch, own: Sequence[Gpu]) -> tuple[list[list[Gpu]], int]:
     """Make a table on which all ranks agree, since they see the same cards, and find this one's row."""
     every = _of_the_machine(hardware, own)
     devices, ranks = [gpu.device for gpu in every], launch.ranks
-    table = [[every[n] for n in _selected(entries, devices)] for entries in launch.gpus_of_ranks]
+    table = [[every[n] for n in selected(entries, devices)] for entries in launch.gpus_of_ranks]
     # A mask may name GPUs that this process cannot know of, as in a container.
     has_gaps = any(e[0].isdecimal() and not row for e, row in zip(launch.gpus_of_ranks, table, strict=True))
     if has_gaps or not any(table):
@@ -48,7 +49,7 @@ def nearest_gpus(
     """Share out the GPUs that ranks were given for being near. None gets one that it was not given."""
     every = _of_the_machine(hardware, own)
     devices = [gpu.device for gpu in every]
-    table = [[every[n] for n in _selected(entries, devices)] for entries in launch.gpus_of_ranks]
+    table = [[every[n] for n in selected(entries, devices)] for entries in launch.gpus_of_ranks]
     of_step = [gpu for gpu in every if not table or any(gpu in row for row in table)]
     owned = deal_by_cpus(hardware, cpu_sets, of_step)
     if not (all(cpu_sets) and owned[launch.rank] and set(owned[launch.rank]) <= set(own)):
@@ -68,7 +69,7 @@ def _of_the_machine(hardware: Hardware, own: Sequence[Gpu]) -> list[Gpu]:
     return every + list(by_name.values())
 
 
-def _selected(entries: Sequence[str], devices: Sequence[Accelerator]) -> list[int]:
+def selected(entries: Sequence[str], devices: Sequence[Accelerator]) -> list[int]:
     named = {entry: n for n, device in enumerate(devices) for entry in (device.mask_names or {}).values()}
     is_named = all(entry in named and not entry.isdecimal() for entry in entries)
     return [named[entry] for entry in entries] if is_named else parse_mask(",".join(entries), devices)

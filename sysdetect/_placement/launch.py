@@ -6,17 +6,15 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from .._queries.plan.pools import CpuSet
 from . import slurm
 from .launchers import HYDRA, OPEN_MPI, SRUN, TORCHRUN, Launcher
+from .numbers import Place, UnknownPlaceError, innermost_place
 from .processes import PLACED, Process
-from .ranks import Place, UnknownPlaceError, innermost_place
+from .variables import DEVICE_INDICES, OWN_THREADS, THREADS
 
-CpuSet = tuple[int, ...]
 Fellows = Callable[[Process, Launcher, str, int], list[Process]]
 
-THREADS = "OMP_NUM_THREADS"
-# Holds the number of threads where it was `run` that chose it.
-OWN_THREADS = "SYSDETECT_THREADS"
 _STEP_GPUS = "SLURM_STEP_GPUS"
 _OPEN_MPI_SETTING = re.compile(
     r"(OMPI|PRTE)_MCA_(hwloc_\w*(binding_policy|cpu_set|cpu_list|bind_to)|rmaps_\w*(mapping_policy|cpus_per)|.*rank_?file)"
@@ -56,8 +54,9 @@ class Launch(NamedTuple):
     # Whether its program takes the device of its rank, and whether the user wants no mask changed.
     picks_device: bool = False
     keeps_gpus: bool = False
-    # Whether an outer `run` has placed this very rank.
-    is_placed: bool = False
+    # Where an outer `run` has placed this very rank: as which of how many, and its devices' indices.
+    placed_as: tuple[int, int] | None = None
+    placed_devices: tuple[str, ...] = ()
     # The launch of which the launcher itself is a rank.
     outer: "Launch | None" = None
 
@@ -92,7 +91,9 @@ def _launch_at(place: Place, lineage: Sequence[Process], masks: Collection[str],
     starter = lineage[place.depth] if place.depth < len(lineage) else Process({})
     launch_id = f"{launcher.name} {starter.pid}"
     if own.environment.get(PLACED, "").partition("\n")[0] == launch_id:  # Its share must not be cut again.
-        return Launch(0, 1, launcher, launch_id, own.cpus, own.cpus, [own.cpus], is_placed=True)
+        alone = Launch(0, 1, launcher, launch_id, own.cpus, own.cpus, [own.cpus])
+        devices = tuple(own.environment.get(DEVICE_INDICES, "").split(","))
+        return alone._replace(placed_as=(place.rank, place.ranks), placed_devices=devices)
     copied, task = own.environment.get("LOCAL_RANK"), lineage[place.depth - 1]
     launch = Launch(
         place.rank,
@@ -198,7 +199,8 @@ def _with_gpus(
         each = int(option[1])
         told = [tuple(str(rank * each + n) for n in range(each)) for rank in range(launch.ranks)]
         return launch._replace(has_own_gpus=True, gpus_of_ranks=told)
-    if seen := _entries_of(others(), lists[0]):
+    # A mask that a program has set for itself does not show from outside.
+    if (seen := _entries_of(others(), lists[0])) and seen[launch.rank] == entries:
         return launch._replace(has_own_gpus=len(set(seen)) > 1, gpus_of_ranks=seen)
     # Nothing tells the others' masks. Those that a script of the rank has set are likely to differ.
     is_of_a_script = environment[lists[0]] != task.environment.get(lists[0])

@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import stat
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,6 +22,10 @@ _HAS_LOOKED, BINDING = "has looked", "being bound"
 # How long to wait for ranks to appear, and for those that are there to come through their scripts.
 _PATIENCE_POLLS, _SCRIPT_SECONDS = 50, 10.0
 _POLL_SECONDS = 0.02
+# A file in memory, with the variables that `bind` has set: /proc shows only those that a process began with.
+_MARK = "sysdetect-share"
+_MOST_MARK_BYTES = 1 << 20
+_NAME = Path("/proc/self/comm")
 
 
 class Process(NamedTuple):
@@ -41,10 +46,10 @@ def lineage(environment: Mapping[str, str]) -> list[Process]:
     import psutil
 
     process: psutil.Process | None = psutil.Process()
-    found = [_read(psutil.Process())._replace(environment=environment)]
+    found = [read_process(psutil.Process())._replace(environment=environment)]
     with contextlib.suppress(psutil.Error):
         while _is_a_rank(found[-1].environment) and process and (process := process.parent()):
-            found.append(_read(process))
+            found.append(read_process(process))
     return found
 
 
@@ -68,7 +73,7 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
         while starter.pid and polls_left and time.monotonic() < deadline:
             seen = set(found)
             for child in psutil.Process(starter.pid).children(recursive=True):
-                process = _read(child)
+                process = read_process(child)
                 seen.add(rank := process.environment.get(launcher.local_rank, ""))
                 if (
                     rank not in found
@@ -87,10 +92,54 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
 def announce(state: str) -> bool:
     """Tell the fellows how far this rank is, by its name on Linux, until it becomes its command."""
     try:
-        Path("/proc/self/comm").write_text(state, "ascii")
+        _NAME.write_text(state, "ascii")
     except OSError:
         return False
     return True
+
+
+@contextlib.contextmanager
+def own_name_kept() -> Iterator[None]:
+    """Undo what `announce` does, for a process that stays the program that it is."""
+    name = _NAME.read_bytes().removesuffix(b"\n") if _NAME.exists() else None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            if name:
+                _NAME.write_bytes(name)
+
+
+def leave_mark(variables: Mapping[str, str]) -> None:
+    """Let fellow ranks and `audit` see variables that this process sets for itself."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            known = _mark_path(os.getpid())
+            marked = marked_variables(os.getpid()) | dict(variables)
+            text = os.fsencode("".join(f"{name}={value}\0" for name, value in marked.items()))
+            # A new file, as a forked child has its parent's.
+            os.write(os.memfd_create(_MARK), text)
+            if known:
+                os.close(int(os.path.basename(known)))
+
+
+def marked_variables(pid: int) -> dict[str, str]:
+    with contextlib.suppress(OSError):
+        if (path := _mark_path(pid)) and stat.S_ISREG(os.stat(path).st_mode):
+            with open(path, "rb") as file:
+                entries = (
+                    entry.partition("=") for entry in os.fsdecode(file.read(_MOST_MARK_BYTES)).split("\0")
+                )
+            return {name: value for name, _, value in entries if name}
+    return {}
+
+
+def _mark_path(pid: int) -> str | None:
+    for number in os.listdir(folder := f"/proc/{pid}/fd"):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"{folder}/{number}") == f"/memfd:{_MARK} (deleted)":
+                return f"{folder}/{number}"
+    return None
 
 
 def _wait_until_all_have_looked(fellows: list[tuple["psutil.Process", Process]], deadline: float) -> None:
@@ -104,7 +153,9 @@ def _is_still(child: "psutil.Process", as_read: Process, *later_states: str) -> 
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        return child.name() not in (BINDING, *later_states) and tuple(child.cmdline()) == as_read.command
+        is_marked = PLACED in marked_variables(child.pid) and PLACED not in as_read.environment
+        is_same = tuple(child.cmdline()) == as_read.command
+        return child.name() not in (BINDING, *later_states) and is_same and not is_marked
     return False
 
 
@@ -125,7 +176,7 @@ def _is_a_rank(environment: Mapping[str, str]) -> bool:
     return any(launcher.local_rank in environment for launcher in LAUNCHERS)
 
 
-def _read(process: "psutil.Process") -> Process:
+def read_process(process: "psutil.Process") -> Process:
     import psutil
 
     # Another user's process keeps its variables to itself, and macOS has no affinity.
@@ -135,4 +186,10 @@ def _read(process: "psutil.Process") -> Process:
     except psutil.Error:
         return Process({})
     cpus = tuple(sorted(told.get("cpu_affinity") or ()))
-    return Process(told["environ"] or {}, cpus, tuple(told["cmdline"] or ()), process.pid)
+    # Read last, as `bind` leaves its mark before it binds.
+    return Process(
+        (told["environ"] or {}) | marked_variables(process.pid),
+        cpus,
+        tuple(told["cmdline"] or ()),
+        process.pid,
+    )

@@ -12,20 +12,22 @@ from .._base.record import replaced
 from .._model.plan import Share
 from .._queries.cpus import allowed_cpus, cores_of
 from .._queries.hardware import Hardware
-from .._queries.plan import deal, shares_of
+from .._queries.plan import cores_for, deal
 from .._queries.plan.cores import share_cores
-from .._queries.plan.gpus import Gpu, deal_by_cpus, masks_for, plannable_gpus, visible_gpus
+from .._queries.plan.gpus import Gpu, deal_by_cpus, plannable_gpus, require_gpus, visible_gpus
+from .._queries.plan.limits import cut_given, reserved_cpus, without
 from .._queries.plan.matching import assign_evenly, distance_table
 from .._queries.plan.notes import notes_on, on_masks, on_nearness, on_shared_cores
-from .._queries.plan.pools import Pools
+from .._queries.plan.policy import Policy
+from .._queries.plan.pools import CpuSet, Pools
+from .._queries.plan.shares import Shares
 from .given_gpus import is_given_a_part, nearest_gpus, table_of_gpus
-from .launch import CpuSet, Launch
+from .launch import Launch
 
 
 class Placement(NamedTuple):
     share: Share
-    threads: int
-    notes: tuple[str, ...]
+    gpus: Sequence[Gpu]
 
 
 class _Table(NamedTuple):
@@ -39,57 +41,80 @@ class _Table(NamedTuple):
     rank_count: int
 
 
-def place(hardware: Hardware, launch: Launch) -> Placement:
+def place(hardware: Hardware, launch: Launch, policy: Policy) -> Placement:
+    """Raises `UnmetPolicyError`."""
     visible = visible_gpus(hardware)
-    table = _table(hardware, launch, visible)
-    share = shares_of(hardware, table.cpu_sets, table.owned, visible)[table.row]
-    is_kept = launch.keeps_gpus or launch.is_placed or table.shown == visible
-    share = replaced(share, rank=launch.rank, environment={} if is_kept else masks_for(table.shown, visible))
-    quota = hardware.cpu.cpu_quota
-    threads = min(share.core_count, max(int(quota / table.rank_count), 1)) if quota else share.core_count
-    return Placement(share, threads, () if launch.is_placed else table.notes)
+    placed = [gpu for gpu in visible if str(gpu.index) in launch.placed_devices]
+    table = _table(hardware, launch, placed or visible, policy)
+    owned, row = list(table.owned), table.row
+    if not {*owned[row]} <= {*table.shown}:  # The table was a guess, and the rank's own mask is none.
+        owned[row] = table.shown
+    rank, rank_count = launch.placed_as or (launch.rank, table.rank_count)
+    is_kept = launch.keeps_gpus or placed or table.shown == visible
+    shares = Shares(hardware, policy, table.cpu_sets, owned)
+    share = shares.of(row, rank_count, visible, None if is_kept else table.shown)
+    notes = () if launch.placed_as else (*table.notes, *share.notes)
+    return Placement(replaced(share, rank=rank, notes=notes), owned[row])
 
 
-def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu]) -> _Table:
-    launch, gpus, beside = _within_outer(hardware, launch, gpus)
-    pool, cpu_sets = _given_cpus(hardware, launch)
-    pools, row, shown = Pools(hardware, pool), launch.rank, gpus
-    owned: Sequence[Sequence[Gpu]] | None = None
+def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu], policy: Policy) -> _Table:
+    launch, gpus, beside = _within_outer(hardware, launch, gpus, policy)
+    (whole_pool, given), reserved = _given_cpus(hardware, launch), reserved_cpus(hardware.cpu, policy)
+    pools = Pools(hardware, pool := without(reserved, whole_pool, "the job"))
+    cpu_sets: Sequence[CpuSet] = [without(reserved, cpus, f"rank {n}") for n, cpus in enumerate(given)]
     is_given = launch.has_own_gpus and launch.ranks > 1
     launch = launch._replace(
         has_own_gpus=is_given and (bool(launch.gpus_of_ranks) or is_given_a_part(hardware, gpus))
     )
-    if launch.has_own_gpus:
-        if not (cpu_sets and launch.has_nearest_gpus and not launch.picks_device):
-            owned, row = table_of_gpus(hardware, launch, gpus)
-    elif gpus and launch.picks_device:
-        owned = [[gpus[rank % len(gpus)]] for rank in range(launch.ranks)]
+    owned, row, shown = _settled_gpus(hardware, launch, gpus, bool(given), policy.gpus_per_rank)
 
     if not cpu_sets and owned is None:
-        cpu_sets, owned = deal(hardware, pools, plannable_gpus(hardware, gpus, launch.ranks), launch.ranks)
-        notes, shown = notes_on(hardware, pools, cpu_sets, owned), owned[row]
+        cpu_sets, owned = deal(hardware, pools, gpus, launch.ranks, policy)
+        notes, shown = notes_on(hardware, pools, cpu_sets, owned, policy), owned[row]
     elif owned is not None and not cpu_sets:
-        cpu_sets = share_cores(pools, owned)
-        notes = notes_on(hardware, pools, cpu_sets, owned, needs_masks=False)
+        cpu_sets = cores_for(pools, owned, policy)
+        notes = notes_on(hardware, pools, cpu_sets, owned, policy, needs_masks=False)
     else:
         if owned is None:
-            owned = _gpus_for_cpus(hardware, launch, cpu_sets, gpus)
+            owned = _gpus_for_cpus(hardware, launch, cpu_sets, gpus, policy.gpus_per_rank)
             notes, shown = tuple(on_masks([owned[row]] if launch.has_own_gpus else owned)), owned[row]
         elif launch.may_trade_cpus and len(owned) == len(cpu_sets) and all(owned):
             notes, cpu_sets = (), _traded(hardware, cpu_sets, owned)
         else:
             notes, owned, row = (), _with_row_moved(owned, row, launch), launch.rank
         cpu_sets = _without_twins(hardware, cpu_sets, owned)
-        notes = (*on_shared_cores(pools, cpu_sets), *on_nearness(pools, cpu_sets, owned), *notes)
-    if launch.cpu_count and launch.cpu_count < len(pool):
+        notes = (*on_nearness(pools, cpu_sets, owned), *notes)
+        if policy.cores_per_rank:
+            cpu_sets = cut_given(pools, cpu_sets, owned, policy.cores_per_rank)
+        notes = (*on_shared_cores(pools, cpu_sets), *notes)
+    if launch.cpu_count and launch.cpu_count < len(pool) and not policy.cores_per_rank:
         cpu_sets = [
             _first_cores(hardware, cpus, len(cpus) * launch.cpu_count // len(pool)) for cpus in cpu_sets
         ]
     return _Table(cpu_sets, owned, row, shown, notes, launch.ranks * beside)
 
 
+def _settled_gpus(
+    hardware: Hardware, launch: Launch, gpus: Sequence[Gpu], has_cpus: bool, each: int | None
+) -> tuple[Sequence[Sequence[Gpu]] | None, int, Sequence[Gpu]]:
+    """Find each rank's GPUs, where the launch leaves no choice; this rank's row; and what it is to see."""
+    if launch.has_own_gpus:
+        require_gpus(len(gpus), 1, each)
+        if has_cpus and launch.has_nearest_gpus and not launch.picks_device:
+            return None, launch.rank, gpus
+        owned, row = table_of_gpus(hardware, launch, gpus)
+        owned[row] = list(gpus) if {*owned[row]} == {*gpus} else owned[row]
+        return [own[:each] for own in owned], row, gpus[:each]
+    if gpus and launch.picks_device and each != 0:
+        require_gpus(len(gpus), launch.ranks, each)
+        # The first of each is the device of its rank.
+        owned = [list(gpus[rank % len(gpus) :: launch.ranks][: each or 1]) for rank in range(launch.ranks)]
+        return owned, launch.rank, gpus
+    return None, launch.rank, gpus
+
+
 def _within_outer(
-    hardware: Hardware, launch: Launch, gpus: Sequence[Gpu]
+    hardware: Hardware, launch: Launch, gpus: Sequence[Gpu], policy: Policy
 ) -> tuple[Launch, Sequence[Gpu], int]:
     """Narrow a launch to its launcher's own share. Also counts the launchers that share the node."""
     if not (outer := launch.outer):
@@ -98,7 +123,9 @@ def _within_outer(
         pool, cpu_sets = _given_cpus(hardware, outer)
         own, shown, count = cpu_sets[0] if cpu_sets else pool, gpus, 1
     else:
-        table = _table(hardware, outer, [] if launch.has_own_gpus or launch.keeps_gpus else gpus)
+        to_deal = [] if launch.has_own_gpus or launch.keeps_gpus else gpus
+        # The policy's numbers are for the innermost ranks.
+        table = _table(hardware, outer, to_deal, Policy(reserve=policy.reserve))
         own, shown, count = table.cpu_sets[table.row], table.shown or gpus, table.rank_count
     # Each rank's device must stay visible.
     if launch.picks_device and len(shown) < launch.ranks <= len(gpus):
@@ -136,13 +163,23 @@ def _given_cpus(hardware: Hardware, launch: Launch) -> tuple[CpuSet, Sequence[Cp
 
 
 def _gpus_for_cpus(
-    hardware: Hardware, launch: Launch, cpu_sets: Sequence[CpuSet], gpus: Sequence[Gpu]
+    hardware: Hardware, launch: Launch, cpu_sets: Sequence[CpuSet], gpus: Sequence[Gpu], each: int | None
 ) -> Sequence[Sequence[Gpu]]:
     if gpus and launch.has_own_gpus and launch.has_nearest_gpus:
-        return nearest_gpus(hardware, launch, cpu_sets, gpus)
-    usable = plannable_gpus(hardware, gpus, launch.ranks)
-    # Without the others' CPUs, only the order of the ranks keeps their GPUs apart.
-    return deal_by_cpus(hardware, cpu_sets if all(cpu_sets) else [()] * launch.ranks, usable)
+        owned = nearest_gpus(hardware, launch, cpu_sets, gpus)
+        require_gpus(len(owned[launch.rank]), 1, each)
+    else:
+        usable = plannable_gpus(hardware, gpus, launch.ranks, each)
+        # Without the others' CPUs, only the order of the ranks keeps their GPUs apart.
+        owned = deal_by_cpus(hardware, cpu_sets if all(cpu_sets) else [()] * launch.ranks, usable)
+    if each is None:
+        return owned
+    kept = []
+    for cpus, own in zip(cpu_sets, owned, strict=True):
+        (distances,) = distance_table(hardware, [cpus], [gpu.near for gpu in own])
+        nearest = sorted(range(len(own)), key=lambda n: (own[n].device.kind != "gpu", distances[n]))
+        kept.append([own[n] for n in sorted(nearest[:each])])
+    return kept
 
 
 def _traded(

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 Environment = Mapping[str, str]
 
 # Above this, step ids stand for the batch script, the interactive shell and the like.
-_LAST_NORMAL_STEP = 0xFFFFFFF0
+LAST_NORMAL_STEP = 0xFFFFFFF0
 _TASKS_OF_NODES = re.compile(r"(\d{1,9})(?:\(x(\d{1,9})\))?")
 # Slurm spells its own masks so, and a user's without the prefix.
 _OWN_MASKS = re.compile(r"0x[0-9A-Fa-f]+(,0x[0-9A-Fa-f]+)*")
@@ -19,7 +19,7 @@ _LIST_ENTRY = re.compile(r"(0x[0-9a-f]{1,64}|[0-9a-f]{1,64})(?:\*(\d{1,5}))?", r
 def is_step(environment: Environment) -> bool:
     """Tell a step from an sbatch script's own shell, which has the job's numbers too."""
     step = environment.get("SLURM_STEP_ID") or environment.get("SLURM_STEPID") or ""
-    return step.isdecimal() and int(step) <= _LAST_NORMAL_STEP
+    return step.isdecimal() and int(step) <= LAST_NORMAL_STEP
 
 
 def local_size(environment: Environment) -> str | None:

@@ -1,20 +1,18 @@
 """Looking CPUs up by their place, and a place by its CPU."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from .._base.cpu_list import format_ranges
 from .._base.errors import InputError, NoDeviceError
-from .._model.cpu import Core, CoreKind, Cpu, NumaNode, Socket
-from .._model.devices import Device
-from .._model.inventory import Inventory
+from .._model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from .._model.plan import CpuPlace
-from .handles import device_at, handles_named
 from .hardware import Hardware
-from .physical import DeviceRef, PhysicalDevice
+from .naming import Near, name_of, peripheral_of
 
 P = TypeVar("P", Core, Socket, NumaNode, CoreKind)
-Near = Device | DeviceRef | PhysicalDevice | str
+Part = NumaNode | Socket | Cache | CoreKind
+Numbers = int | Iterable[int]
 
 
 def allowed_cpus(cpu: Cpu) -> tuple[int, ...]:
@@ -32,25 +30,35 @@ def cores_of(cpu: Cpu, numbers: Iterable[int]) -> list[tuple[int, ...]]:
     return list(map(tuple, cores.values()))
 
 
+def are_on_other_sockets(cpu: Cpu, first: Collection[int], second: Collection[int]) -> bool:
+    """Whether two sets of CPUs are known to have no socket in common."""
+    own, other = (
+        {n for n, socket in enumerate(cpu.sockets) if not set(socket.cpus).isdisjoint(cpus)}
+        for cpus in (first, second)
+    )
+    return bool(own and other) and own.isdisjoint(other)
+
+
+def l3_caches(cpu: Cpu) -> list[Cache]:
+    return sorted((c for c in cpu.caches if c.level == 3 and c.cpus), key=lambda cache: cache.cpus)
+
+
 def cpus_where(
-    hardware: Hardware,
-    cpu: Cpu,
-    node: int | None,
-    socket: int | None,
-    kind: int | None,
-    near: Near | None,
-    one_per_core: bool,
+    hardware: Hardware, cpu: Cpu, numbers: Mapping[str, Numbers | None], near: Near | None, one_per_core: bool
 ) -> tuple[int, ...]:
-    found = set(allowed_cpus(cpu))
-    if node is not None:
-        found.intersection_update(_cpus_of("NUMA node", node, {each.id: each for each in cpu.numa_nodes}))
-    if socket is not None:
-        by_id = {each.id: each for each in cpu.sockets if each.id is not None}
+    """`numbers` holds the wanted parts of each sort: node, socket, l3 and kind."""
+    by_id = {each.id: each for each in cpu.sockets if each.id is not None}
+    sorts: dict[str, tuple[str, Mapping[int, Part]]] = {
+        "node": ("NUMA node", {each.id: each for each in cpu.numa_nodes}),
         # Sockets without numbers of their own go by position, as in the views.
-        sockets = by_id if len(by_id) == len(cpu.sockets) else dict(enumerate(cpu.sockets))
-        found.intersection_update(_cpus_of("socket", socket, sockets))
-    if kind is not None:
-        found.intersection_update(_cpus_of("core kind", kind, dict(enumerate(cpu.core_kinds))))
+        "socket": ("socket", by_id if len(by_id) == len(cpu.sockets) else dict(enumerate(cpu.sockets))),
+        "l3": ("L3 cache", dict(enumerate(l3_caches(cpu)))),
+        "kind": ("core kind", dict(enumerate(cpu.core_kinds))),
+    }
+    found = set(allowed_cpus(cpu))
+    for sort, wanted in numbers.items():
+        if wanted is not None:
+            found.intersection_update(_cpus_of(*sorts[sort], wanted))
     if near is not None:
         found.intersection_update(_cpus_of_device(hardware, near))
     if one_per_core and not cpu.cores:
@@ -58,33 +66,22 @@ def cpus_where(
     return tuple(core[0] for core in cores_of(cpu, found)) if one_per_core else tuple(sorted(found))
 
 
-def _cpus_of(what: str, number: int, parts: Mapping[int, NumaNode | Socket | CoreKind]) -> tuple[int, ...]:
+def _cpus_of(what: str, parts: Mapping[int, Part], wanted: Numbers) -> Iterator[int]:
     if not parts:
         raise NoDeviceError(f"this machine's {what}s are unknown")
-    if type(number) is not int or number not in parts:
-        raise InputError(f"there is no {what} {number!r}; this machine has {format_ranges(parts)}")
-    return parts[number].cpus
+    for number in wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]:
+        if type(number) is not int or number not in parts:
+            raise InputError(f"there is no {what} {number!r}; this machine has {format_ranges(parts)}")
+        yield from parts[number].cpus
 
 
 def _cpus_of_device(hardware: Hardware, near: Near) -> tuple[int, ...]:
     cpu = hardware.cpu
-    place = hardware.place_of(_device_named(hardware.inventory, near) if isinstance(near, str) else near)
-    name = near if isinstance(near, str | DeviceRef) else getattr(near, "name", None) or "the device"
-    if place is None:
-        raise InputError(f"{name} is no peripheral, so no CPU is nearer to it than another")
-    if found := hardware.cpus_near(place):
+    if found := hardware.cpus_near(peripheral_of(hardware, near)):
         return found
     if sum(bool(node.cpus) for node in cpu.numa_nodes) == 1 and len(cpu.sockets) < 2:
         return allowed_cpus(cpu)
-    raise NoDeviceError(f"the system does not tell which CPUs are near {name}")
-
-
-def _device_named(inventory: Inventory, text: str) -> Device:
-    type_name, dot, index = text.partition(".")
-    if dot and not (index.isdecimal() and len(index) < 10):
-        raise InputError(f"write a device as TYPE.INDEX, such as cuda.0, not {text!r}")
-    (handle,) = handles_named(inventory, [type_name])
-    return device_at(handle, int(index or 0))
+    raise NoDeviceError(f"the system does not tell which CPUs are near {name_of(near)}")
 
 
 def place_of(cpu: Cpu, number: int) -> CpuPlace:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from .._base.errors import InputError
 from .._base.groups import total
+from .._model.cpu import Cpu
 from .._model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
-from .._model.path import DevicePath
+from .._model.path import NEAREST_FIRST, DevicePath
 from .._model.pci import PciAddress
 from .completeness import require_all
 from .hardware import Hardware
@@ -90,6 +91,15 @@ def pcie_class(first: Peripheral, second: Peripheral) -> str | None:
     if first.numa_node is None or second.numa_node is None:
         return None
     return "SYS" if first.numa_node != second.numa_node else "NODE" if are_placed else None
+
+
+def farness(cpu: Cpu, start: Peripheral, end: Peripheral) -> tuple[int, int]:
+    """Rate a path by its class, and then by the firmware's distance between its nodes."""
+    if start.numa_node is None or end.numa_node is None:
+        return NEAREST_FIRST.index(pcie_class(start, end)), 0
+    row = next((node.distances for node in cpu.numa_nodes if node.id == start.numa_node), None)
+    distances = dict(zip((node.id for node in cpu.numa_nodes), row or (), strict=False))
+    return NEAREST_FIRST.index(pcie_class(start, end) or "NODE"), distances.get(end.numa_node, 0)
 
 
 def _shared_bridges(first: Peripheral, second: Peripheral) -> int:

@@ -4,19 +4,23 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .._base.errors import InputError, NoDeviceError, unknown_name
 from .._base.fit import choices_of, optional_of
+from .._base.groups import grouped
 from .._base.record import values_of
 from .._base.units import humanize
-from .._model.devices import Accelerator, shown_name
+from .._model.devices import Accelerator, Peripheral, shown_name
 from .._model.inventory import Inventory
 from .._model.vendors import KNOWN_TYPES
 from .completeness import require_all, require_finished
 from .conditions import Condition
+from .cpus import are_on_other_sockets
+from .fabric import farness
 from .handles import handles_named
 from .hardware import Hardware
+from .naming import peripheral_of
 from .physical import DeviceRef
 
 # Conditions on more than a device's own attributes.
-_SPECIAL = ("type", "near_cpu", "near_node")
+_SPECIAL = ("type", "near", "near_cpu", "near_node")
 
 
 def select(hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object]) -> tuple[DeviceRef, ...]:
@@ -24,6 +28,9 @@ def select(hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object]
     conditions = [Condition.parse(text) for text in texts]
     conditions += [Condition(name, "=", _as_text(value)) for name, value in equal.items()]
     _check_names(inventory, conditions)
+    # These compare the devices that meet all other conditions.
+    anchors = [peripheral_of(hardware, c.wanted) for c in conditions if c.name == "near"]
+    conditions = [condition for condition in conditions if condition.name != "near"]
     spellings = {name.casefold(): name for name in inventory.device_types}
     named = (c.wanted for c in conditions if c.name == "type" and c.relation == "=")
     named_types = {spellings.get(name.casefold(), name) for name in named}
@@ -43,6 +50,9 @@ def select(hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object]
         refusals.update(
             {f"{ref} ({shown_name(ref.device)})": objection for ref, objection in objections.items()}
         )
+    for anchor in anchors:
+        refusals |= {who: why or "it is not on that device's socket" for who, why in refusals.items()}
+        chosen = _nearest(hardware, anchor, chosen)
     if not chosen:
         for handle in inventory.device_types.values():
             if not handle.devices and handle.name != "cpu":
@@ -66,6 +76,9 @@ def _check_names(inventory: Inventory, conditions: list[Condition]) -> None:
         if condition.name.startswith("near_") and condition.name in _SPECIAL:
             if condition.relation != "=" or not condition.wanted.isdecimal():
                 raise InputError(f"write {condition.name}=NUMBER, not {str(condition)!r}")
+        elif condition.name == "near":
+            if condition.relation != "=":
+                raise InputError(f"write near=DEVICE, not {str(condition)!r}")
         elif condition.name == "type":
             _check_choice(condition, sorted({*inventory.device_types, *KNOWN_TYPES}))
         elif key := Accelerator._keys.get(condition.name):
@@ -121,6 +134,22 @@ def _is_near(hardware: Hardware, ref: DeviceRef, what: str, number: int) -> bool
         return number in near
     of_node = [cpu for node in hardware.cpu.numa_nodes if node.id == number for cpu in node.cpus]
     return bool(place and place.numa_node == number) or not set(of_node).isdisjoint(near)
+
+
+def _nearest(hardware: Hardware, anchor: Peripheral, refs: list[DeviceRef]) -> list[DeviceRef]:
+    """Keep the other devices that tie for the shortest path, unless it leaves the anchor's socket."""
+    cpu = hardware.cpu
+    if not hardware.cpus_near(anchor) and sum(bool(node.cpus) for node in cpu.numa_nodes) > 1:
+        raise NoDeviceError(f"the system does not tell where {shown_name(anchor) or 'that device'} is")
+    others = [
+        (ref, place)
+        for ref in refs
+        if (place := hardware.place_of(ref))
+        and place is not anchor
+        and not are_on_other_sockets(cpu, hardware.cpus_near(anchor), hardware.cpus_near(place))
+    ]
+    ties = grouped(others, lambda other: farness(cpu, anchor, other[1]))
+    return [ref for ref, _ in ties[min(ties)]] if ties else []
 
 
 def _best_first(refs: list[DeviceRef]) -> tuple[DeviceRef, ...]:

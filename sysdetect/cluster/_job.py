@@ -8,10 +8,11 @@ from .._base.record import replaced
 from .._model.cpu import Cpu
 from .._model.devices import shown_name
 from .._model.status import Finding
+from .._placement.checks import Node, Running, check_placement
 from .._queries.hardware import Hardware
 from .._queries.physical import PhysicalDevice
+from .._queries.plan.gpus import plannable_gpus, visible_gpus
 from ._grouping import Grouping
-from ._placement import check_placement
 from ._report import Rank, Report, UsedGpu
 from ._shapes import NodeReader
 
@@ -26,6 +27,10 @@ class Answer(NamedTuple):
     snapshot: str | None = None
     gpus: tuple[UsedGpu, ...] = ()
     failures: tuple[tuple[str, str | None], ...] = ()
+    threads: int | None = None
+    memory: tuple[tuple[int, int], ...] = ()
+    # How many GPUs its scheduler gave the job here.
+    gpu_count: int | None = None
 
 
 def gpus_in(hardware: Hardware) -> tuple[UsedGpu, ...]:
@@ -44,6 +49,20 @@ def gpus_in(hardware: Hardware) -> tuple[UsedGpu, ...]:
 def _id_of(gpu: PhysicalDevice) -> str:
     card = gpu.uuid or gpu.pci_address or str(gpu.views[0])
     return card if gpu.partition is None else f"{card}/{gpu.partition}"
+
+
+def _spare_gpus(hardware: Hardware) -> list[str]:
+    usable = {gpu.name for gpu in plannable_gpus(hardware, visible_gpus(hardware), 1)}
+    return [
+        _id_of(g) for g in hardware.accelerators if str(g.views[0]) in usable and not g.combined.process_ids
+    ]
+
+
+def _running(rank: Rank, answer: Answer, cpu: Cpu) -> Running:
+    cpus = rank.cpus or ()
+    return Running(
+        rank.rank, cpus, cpu.cpuset or (), rank.gpus, ((answer.threads or 0, cpus),), answer.memory
+    )
 
 
 def assemble(answers: list[Answer], timeout: float) -> Report:
@@ -85,7 +104,11 @@ def assemble(answers: list[Answer], timeout: float) -> Report:
         ]
         ranks += node_ranks
         gpus += node_gpus
-        findings += check_placement(node_ranks, node_gpus, cpu)
+        near = {gpu.id: gpu.local_cpus or () for gpu in (*unmasked, *node_gpus)}
+        is_all_used = 0 < (answers[leader].gpu_count or 0) <= len(node_gpus)
+        spare = _spare_gpus(hardware) if hardware and not is_all_used else []
+        running = [_running(rank, answers[rank.rank], cpu) for rank in node_ranks]
+        findings += check_placement(Node(cpu, near, spare, "ranks", "rank", f"on {names[leader]}, "), running)
     return replaced(
         grouping.report(names),
         ranks=tuple(sorted(ranks, key=lambda rank: rank.rank)),

@@ -15,6 +15,9 @@ from .._host.tree import Tree
 from .._model.devices import Accelerator
 from .._model.plugin import Plugin, device_file_patterns
 from .._model.status import UNFINISHED
+from .._placement.slurm import number_in
+from .._placement.variables import is_pinned, threads_in
+from .._placement.watching import memory_of, text_of
 from .._snapshots.document import to_json
 from .._system import detect
 from ._job import Answer, assemble, gpus_in
@@ -96,6 +99,13 @@ def _answer(comm: "MPI.Intracomm", setting: _Setting, timeout: float, max_age: f
     node_leader = min(rank for rank, its_node, _ in others if its_node == node)
     mask_leader = min(rank for rank, *its in others if its == [node, access]) if setting.masks else None
     answer = Answer(setting.name, node_leader, mask_leader, setting.cpus)
+    if setting.sysroot is None:
+        answer = answer._replace(
+            # OpenMP pins the calling thread, whose mask then says nothing of the others.
+            threads=None if is_pinned(os.environ) else threads_in(os.environ),
+            memory=tuple(memory_of(text_of(os.getpid(), "numa_maps") or "")[0].items()),
+            gpu_count=number_in(os.environ, "SLURM_GPUS_ON_NODE"),
+        )
     try:
         if comm.rank == node_leader:
             unmasked = {name: value for name, value in os.environ.items() if name not in setting.masks}

@@ -72,4 +72,4 @@ class Report(Record):
     )
     ranks: Attr[tuple[Rank, ...]] = attr("Every rank")
     gpus: Attr[tuple[UsedGpu, ...]] = attr("Every GPU that a rank sees")
-    findings: Attr[tuple[Finding, ...]] = attr("Ranks that share cores, or sit far from their GPUs")
+    findings: Attr[tuple[Finding, ...]] = attr("What `audit` would find in the ranks' places")

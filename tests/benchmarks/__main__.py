@@ -136,6 +136,14 @@ def placement(folder):
         (seconds,) = medians(partial(sysdetect.detect(sysroot=root).plan, 256))
         report(f"a plan for 256 ranks on {name}, ms", seconds * 1000, 20)
     warm_run()
+    script, last = folder / "place.sh", max(os.sched_getaffinity(0))
+    script.write_text(cli("plan", 2, "--format", "sh").stdout)
+    ours = process("sh", script, "--rank", "1", "--ranks", "2", "true")
+    peer = process("hwloc-bind", "-p", f"pu:{last}", "true")
+    compare("a plan's script / hwloc-bind", ours, peer, 0.5, 201)
+    os.environ["HWLOC_PLUGINS_PATH"] = str(folder)
+    compare("The same, without hwloc's plugins", ours, peer, 0.5, 201)
+    del os.environ["HWLOC_PLUGINS_PATH"]
 
 
 def warm_run():

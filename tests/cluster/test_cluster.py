@@ -10,12 +10,10 @@ from importlib.util import find_spec
 
 import pytest
 
-import sysdetect
 from support import COMMAND, cli, program, require, run, trees
 from support.drivers import h200, install_nvidia, logged_processes
 from support.systems import document_of, gpu, with_accelerators
-from sysdetect.cluster import Rank, from_files
-from sysdetect.cluster._placement import check_placement
+from sysdetect.cluster import from_files
 
 
 @pytest.fixture
@@ -147,15 +145,6 @@ def test_ranks_with_one_mask_but_other_device_files_each_ask(mpiexec, tmp_path, 
     """
     run(mpiexec, "-n", 3, sys.executable, "-c", code)
     assert len(logged_processes(log, "cuInit")) == 1 + 2 * 2
-
-
-@pytest.mark.parametrize(("second", "is_shared"), [(1, False), (2, True)])
-def test_smt_siblings_are_one_core(tree, second, is_shared):
-    cpu = sysdetect.detect("cpu", sysroot=tree(trees.server(1, 2))).cpu
-    ranks = [Rank(rank=rank, node="n", cpus=(number,)) for rank, number in enumerate((0, second))]
-    assert [f.summary for f in check_placement(ranks, [], cpu)] == (
-        ["ranks share cores"] if is_shared else []
-    )
 
 
 @pytest.mark.parametrize(

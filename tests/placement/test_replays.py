@@ -15,6 +15,7 @@ from sysdetect._placement.launch import has_users_threads, read_launch
 from sysdetect._placement.processes import Process
 from sysdetect._placement.share import place
 from sysdetect._queries.hardware import Hardware
+from sysdetect._queries.plan.policy import Policy
 from sysdetect.testing import write_tree
 
 ARCHIVE = LAUNCHERS / "launches.tar.xz"
@@ -87,14 +88,16 @@ def replay(server, tasks, *, sees_fellows):
         lineage, environment = lineage_of(task), task["environment"]
         told = (number, len(tasks)) if "--rank" in task["command"] else None
         hardware = hardware_of(server, tuple((n, environment[n]) for n in MASKS if n in environment))
-        share, threads, _ = place(hardware, read_launch(lineage, MASKS, fellows, told))
+        share, _ = place(hardware, read_launch(lineage, MASKS, fellows, told), Policy())
         after = environment | dict(share.environment)
         mask = after.get("ROCR_VISIBLE_DEVICES" if server == "tioga" else MASKS[0])
         count = {"two": 2, "xe8640": 4, "tioga": 8}[server]
         gpus = (
             [int(e[5] if e.startswith("GPU-") else e) for e in mask.split(",")] if mask else [*range(count)]
         )
-        yield Task(share.cpus, [gpus[int(after["LOCAL_RANK"])]] if "LOCAL_RANK" in after else gpus, threads)
+        yield Task(
+            share.cpus, [gpus[int(after["LOCAL_RANK"])]] if "LOCAL_RANK" in after else gpus, share.threads
+        )
 
 
 @pytest.mark.parametrize("sees_fellows", [True, False])

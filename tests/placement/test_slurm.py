@@ -1,5 +1,7 @@
 """Everyday launch lines, under a real Slurm, Open MPI and torchrun on a simulated server with four GPUs."""
 
+import json
+
 import pytest
 
 from support.launchers import XE8640, check, slurm_on_the_big_node, tasks_in, torch_folder
@@ -123,3 +125,38 @@ def test_a_task_whose_gpu_is_missing_keeps_cores_of_its_own(launch):
 
 def test_cores_that_the_launcher_has_split_have_a_note(launch):
     assert "ranks 0-1 share cores" in launch("srun -N1 -n2 -c1 -m block:block W")[1]
+
+
+POLICY = "--reserve=0,56 --cores-per-rank=5 --threads-per-core=1"
+
+
+@pytest.mark.parametrize(
+    ("ranks", "policy", "line"),
+    [
+        (4, POLICY, SBATCH.format("--gres=gpu:4", "srun $(PLAN srun) tell")),
+        (8, "", "srun -N1 --gres=gpu:4 $(PLAN srun) tell"),
+        (2, "", SBATCH.format("--gres=gpu:4", "srun $(PLAN srun) tell")),
+        (4, POLICY, "PLAN sh >place.sh; srun -N1 -n4 --exclusive --gres=gpu:4 sh place.sh tell"),
+        (8, "", "PLAN sh >place.sh; mpirun -n 8 sh place.sh tell"),
+        (4, "", f"PLAN sh >place.sh; {TORCHRUN} --nproc-per-node=4 sh place.sh tell"),
+        (4, "--reserve=0,56 --cores-per-rank=5", "PLAN rankfile >ranks; mpirun --rankfile ranks W"),
+        (4, "", SBATCH.format("--gres=gpu:4", "PLAN rankfile --nodes=1 >ranks; mpirun -n 4 -rf ranks W")),
+        (4, POLICY, f"srun -N1 -n4 -c56 --gres=gpu:4 --cpu-bind=none sysdetect run {POLICY} tell"),
+        (4, POLICY, f"srun -N1 -n4 -c56 --gpus-per-task=1 sysdetect run {POLICY} tell"),
+        (4, POLICY, f"mpirun -n 4 sysdetect run {POLICY} tell"),
+    ],
+)
+def test_a_printed_plan_is_what_the_ranks_get(launch, ranks, policy, line):
+    plan = f"sysdetect plan {ranks} {policy}"
+    shares = json.loads(launch(f"{plan} --json")[1])["ranks"]
+    (tasks,), _ = launch(line.replace("PLAN", f"{plan} --format"))
+    gpus = [[int(name[5:]) for name in share["gpu_names"]] for share in shares]
+    assert sorted(tasks) == sorted(
+        (s["cpus"], own, s["threads"]) for s, own in zip(shares, gpus, strict=True)
+    )
+
+
+def test_a_policy_that_the_launchers_cores_cannot_meet(launch):
+    line = "srun -N1 -n4 -c8 --gres=gpu:4 sysdetect run --cores-per-rank=5 tell; true"
+    tasks, text = launch(line)
+    assert (tasks, "each rank needs 5 cores, and the launcher left rank 0 4 cores" in text) == ([], True)

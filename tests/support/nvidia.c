@@ -2,10 +2,12 @@
 #define TABLE_VARIABLE "NVIDIA_STANDIN"
 #include "standin.h"
 
-enum { INVALID = 1, NOT_SUPPORTED = 3, NOT_FOUND = 6, NO_DEVICE = 100, INVALID_DEVICE = 101 };
+enum { INVALID = 1, NOT_SUPPORTED = 3, NOT_INITIALIZED = 3, NOT_FOUND = 6, NO_ROOM = 7, NO_DEVICE = 100, INVALID_DEVICE = 101 };
 
 /* The table says which devices CUDA shows under each mask, one hexadecimal digit each. */
+static const char *at_start;
 static const char *visible(void) {
+    if (at_start) return at_start;
     const char *mask = getenv("CUDA_VISIBLE_DEVICES"), *order = getenv("CUDA_DEVICE_ORDER");
     const char *devices = mask ? lookup("mask:%s", mask) : order ? lookup("order:%s", order) : lookup("order");
     return devices ? devices : "";
@@ -17,10 +19,13 @@ static int copy(const char *text, char *out, int size, int error) {
 
 int cuInit(unsigned flags) {
     int status = behave("cuInit");
+    if (!status && lookup("needs_init")) at_start = strdup(visible());
     return status ? status : *visible() ? 0 : NO_DEVICE;
 }
 int cuDriverGetVersion(int *out) { return *out = number(lookup("cuDriverGetVersion")), 0; }
-int cuDeviceGetCount(int *out) { return *out = strlen(visible()), 0; }
+int cuDeviceGetCount(int *out) {
+    return lookup("needs_init") && !at_start ? NOT_INITIALIZED : (*out = strlen(visible()), 0);
+}
 int cuDeviceGet(int *out, int ordinal) {
     *out = strtol((char[]){visible()[ordinal], 0}, NULL, 16);
     return lookup("%d.lost", *out) ? INVALID_DEVICE : 0;
@@ -79,6 +84,15 @@ int nvmlDeviceGetCpuAffinity(void *handle, unsigned words, unsigned long *out) {
 int nvmlDeviceGetMigDeviceHandleByIndex(void *handle, unsigned index, uintptr_t *out) {
     const char *text = lookup("%d.slice.%u", DEVICE(handle), index);
     return text ? *out = BASE + number(text), 0 : NOT_FOUND;
+}
+struct process { unsigned pid; unsigned long long memory; unsigned gpu_instance, compute_instance; };
+int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, struct process *out) {
+    const char *text = lookup("%d.processes", DEVICE(handle));
+    unsigned room = *count, pid;
+    int length;
+    for (*count = 0; text && sscanf(text, "%u%n", &pid, &length) == 1; text += length, ++*count)
+        if (*count < room) out[*count].pid = pid;
+    return *count > room ? NO_ROOM : 0;
 }
 #define OF_A_LINK(handle, link) lookup("%d.%s(%u)", DEVICE(handle), __func__, link)
 #define LINK_NUMBER(name) \

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sysdetect import Finding, PciCard, Status
-from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl
+from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, PciAddress, Plugin, hookimpl
 
 from ._detect import detect
 from ._device import PAPI_REPORT, CudaDevice
@@ -72,6 +72,13 @@ def sysdetect_detect(host: Host) -> list[CudaDevice]:
 @hookimpl
 def sysdetect_describe_card(host: Host, card: PciCard) -> CudaDevice:
     return describe_card(host, card.pci_address, card)
+
+
+@hookimpl
+def sysdetect_started_devices() -> list[str] | None:
+    from ._probe import started_bus_ids
+
+    return [str(PciAddress.parse(bus_id)) for bus_id in started_bus_ids()] or None
 
 
 @hookimpl

@@ -124,7 +124,9 @@ def as_slice_of(card: CudaDevice) -> CudaDevice:
     """Keep what a card's facts tell about any MIG slice of it."""
     own = CudaDevice
     of_the_whole = (own.uuid, own.memory_bus_width, own.total_memory_size, own.memory_size, own.free_memory)
-    unknown: dict[str, Any] = {key.name: None for key in (*of_the_whole, own.compute_unit_count)}
+    unknown: dict[str, Any] = {
+        key.name: None for key in (*of_the_whole, own.compute_unit_count, own.process_ids)
+    }
     return merged(CudaDevice(parent_uuid=card.uuid), CudaDevice(**vars(card) | unknown))
 
 
@@ -142,6 +144,7 @@ def _of_card_or_slice(answer: Mapping[str, Any]) -> CudaDevice:
         memory_size=memory or None,
         total_memory_size=memory or None,
         free_memory=free if memory else None,
+        process_ids=None if answer["pids"] is None else tuple(sorted(set(answer["pids"]))),
     )
 
 

@@ -44,6 +44,10 @@ class _SliceAttributes(Structure):
     _fields_ = (("sm_count", c_uint), ("engines_and_slices", c_uint * 7), ("memory_mib", c_ulonglong))
 
 
+class _ProcessInfo(Structure):
+    _fields_ = (("pid", c_uint), ("memory", c_ulonglong), ("instances", c_uint * 2))
+
+
 class _FieldValue(Structure):
     _fields_ = (
         *(("field", c_uint), ("scope", c_uint), ("times", c_ulonglong * 2)),
@@ -89,6 +93,14 @@ def ask_cuda(library: str) -> dict[str, Any]:
         "version": cuda.get("cuDriverGetVersion", c_int),
         "devices": [_cuda_device(cuda, ordinal) for ordinal in _indices(count)],
     }
+
+
+def started_bus_ids() -> list[str | None]:
+    """Runs in the caller of `bind`. Before cuInit, counting the devices fails and starts nothing."""
+    if not (cuda := Library.if_loaded("libcuda.so.1", "nvcuda.dll")):
+        return []
+    devices = (cuda.get("cuDeviceGet", c_int, n) for n in _indices(cuda.get("cuDeviceGetCount", c_int)))
+    return [cuda.get("cuDeviceGetPCIBusId", c_char * 32, 32, device) for device in devices]
 
 
 def ask_nvml(library: str) -> dict[str, Any]:
@@ -182,4 +194,6 @@ def _field(nvml: Library, handle: int | None, number: int, scope: int = 0) -> in
 
 
 def _ask(nvml: Library, handle: int | None, queries: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
-    return {name: nvml.get(function, handle, *args) for name, (function, *args) in queries.items()}
+    answers = {name: nvml.get(function, handle, *args) for name, (function, *args) in queries.items()}
+    processes = nvml.get_list("nvmlDeviceGetComputeRunningProcesses_v3", handle, of=_ProcessInfo)
+    return {**answers, "pids": processes and [process["pid"] for process in processes]}

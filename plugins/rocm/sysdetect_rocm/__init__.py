@@ -7,7 +7,7 @@ from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookim
 
 from ._detect import detect
 from ._device import PAPI_REPORT, RocmDevice
-from ._libraries import HIP_LIBRARIES
+from ._libraries import HIP_LIBRARIES, HSA_NAMES
 from ._masks import HIP_MASK, MASKS, ROCR_MASK
 from ._targets import DEVICE_IDS_WITHOUT_KFD
 
@@ -76,6 +76,18 @@ def sysdetect_detect(host: Host) -> list[RocmDevice]:
 @hookimpl
 def sysdetect_describe_card(card: PciCard) -> RocmDevice:
     return RocmDevice(device_id=card.device_id)
+
+
+@hookimpl
+def sysdetect_started_devices() -> tuple[()] | None:
+    from ctypes import c_uint16
+
+    from sysdetect.driver import Library
+
+    # Any call of HIP's would start it. HSA refuses to tell its version before that.
+    if hsa := Library.if_loaded(*HSA_NAMES):
+        return None if hsa.get("hsa_system_get_info", 0, c_uint16) is None else ()
+    return () if Library.if_loaded(*HIP_LIBRARIES) else None
 
 
 @hookimpl

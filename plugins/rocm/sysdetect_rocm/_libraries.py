@@ -9,7 +9,7 @@ from sysdetect.plugin import Host
 
 _HSA = "libhsa-runtime64.so.1"
 # PyTorch's wheels bundle it without a version.
-_HSA_NAMES = (_HSA, "libhsa-runtime64.so")
+HSA_NAMES = (_HSA, "libhsa-runtime64.so")
 # Version 4 numbers its attributes differently. The number does not follow ROCm's own.
 _HIP_NAMES = [f"libamdhip64.so.{version}" for version in range(20, 4, -1)]
 # Windows keeps them side by side, and each knows other generations of card.
@@ -22,7 +22,7 @@ def find_hsa(host: Host) -> str | None:
     """Find HSA. A distribution's comes last, as it is often older than the card."""
     if not host.is_live:
         return None
-    paths = [f"{folder}/{name}" for folder in _folders_by_rank(host) for name in _HSA_NAMES]
+    paths = [f"{folder}/{name}" for folder in _folders_by_rank(host) for name in HSA_NAMES]
     return host.find_library(*paths, _HSA, is_needed=False)
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from ..._base.groups import grouped
 from ..._model.cpu import Cpu
 from ..._model.devices import NetworkAdapter, Peripheral
-from ..._model.path import NEAREST_FIRST
-from ..fabric import pcie_class
+from ..fabric import farness
 from .packing import even_sizes, pack
 
 
@@ -14,20 +13,9 @@ def share_adapters(
     cpu: Cpu, ports: dict[str, list[NetworkAdapter]], anchors: Sequence[Iterable[Peripheral]]
 ) -> list[list[str]]:
     """Give each rank the adapters nearest to each of its anchors: its GPUs, or else its nodes."""
-    distances: dict[object, int] = {
-        (node.id, other.id): distance
-        for node in cpu.numa_nodes
-        for other, distance in zip(cpu.numa_nodes, node.distances or (), strict=False)
-    }
-
-    def farness(start: Peripheral, port: NetworkAdapter) -> tuple[int, int]:
-        if None in (nodes := (start.numa_node, port.numa_node)):
-            return NEAREST_FIRST.index(pcie_class(start, port)), 0
-        path = pcie_class(start, port) or "NODE"
-        return NEAREST_FIRST.index(path), distances.get(nodes, 0)
 
     def nearest(anchor: Peripheral) -> tuple[str, ...]:
-        ties = grouped(ports, lambda address: farness(anchor, ports[address][0]))
+        ties = grouped(ports, lambda address: farness(cpu, anchor, ports[address][0]))
         return tuple(ties[min(ties)]) if ties else ()
 
     places = {id(anchor): anchor for own in anchors for anchor in own}

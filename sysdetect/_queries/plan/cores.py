@@ -33,6 +33,12 @@ def share_cores(pools: Pools, owned: Sequence[Sequence[Gpu]]) -> list[tuple[int,
         gpu_nodes = [[reach.of_nodes] if reach.of_nodes else [] for reach in reaches]
     shares = _share_slots(pools, reaches, gpu_nodes)
     shares = _within_nodes(pools, reaches, shares) or shares
+    # GPUs of one node may each have an L3 of their own, in another order than that of the ranks.
+    for ranks in grouped(range(len(owned)), reaches.__getitem__).values():
+        by_place = sorted(ranks, key=lambda rank: min((gpu.near[:1] for gpu in owned[rank]), default=()))
+        if by_place != ranks and len({slot.node for rank in ranks for slot in shares[rank]}) == 1:
+            for rank, share in zip(by_place, sorted(shares[rank] for rank in ranks), strict=True):
+                shares[rank] = share
     return [tuple(sorted(number for slot in slots for number in slot.cpus)) for slots in shares]
 
 

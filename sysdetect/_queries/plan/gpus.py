@@ -9,11 +9,13 @@ import attrs
 
 from ..._base.groups import grouped
 from ..._base.record import replaced
+from ..._base.units import counted
 from ..._model.devices import Accelerator
 from ..._model.masks import POSITION
 from ..hardware import Hardware
 from .matching import match_gpus
 from .packing import even_sizes, pack
+from .policy import UnmetPolicyError
 from .pools import Pools, Reach
 
 
@@ -31,6 +33,11 @@ class Gpu:
     def type_name(self) -> str:
         return self.name.partition(".")[0]
 
+    @property
+    def index(self) -> int | None:
+        """Its number in the runtime of the detecting process, if that offers it."""
+        return int(number) if (number := self.name.partition(".")[2]).isdecimal() else None
+
 
 def visible_gpus(hardware: Hardware) -> list[Gpu]:
     """List the accelerators as their runtimes number them, usable or not."""
@@ -42,8 +49,22 @@ def gpu_of(hardware: Hardware, name: str, device: Accelerator) -> Gpu:
     return Gpu(name, device, hardware.cpus_near(device), declaration.empty_mask)
 
 
-def plannable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int) -> list[Gpu]:
-    """Choose what so many ranks can use. An integrated GPU counts only where there is no other."""
+def plannable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int, each: int | None = None) -> list[Gpu]:
+    """Choose what so many ranks can use, and refuse if each cannot have so many to itself."""
+    usable = _usable_gpus(hardware, gpus, ranks, each or 1) if each != 0 else []
+    require_gpus(sum(gpu.device.kind == "gpu" for gpu in usable) or len(usable), ranks, each)
+    return usable
+
+
+def require_gpus(count: int, ranks: int, each: int | None) -> None:
+    if each and ranks * each > count:
+        wish = f"{counted(ranks, 'rank')} of {counted(each, 'GPU')} need {ranks * each}"
+        hint = "; without that policy, ranks share them" if 0 < count < ranks else ""
+        raise UnmetPolicyError(f"{wish}, and {count} can be used{hint}")
+
+
+def _usable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int, each: int) -> list[Gpu]:
+    """An integrated GPU counts only where there is no other."""
     usable = [gpu for gpu in gpus if gpu.device.available is not False]
     usable = [gpu for gpu in usable if not gpu.device.integrated] or usable
     spares = [
@@ -55,7 +76,7 @@ def plannable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int) -> list[
     if spares:  # No rank could use two of them.
         spares.sort(key=lambda gpu: (gpu.device.partition or 0, gpu.device.pci_address or ""))
         return [*usable, *spares][:ranks]
-    return [tile for gpu in usable for tile in _tiles_of(gpu)] if ranks > len(usable) else usable
+    return [tile for gpu in usable for tile in _tiles_of(gpu)] if ranks * each > len(usable) else usable
 
 
 def _tiles_of(gpu: Gpu) -> Iterator[Gpu]:
@@ -125,6 +146,8 @@ def _gpus_per_rank(
         for reach, d in zip(reaches, devices, strict=True)
     ]
     rows: list[tuple[Any, ...]] = [(number, *place) for number, place in enumerate(places)]
+    # Nodes with adjacent numbers are neighbours, whereas a runtime's numbers may go back and forth.
+    rows.sort(key=lambda row: gpus[row[0]].near[:1])
     levels = [itemgetter(column) for column in range(1, len(rows[0]))]
     shares = pack(rows, even_sizes(len(gpus), ranks), levels)
     return sorted(sorted(row[0] for row in share) for share in shares)
@@ -138,3 +161,14 @@ def masks_for(own: Sequence[Gpu], gpus: Sequence[Gpu]) -> dict[str, str]:
     for variable, entries in grouped(pairs, itemgetter(0)).items():
         masks[variable] = ",".join(entry.replace(POSITION, str(n)) for n, (_, entry) in enumerate(entries))
     return dict(sorted(masks.items()))
+
+
+def indices_of(own: Sequence[Gpu], shown: Sequence[Gpu] | None) -> tuple[int, ...]:
+    """Number a rank's GPUs as its runtimes will, under masks that show it these, or under those it has."""
+
+    def index_of(gpu: Gpu) -> int | None:
+        if shown is None or not gpu.device.mask_names:
+            return gpu.index
+        return [other for other in shown if other.type_name == gpu.type_name].index(gpu)
+
+    return tuple(index for index in map(index_of, own) if index is not None)

@@ -7,6 +7,7 @@ from math import ceil
 from ..._base.cpu_list import format_ranges
 from ..hardware import Hardware
 from .gpus import Gpu
+from .policy import Policy
 from .pools import Pools, Slot
 
 CpuSets = Sequence[Collection[int]]
@@ -14,14 +15,20 @@ Owned = Sequence[Sequence[Gpu]]
 
 
 def notes_on(
-    hardware: Hardware, pools: Pools, cpu_sets: CpuSets, owned: Owned, *, needs_masks: bool = True
+    hardware: Hardware,
+    pools: Pools,
+    cpu_sets: CpuSets,
+    owned: Owned,
+    policy: Policy,
+    *,
+    needs_masks: bool = True,
 ) -> tuple[str, ...]:
     cores = [pools.slots_of(cpus) for cpus in cpu_sets]
     return (
         *_on_cores(hardware, pools, len(cores)),
         *_on_gpus(owned),
-        *on_nearness(pools, cpu_sets, owned),
-        *_on_balance(pools, cores),
+        *on_nearness(pools, cpu_sets, owned, is_cut=bool(policy.cores_per_rank)),
+        *(() if policy.cores_per_rank else _on_balance(pools, cores)),
         *_on_straddling(pools, cores, owned),
         *(on_masks(owned) if needs_masks else ()),
     )
@@ -52,18 +59,23 @@ def _on_gpus(owned: Owned) -> Iterator[str]:
             yield f"{what.format(_span(different))}, as {len(owned)} ranks and {len(uses)} GPUs do not divide"
 
 
-def on_nearness(pools: Pools, cpu_sets: CpuSets, owned: Owned) -> Iterator[str]:
+def on_nearness(pools: Pools, cpu_sets: CpuSets, owned: Owned, *, is_cut: bool = False) -> Iterator[str]:
     """Name the ranks that are far from a GPU. Another node of its socket will do, once its own is taken."""
     near = {gpu: pools.node_cpus(gpu.near) for own in owned for gpu in own}
     pairs = [(rank, near[gpu], set(cpu_sets[rank])) for rank, own in enumerate(owned) for gpu in own]
     well_used = {number for _, place, cpus in pairs for number in place & cpus}
-    far = defaultdict(list)
+    # Cut shares leave cores idle that are too few for one more rank.
+    used, far = set[int]().union(*cpu_sets), defaultdict(list)
     for rank, place, cpus in pairs:
         if not place or place & cpus:
             continue
+        if len(pools.slots_of(cpus)) < len(owned[rank]) and any(near[gpu] & cpus for gpu in owned[rank]):
+            continue  # It has too few cores to be beside each.
         if not (slots := pools.slots_of(place)):
             far["the job may use no CPU near it"].append(rank)
-        elif not well_used.issuperset(number for slot in slots for number in slot.cpus):
+        elif any(
+            slot.cpus[0] not in well_used and not (is_cut and slot.cpus[0] not in used) for slot in slots
+        ):
             far["other ranks have the CPUs near it"].append(rank)
         elif len({slot.socket for slot in (*slots, *pools.slots_of(cpus))}) > 1:
             far["its socket has too few cores"].append(rank)

@@ -9,6 +9,8 @@ from ..._model.cpu import Cache, CoreKind, NumaNode, Socket
 from ..cpus import cores_of
 from ..hardware import Hardware
 
+CpuSet = tuple[int, ...]
+
 UNKNOWN = -1
 # Windows numbers its CPUs as 64 * group + bit.
 GROUP_SIZE = 64
@@ -89,6 +91,11 @@ class Pools:
         numbers = set(cpus)
         nodes = {self._nodes[number] for number in numbers if number in self._nodes}
         return numbers.union(*(self._numa_nodes[node].cpus for node in nodes))
+
+    def nearest_to(self, home: Slot, slots: Iterable[Slot]) -> list[Slot]:
+        """Sort cores by their distance from one core."""
+        distances = [self.distance(self._pool_of[home.cpus[0]], pool) for pool in self.everywhere]
+        return sorted(slots, key=lambda s: (s.socket != home.socket, distances[self._pool_of[s.cpus[0]]], s))
 
     def distance(self, first: int, second: int) -> tuple[int, int]:
         """Rate two pools by the firmware's distance of their nodes, and then by their numbers."""
