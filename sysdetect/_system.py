@@ -3,17 +3,18 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, overload
 
 from ._base.deadline import DEFAULT_TIMEOUT
 from ._base.errors import InputError, NoDeviceError
 from ._base.forks import ForkDelay
 from ._base.max_age import max_age_of
+from ._base.text import printable
 from ._detection.runner import Request, detect_in
 from ._host.tree import Tree
 from ._model.cpu import Cpu
 from ._model.device_type import DeviceType
-from ._model.devices import Accelerator, Device, NetworkAdapter, Peripheral
+from ._model.devices import Accelerator, Device, NetworkAdapter
 from ._model.difference import Difference
 from ._model.inventory import Inventory, devices_of
 from ._model.path import DevicePath
@@ -25,6 +26,7 @@ from ._queries.doctor import diagnose
 from ._queries.fabric import path_between
 from ._queries.handles import handles_named
 from ._queries.hardware import Hardware
+from ._queries.named import Near
 from ._queries.physical import DeviceRef, PhysicalDevice
 
 D = TypeVar("D", bound=Device)
@@ -63,18 +65,61 @@ class System(Inventory):
         require_all(self._hardware, Accelerator)
         return self._hardware.physical_devices
 
-    def select(self, *conditions: str, **equal: object) -> tuple[DeviceRef, ...]:
+    def hidden_devices(self, record: type[D]) -> tuple[D, ...]:
+        """Every device of a record class that a mask or rights keep from this process."""
+        self.devices(record)
+        handles = self.device_types.values()
+        return tuple(d for handle in handles for d in handle.hidden_devices if isinstance(d, record))
+
+    @overload
+    def select(self, record: type[D], /, *conditions: str, **equal: object) -> tuple[DeviceRef[D], ...]: ...
+    @overload
+    def select(self, /, *conditions: str, **equal: object) -> tuple[DeviceRef[Accelerator], ...]: ...
+    def select(self, /, *conditions: Any, **equal: object) -> tuple[DeviceRef[Any], ...]:
         """The accelerators that meet conditions such as `"memory_size>=16GiB"`, best first.
 
+        A record class before them, such as `NetworkAdapter` or `CudaDevice`, asks for devices of that class.
         Keywords ask for equality. Raises `NoDeviceError`, with each device's reason, if none matches.
         """
         with ForkDelay():
             from ._queries.select import select
 
+        if conditions and isinstance(conditions[0], type) and issubclass(conditions[0], Device):
+            return select(self._hardware, conditions[1:], equal, conditions[0])
         return select(self._hardware, conditions, equal)
 
-    def path(self, first: Peripheral, second: Peripheral) -> DevicePath:
-        """Tell how two devices, or cards of `host.pci_cards`, are joined."""
+    def get(self, path: str) -> Any:
+        """The value that `sysdetect get` prints, or None if it is unknown. A path with * gives a tuple."""
+        with ForkDelay():
+            from ._queries.values import ValuePath, values_at
+
+            found = values_at(self._hardware, parsed := ValuePath.parse(path))
+        return tuple(each.value for each in found) if parsed.is_several else found[0].value
+
+    def to_dict(self) -> dict[str, Any]:
+        """The snapshot as dicts, lists and plain values, which are the caller's to change."""
+        with ForkDelay():
+            import json
+
+            from ._snapshots.document import to_json
+
+        return dict(json.loads(to_json(self)))
+
+    def summary(self) -> str:
+        """The text that `sysdetect` prints."""
+        with ForkDelay():
+            from ._words.summary import summary_rows
+
+        return "\n".join(f"{row.label}  {row.text}".rstrip() for row in summary_rows(self._hardware))
+
+    def __repr__(self) -> str:
+        types = (f"{name}: {handle.count or handle.status}" for name, handle in self.device_types.items())
+        return printable(
+            f"<System{f' {self.host.hostname}' if self.host.hostname else ''}, {', '.join(types)}>"
+        )
+
+    def path(self, first: Near, second: Near) -> DevicePath:
+        """Tell how two devices are joined. Each is whatever `cpus` takes for `near`."""
         return path_between(self._hardware, first, second)
 
     def fabric_ports(self) -> tuple[NetworkAdapter, ...]:
@@ -89,7 +134,7 @@ class System(Inventory):
         socket: int | Iterable[int] | None = None,
         l3: int | Iterable[int] | None = None,
         kind: int | Iterable[int] | None = None,
-        near: Device | DeviceRef | PhysicalDevice | str | None = None,
+        near: Near | None = None,
         one_per_core: bool = False,
     ) -> tuple[int, ...]:
         """The allowed CPUs that meet every condition given.

@@ -4,7 +4,7 @@
 from typing import assert_type
 
 import sysdetect
-from sysdetect import Accelerator, Cpu, DeviceType, Status, get_dev_attr, get_dev_type_attr
+from sysdetect import Accelerator, Cpu, DeviceType, NetworkAdapter, Status, get_dev_attr, get_dev_type_attr
 from sysdetect_cuda import CudaDevice
 from sysdetect_opencl import OpenCLDevice
 from sysdetect_rocm import RocmDevice
@@ -25,3 +25,14 @@ assert_type(system.devices(CudaDevice)[0].warp_size, int | None)
 assert_type(Accelerator(memory_size=1).memory_size, int | None)
 Accelerator(memory_size="large")  # type: ignore[arg-type]
 print(system.cpu.nonesuch)  # type: ignore[attr-defined]
+
+assert_type(system.select()[0].device.memory_size, int | None)
+assert_type(system.select("kind=gpu", supports_fp64=True)[0].device.compiler_target, str | None)
+assert_type(system.select(NetworkAdapter, "is_up=true")[0].device.rdma_name, str | None)
+assert_type(system.select(CudaDevice)[0].device.warp_size, int | None)
+assert_type(system.physical_devices[0].views[0].device.memory_size, int | None)
+assert_type(system.hidden_devices(CudaDevice)[0].pci_address, str | None)
+assert_type(system.path("cuda.0", system.select(NetworkAdapter)[0]).bandwidth, int | None)
+assert_type(sysdetect.bind(cores_per_rank=2).device_index, int | None)
+system.plan(2, core_per_rank=1)  # type: ignore[call-arg]
+any_device: sysdetect.DeviceRef = system.select()[0]

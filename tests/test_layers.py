@@ -12,7 +12,7 @@ LAYERS = [
     ["_model"],
     ["_probes"],
     ["_host", "_queries"],
-    ["_detection"],
+    ["_detection", "_words"],
     ["_hwloc"],
     ["_snapshots", "_capture", "_conformance"],
     ["_system"],

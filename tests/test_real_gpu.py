@@ -118,6 +118,22 @@ def test_pytorch_agrees(gpu):
     ]
 
 
+def test_nvcc_builds_a_kernel_that_runs_with_our_flags(gpu, tmp_path):
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc")
+    kernel = '__global__ void tell() { printf("%d", __CUDA_ARCH__); }'
+    (tmp_path / "k.cu").write_text(
+        f"#include <cstdio>\n{kernel}\nint main() {{ tell<<<1, 1>>>(); cudaDeviceReset(); }}"
+    )
+    run("nvcc", *cli("flags", "nvcc").stdout.split(), "k.cu", cwd=tmp_path)
+    assert f"sm_{run(tmp_path / 'a.out').stdout}" == f"{gpu.compiler_target}0"
+
+
+def test_the_device_file_is_the_one_that_nvidia_smi_names(gpu):
+    minor = re.search(r"Minor Number +: (\d+)", run("nvidia-smi", "-q", f"--id={gpu.uuid}").stdout)[1]
+    assert (gpu.device_files, os.path.exists(gpu.device_files[0])) == ((f"/dev/nvidia{minor}",), True)
+
+
 def test_the_data_sheet_agrees(gpu):
     if gpu.name not in DATA_SHEETS:
         pytest.skip(f"no data sheet is listed for {gpu.name}")

@@ -29,8 +29,12 @@ R = TypeVar("R", bound="Record")
 Scope = Literal["hardware", "software", "identity", "process", "live"]
 
 
+class _WithDict:
+    """Lets each key have a docstring of its own, which `help` shows."""
+
+
 @attrs.frozen(kw_only=True, eq=False, repr=False)
-class Attr(Generic[T]):
+class Attr(_WithDict, Generic[T]):
     """The declaration of one attribute, and the typed key that asks for it."""
 
     name: str
@@ -144,6 +148,7 @@ def record(cls: type[R]) -> type[R]:
         if getattr(annotation, "__origin__", None) is not Attr or not isinstance(declared, Attr):
             raise TypeError(f"declare {cls.__name__}.{name} as `{name}: Attr[...] = attr(...)`")
         key = cls._keys[name] = attrs.evolve(declared, name=name, type=annotation.__args__[0], _owner=cls)
+        vars(key)["__doc__"] = f"{key.meaning} [{key.unit}]" if key.unit else key.meaning
         setattr(cls, name, key)
         if (default := _default_for(key)) is not attrs.NOTHING:
             cls._defaults[name] = default

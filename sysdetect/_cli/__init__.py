@@ -6,13 +6,13 @@ from typing import NoReturn
 
 import click
 
-from . import _layout, _machine, _placement, _snapshots, _values
+from . import _exports, _layout, _machine, _placement, _snapshots, _values
 from ._main import failure_status, last_steps, main
 from ._streams import take_over_streams
 
 __all__ = ["main", "run"]
 
-for module in (_values, _machine, _layout, _placement, _snapshots):
+for module in (_values, _machine, _layout, _placement, _exports, _snapshots):
     for command in module.COMMANDS:
         main.add_command(command)
 

@@ -13,7 +13,19 @@ from ._source import Source, json_option
 from ._streams import answer, echo_lines, quiet_plugins, warn
 
 # The subcommands that can answer in JSON.
-_WITH_JSON = ("show", "get", "schema", "doctor", "select", "paths", "plan", "audit", "diff", "cluster")
+_WITH_JSON = (
+    "show",
+    "get",
+    "schema",
+    "doctor",
+    "select",
+    "paths",
+    "plan",
+    "audit",
+    "check",
+    "diff",
+    "cluster",
+)
 
 
 # What the process must do as it ends, given its exit status.
@@ -112,6 +124,6 @@ def main(
         echo_lines(papi_report(source.system()))
     else:
         from .._output.console import emit
-        from .._output.summary import summary
+        from .._output.listings import summary
 
         emit(summary(source.system()._hardware), answer())

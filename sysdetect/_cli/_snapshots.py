@@ -112,18 +112,4 @@ def cluster(source: Source, files: tuple[str, ...], as_json: bool) -> None:
     click.get_current_context().exit(int(len(report.groups) > 1 or bool(report.failures or report.faults)))
 
 
-@click.command()
-@click.argument("form", type=click.Choice(["hwloc"]), metavar="hwloc")
-@click.option("--output", "-o", metavar="FILE", default="-", help="Write to this file, and not to stdout.")
-@pass_source
-def export(source: Source, form: str, output: str) -> None:
-    """Write the machine as hwloc's XML."""
-    from .._hwloc.writing import to_xml
-
-    text, left_out = to_xml(source.system()._hardware, source.timeout)
-    write_output(output, text.encode())
-    for each in left_out:
-        warn(f"sysdetect: left out {each}")
-
-
-COMMANDS = (schema, export, diff, capture, cluster)
+COMMANDS = (schema, diff, capture, cluster)

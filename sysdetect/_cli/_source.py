@@ -10,6 +10,7 @@ import click
 from .._detection.runner import Request, detect_in
 from .._host.tree import Tree
 from .._model.device_type import DeviceType
+from .._queries.values import ValuePath
 from .._system import System, detect, system_of
 from ._streams import path_or_stdin, quiet_plugins
 
@@ -50,6 +51,14 @@ class Source(NamedTuple):
         if any(_lacks_reading(handle, name) for handle in shared for name in attributes):
             return self.afresh().system(*names)
         return system
+
+    def system_at(self, paths: Collection[ValuePath]) -> System:
+        """A system that knows these values, for which no other plugin runs."""
+        attributes = [path.steps[0] for path in paths if path.steps]
+        if any(path.needs_every_type for path in paths):
+            return self.system_for(attributes)
+        types = [path.type_name for path in paths if not path.is_of_the_system]
+        return self.system_for(attributes, *types) if types else self.host_alone()
 
     def load(self, *paths: str) -> list[System]:
         from .._snapshots.declarations import InstalledDeclarations

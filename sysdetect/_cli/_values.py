@@ -2,50 +2,25 @@
 
 import contextlib
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
 from .._base.cpu_list import parse_cpu_list
-from .._base.errors import InputError, NoDeviceError, unknown_name
+from .._base.errors import InputError, NoDeviceError
 from .._base.record import Record, values_of
 from .._detection.registry import installed, usable_plugins
-from .._model.cpu import unset_limits
 from .._model.device_type import DeviceType
 from .._model.inventory import Machine
-from .._model.papi import TYPE_ATTRIBUTES
-from .._queries.completeness import require_finished
-from .._queries.handles import as_index, descend, device_at, get_dev_attr, get_dev_type_attr
+from .._queries.handles import as_index, device_at
+from .._queries.hardware import Hardware
+from .._queries.values import Value, ValuePath, values_at, why_none
 from .._system import System
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, warn
 
 _COMPLETION_SECONDS = 2
-_COUNTING = ("count", "devices", "hidden_devices", "PAPI_DEV_TYPE_ATTR__INT_COUNT")
 _Indices = tuple[int, ...]
-
-
-class _Path(NamedTuple):
-    text: str
-    type_name: str
-    device: Any
-    steps: list[str]
-
-    @classmethod
-    def parse(cls, text: str) -> "_Path":
-        type_name, *steps = text.split(".")
-        index = as_index(steps.pop(0)) if steps and isinstance(as_index(steps[0]), int) else None
-        return cls(text, type_name, index, steps)
-
-    @property
-    def is_of_the_system(self) -> bool:
-        return self.type_name == "host" or self.text == "fingerprint"
-
-    @property
-    def needs_every_type(self) -> bool:
-        """Whether it rests on every plugin, as the cards do, which plugins claim and name."""
-        return self.text == "fingerprint" or (self.type_name, *self.steps[:1]) == ("host", "pci_cards")
 
 
 def _complete_type(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -136,78 +111,43 @@ def get(source: Source, texts: tuple[str, ...], as_json: bool) -> None:
     """Print bare values in base units, a line for each.
 
     PATH is TYPE[.INDEX].ATTRIBUTE, such as cpu.socket_count, cuda.1.name or cuda.count; or host.ATTRIBUTE;
-    or fingerprint.
+    or fingerprint. A * for an index or an item, as in 'cuda.*.name', gives a line for each.
     """
-    paths = list(map(_Path.parse, texts))
-    if wrong := [path.text for path in paths if not (path.steps or path.text == "fingerprint")]:
-        raise InputError(f"{wrong[0]!r} names no attribute; write TYPE[.INDEX].ATTRIBUTE, such as cpu.name")
-    if any(path.needs_every_type for path in paths):
-        system = source.system_for([path.steps[0] for path in paths if path.steps])
-    elif types := [path.type_name for path in paths if not path.is_of_the_system]:
-        system = source.system_for([path.steps[0] for path in paths], *types)
-    else:
-        system = source.host_alone()
-    values, failures = {}, []
+    paths = list(map(ValuePath.parse, texts))
+    hardware = source.system_at(paths)._hardware
+    answers, lines, failures = dict[str, object](), list[str](), list[str]()
     for path in paths:
         try:
-            values[path.text] = _value(system, path)
+            found = _values(hardware, path)
         except NoDeviceError as error:
             if len(paths) == 1:
                 raise
-            values[path.text] = None
+            found, answers[path.text] = [Value(path.text, None)], None
             failures.append(f"sysdetect: {error}")
+        else:
+            answers[path.text] = tuple(each.value for each in found) if path.is_several else found[0].value
+            failures += [f"sysdetect: {each.path} {each.why}" for each in found if each.value is None]
+        lines += ["" if each.value is None else _bare(each.value) for each in found]
     if as_json or source.as_json:
-        echo_lines([_as_json(values if len(paths) > 1 else values[texts[0]])])
-    else:
-        echo_lines("" if values[text] is None else _bare(values[text]) for text in texts)
+        lines = [_as_json(answers if len(paths) > 1 else answers[texts[0]])]
+    echo_lines(lines)
     if failures:
         warn(*failures)
         click.get_current_context().exit(1)
 
 
-def _value(system: System, path: _Path) -> Any:
-    why = "is unknown"
-    if path.is_of_the_system:
-        value = descend(system.host, path.steps) if path.steps else system.fingerprint
-    else:
-        handle, (name, *steps) = system.enum_dev_type(path.type_name)[0], path.steps
-        if name in _COUNTING:
-            require_finished([handle])
-        value = descend(whole := _attribute(handle, path.device, name), steps)
-        if name == "numa_nodes" and steps:
-            _note_position(whole, as_index(steps[0]))
-        if any(name in unset_limits(device) for device in handle.devices):
-            why = "is not set: there is no such limit"
-        elif reasons := [
-            text for pattern, text in (handle.reasons or {}).items() if fnmatchcase(name, pattern)
-        ]:
-            why = f"is unknown ({reasons[0]})"
-        elif handle.problems:
-            why = f"is unknown; `sysdetect show {handle.name}` lists what went wrong in its detection"
-    if value is None:
-        raise NoDeviceError(f"{path.text} {why}")
-    return value
-
-
-def _attribute(handle: DeviceType, index: Any, name: str) -> Any:
-    """Get an attribute. Without an index, `count` and `status` are the type's, and others device 0's."""
-    of_type = {*DeviceType._keys, *TYPE_ATTRIBUTES} - {"name"} if index is None else set()
-    if handle.devices:
-        of_type -= {"vendor", "vendor_id"} & handle.attributes.keys()
-    if name in of_type:
-        return get_dev_type_attr(handle, name)
-    if handle.devices and name not in handle.attributes and not name.upper().startswith("PAPI_"):
-        raise unknown_name(f"{handle.name} attribute", name, [*handle.attributes, *sorted(of_type)])
-    return get_dev_attr(handle, index or 0, name)
-
-
-def _note_position(nodes: Any, position: Any) -> None:
-    if (
-        isinstance(position, int)
-        and nodes
-        and (number := getattr(nodes[position], "id", position)) != position
-    ):
-        warn(f"sysdetect: node ids have gaps here, so position {position} is node {number}")
+def _values(hardware: Hardware, path: ValuePath) -> list[Value]:
+    """Raises `NoDeviceError` unless there is a value to print."""
+    found = values_at(hardware, path)
+    if not found:
+        raise NoDeviceError(why_none(hardware, path))
+    if found[0].value is None and not path.is_several:
+        raise NoDeviceError(f"{path.text} {found[0].why}")
+    if path.steps[:1] == ["numa_nodes"] and path.steps[1:] and isinstance(at := as_index(path.steps[1]), int):
+        ids = [node.id for node in hardware.cpu.numa_nodes]
+        if ids[at : at + 1] not in ([at], []):
+            warn(f"sysdetect: node ids have gaps here, so position {at} is node {ids[at]}")
+    return found
 
 
 def _bare(value: object) -> str:

@@ -26,12 +26,17 @@ def is_named_by_sysfs(pattern: str) -> bool:
 
 def closed_file(host: Host, pci_address: str, pattern: str) -> str | None:
     """Find a card's own device file, if sysfs names it and this process cannot open it or lacks it."""
+    paths = own_files(host, pci_address, pattern)
+    return next((path for path in paths if host.denies(path) or not host.exists(path)), None)
+
+
+def own_files(host: Host, pci_address: str, pattern: str) -> tuple[str, ...]:
+    """List a card's device files of one pattern, if sysfs names them."""
     if not is_named_by_sysfs(pattern):
-        return None
+        return ()
     folder, _, prefix = pattern.removesuffix("{}").rpartition("/")
-    numbers = host.numbered(f"{DEVICES}/{pci_address}/{_SYSFS_FOLDERS[folder]}", prefix)
-    return next(
-        (path for path in map(pattern.format, numbers) if host.denies(path) or not host.exists(path)), None
+    return tuple(
+        map(pattern.format, host.numbered(f"{DEVICES}/{pci_address}/{_SYSFS_FOLDERS[folder]}", prefix))
     )
 
 

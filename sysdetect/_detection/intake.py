@@ -13,6 +13,7 @@ from .._model.pci import PciCard
 from .._model.plugin import Claim, claim_on
 from .._model.status import Shortage, Status, Unavailable
 from .._probes.probes import Probes
+from .access import own_files
 from .loading import Loaded, conformed
 
 
@@ -75,6 +76,10 @@ class Intake:
         cards = self._host.pci_cards() if has_switches else ()
         claims = (claim_on(card, plugin) for card in cards if card.pci_address == device.pci_address)
         device = locate(self._host, device, next(claims, None) or Claim())
+        if device.pci_address and device.device_files is None and self._host.system == "linux":
+            patterns = dict.fromkeys(claim.device_file for claim in plugin.claims if claim.device_file)
+            files = [path for each in patterns for path in own_files(self._host, device.pci_address, each)]
+            device = replaced(device, device_files=tuple(files) or None)
         if device.pci_address and not (device.name or device.product_name):
             return replaced(device, product_name=self._host.product_name(device.pci_address))
         return device

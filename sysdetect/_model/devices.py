@@ -50,6 +50,9 @@ class Peripheral(Device):
     pcie_links: Attr[tuple[PcieLink, ...] | None] = attr(
         "The PCIe links from the root port down to its slot", scope="live"
     )
+    device_files: Attr[tuple[str, ...] | None] = attr(
+        "Its own files in /dev, without those that all of its runtime's devices need", scope="identity"
+    )
 
 
 @record
@@ -105,6 +108,8 @@ class Accelerator(Peripheral):
     )
     uuid: Attr[str | None] = attr("Unique id; partitions of one card may share it", scope="identity")
     partition: Attr[int | None] = attr("Which partition or slice of its card it is, if the card is split")
+    # It follows from other attributes, so it can stay out of the fingerprints that sites have stored.
+    compiler_target: Attr[str | None] = attr("What to compile for, such as sm_90 or gfx942", scope="software")
     compute_unit_count: Attr[int | None] = attr("Compute units", headline="{} compute units")
     max_clock: Attr[int | None] = attr("Top clock of the compute units", unit="hertz")
     memory_size: Attr[int | None] = attr(

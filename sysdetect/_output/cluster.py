@@ -8,10 +8,11 @@ from rich.console import RenderableType
 from .._base.cpu_list import format_ranges, runs_of
 from .._base.groups import alike
 from .._base.units import counted
+from .._words.naming import listed
+from .._words.styles import FAULT, HEADING, QUIET, WARNING
 from ..cluster import Report
-from .console import FAULT, HEADING, QUIET, WARNING, indented, styled, table
+from .console import indented, styled, table
 from .differences import difference_lines
-from .naming import listed
 
 _MOST_ROWS = 16
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)", re.DOTALL)

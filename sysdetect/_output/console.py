@@ -16,11 +16,6 @@ from rich.text import Text
 
 from .._base.text import printable
 
-HEADING = "bold cyan"
-WARNING = "yellow"
-FAULT = "bold red"
-QUIET = "dim"
-
 _USUAL_WIDTH = 80
 
 Cell = str | Text

@@ -7,7 +7,7 @@ from .._base.groups import alike
 from .._base.text import shorten
 from .._base.units import humanize
 from .._model.difference import Difference
-from .naming import listed
+from .._words.naming import listed
 
 _INDEX = re.compile(r"\.\d+(?=\.|$)")
 _VALUE_WIDTH = 60

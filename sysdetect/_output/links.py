@@ -8,8 +8,8 @@ from .._base.groups import alike, total
 from .._base.units import humanize
 from .._model.devices import Link
 from .._queries.hardware import Hardware
-from .captions import Caption, describe_indices
-from .naming import listed
+from .._words.captions import Caption, describe_indices
+from .._words.naming import listed
 
 
 @attrs.frozen

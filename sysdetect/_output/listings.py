@@ -1,4 +1,4 @@
-"""The plain listings: `attrs`, `plugins`, `doctor` and `select`."""
+"""The plain listings: the summary, `attrs`, `plugins`, `doctor` and `select`."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -12,8 +12,16 @@ from .._model.device_type import Declaration
 from .._model.status import Finding, Unavailable
 from .._queries.hardware import Hardware
 from .._queries.physical import DeviceRef
-from .captions import caption_of
-from .console import FAULT, HEADING, QUIET, WARNING, Cell, indented, styled, table
+from .._words.captions import caption_of
+from .._words.styles import FAULT, HEADING, QUIET, WARNING
+from .._words.summary import summary_rows
+from .console import Cell, indented, styled, table
+
+
+def summary(hardware: Hardware) -> list[RenderableType]:
+    return [
+        table((styled(row.label, HEADING), styled(row.text, row.style)) for row in summary_rows(hardware))
+    ]
 
 
 def attributes(declarations: Mapping[str, Declaration | str]) -> Iterator[RenderableType]:

@@ -11,9 +11,9 @@ from .._base.units import humanize
 from .._model.cpu import Cache, Cpu, NumaNode
 from .._model.plan import Plan
 from .._queries.hardware import Hardware
-from .captions import Caption, captions_of, captions_of_unlisted_cards
+from .._words.captions import Caption, captions_of, captions_of_unlisted_cards
+from .._words.naming import cache_name, kind_name, memory_name, size_class
 from .links import Links
-from .naming import cache_name, kind_name, memory_name, size_class
 
 Kind = Literal["machine", "socket", "numa", "cache", "core", "bridge", "device"]
 

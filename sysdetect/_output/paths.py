@@ -14,9 +14,10 @@ from .._model.devices import Peripheral, shown_name
 from .._model.path import NEAREST_FIRST, PCIE_CLASSES, DevicePath
 from .._queries.fabric import Endpoint, endpoints_of, path_between, pcie_class
 from .._queries.hardware import Hardware
-from .captions import describe_weak_links
-from .console import HEADING, QUIET, WARNING, styled, table
-from .naming import listed
+from .._words.captions import describe_weak_links
+from .._words.naming import listed
+from .._words.styles import HEADING, QUIET, WARNING
+from .console import styled, table
 
 _STYLES = {"PIX": "green", "PXB": "green", "SYS": QUIET}
 _MOST_NAMES = 3

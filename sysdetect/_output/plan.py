@@ -9,9 +9,10 @@ from .._base.groups import alike
 from .._base.units import humanize
 from .._model.plan import Plan, Share
 from .._placement.audit import Audit, AuditedProcess
-from .console import WARNING, styled, table
+from .._words.naming import listed
+from .._words.styles import WARNING
+from .console import styled, table
 from .listings import findings
-from .naming import listed
 
 
 def _gpus(names: Iterable[str]) -> str:

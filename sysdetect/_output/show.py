@@ -18,7 +18,8 @@ from .._model.cpu import unset_limits
 from .._model.device_type import Declaration, DeviceType
 from .._model.devices import Device, shown_name
 from .._model.inventory import HOST_DECLARATION, Machine
-from .console import HEADING, QUIET, WARNING, indented, styled, table
+from .._words.styles import HEADING, QUIET, WARNING
+from .console import indented, styled, table
 
 Values = Mapping[str, Any]
 

@@ -5,9 +5,10 @@ from rich.tree import Tree
 
 from .._base.cpu_list import format_ranges
 from .._base.units import counted
-from .captions import describe_indices, describe_names
-from .console import HEADING, QUIET, WARNING, styled
-from .naming import listed, size_span, times
+from .._words.captions import describe_indices, describe_names
+from .._words.naming import listed, size_span, times
+from .._words.styles import HEADING, QUIET, WARNING
+from .console import styled
 from .parts import Part, folded
 
 _STYLES = {"machine": "bold", "socket": HEADING, "numa": "bold green", "device": "bold magenta"}

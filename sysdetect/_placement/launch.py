@@ -1,5 +1,6 @@
 """Reading what a launcher gave a rank, and what of that the user asked for, into one record."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
@@ -78,7 +79,9 @@ def read_launch(
         return launch
     # Nothing tells what the others were given, but a single GPU is likely to be this rank's own.
     has_one_gpu = any(re.fullmatch(r"[^,]*\d[^,]*", own.environment.get(name, "")) for name in masks)
-    alone = Launch(*told, has_own_gpus=has_one_gpu)
+    alone = Launch(*told, id=f"process {os.getpid()} as {told}", has_own_gpus=has_one_gpu)
+    if placed := _as_placed(alone, own):
+        return placed
     return (
         alone
         if launch.are_cpus_asked
@@ -90,10 +93,8 @@ def _launch_at(place: Place, lineage: Sequence[Process], masks: Collection[str],
     own, launcher = lineage[0], place.launcher
     starter = lineage[place.depth] if place.depth < len(lineage) else Process({})
     launch_id = f"{launcher.name} {starter.pid}"
-    if own.environment.get(PLACED, "").partition("\n")[0] == launch_id:  # Its share must not be cut again.
-        alone = Launch(0, 1, launcher, launch_id, own.cpus, own.cpus, [own.cpus])
-        devices = tuple(own.environment.get(DEVICE_INDICES, "").split(","))
-        return alone._replace(placed_as=(place.rank, place.ranks), placed_devices=devices)
+    if placed := _as_placed(Launch(place.rank, place.ranks, launcher, launch_id), own):
+        return placed
     copied, task = own.environment.get("LOCAL_RANK"), lineage[place.depth - 1]
     launch = Launch(
         place.rank,
@@ -109,6 +110,15 @@ def _launch_at(place: Place, lineage: Sequence[Process], masks: Collection[str],
     others = cache(lambda: fellows(starter, launcher, launch_id, place.ranks) if place.ranks > 1 else [own])
     launch = _with_cpus(launch, own, task, lineage[place.depth :], others)
     return _with_gpus(launch, own, task, starter, masks, others) if place.ranks > 1 else launch
+
+
+def _as_placed(launch: Launch, own: Process) -> Launch | None:
+    """A share that this very rank has already must not be cut again."""
+    if own.environment.get(PLACED, "").partition("\n")[0] != launch.id:
+        return None
+    alone = Launch(0, 1, launch.launcher, launch.id, own.cpus, own.cpus, [own.cpus])
+    devices = tuple(own.environment.get(DEVICE_INDICES, "").split(","))
+    return alone._replace(placed_as=(launch.rank, launch.ranks), placed_devices=devices)
 
 
 def _outer_launch(lineage: Sequence[Process], masks: Collection[str], fellows: Fellows) -> Launch | None:

@@ -8,6 +8,7 @@ from .._base.errors import NoDeviceError
 from .._model.cpu import Cpu
 from .._model.masks import POSITION
 from .._model.plan import Share
+from .._queries.cpus import logical_cores
 from .._queries.plan import Dealt
 from .._queries.plan.gpus import Gpu
 from .variables import THREADS
@@ -57,7 +58,7 @@ def pals_options(dealt: Dealt) -> Written:
 def rankfile(dealt: Dealt, cpu: Cpu, node_count: int | None) -> Written:
     """Open MPI takes relative hosts only from a scheduler or a hostfile."""
     hosts = [f"+n{node}" for node in range(node_count)] if node_count else ["localhost"]
-    shares, cores = dealt.plan.ranks, _in_hwlocs_order(cpu)
+    shares, cores = dealt.plan.ranks, logical_cores(cpu, cpu.cpuset)
     position_of = {number: position for position, core in enumerate(cores) for number in core}
     if not all(number in position_of for share in shares for number in share.cpus):
         raise NoDeviceError("a rankfile names cores, and this machine's are unknown")
@@ -77,18 +78,6 @@ def rankfile(dealt: Dealt, cpu: Cpu, node_count: int | None) -> Written:
         **dict.fromkeys(_other_variables(dealt, shares[0]), True),
     }
     return "\n".join(lines), [what for what, is_missing in missing.items() if is_missing]
-
-
-def _in_hwlocs_order(cpu: Cpu) -> list[tuple[int, ...]]:
-    """Open MPI counts the cores of its cpuset depth first, with each part's children by their first CPUs."""
-    parts = [part.cpus for parts in (cpu.sockets, cpu.numa_nodes, cpu.caches) for part in parts]
-    paths: dict[int, list[int]] = {}
-    for cpus in sorted(parts, key=len, reverse=True):
-        for number in cpus:
-            paths.setdefault(number, []).append(cpus[0])
-    cores = sorted((core.cpus for core in cpu.cores), key=lambda cpus: [*paths.get(cpus[0], ()), cpus[0]])
-    allowed = set(cpu.cpuset or cpu.online_cpus or ())
-    return [own for cpus in cores if (own := tuple(number for number in cpus if number in allowed))]
 
 
 def _masks(sets: Iterable[Iterable[int]], prefix: str = "") -> str:

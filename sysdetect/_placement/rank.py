@@ -102,8 +102,9 @@ def placement_of(rank: Rank, hardware: Hardware, policy: Policy) -> Placement:
     variables, notes = dict(share.environment), share.notes
     if len(launch.pool) < launch.ranks and is_pinned(own.environment):
         notes += ("OMP_PROC_BIND may have bound the launcher itself; set it only for the ranks' command",)
-    if launch.launcher:
+    if launch.id and not launch.placed_as:
         variables[PLACED] = mark_of(launch.id, own, given_masks(own.environment, rank.masks))
+    if launch.launcher:
         variables |= {name: own.environment.get(name, value) for name, value in launch.launcher.settings}
     if not has_users_threads(rank.lineage):
         variables |= dict.fromkeys((THREADS, OWN_THREADS), str(share.threads))

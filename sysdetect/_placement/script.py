@@ -5,6 +5,7 @@ from shlex import quote
 
 from .._base.cpu_list import format_cpu_list, format_ranges
 from .._base.errors import NoDeviceError
+from .._base.groups import grouped
 from .._base.units import counted
 from .._host.pci_tree import DEVICES
 from .._model.plan import Share
@@ -118,6 +119,7 @@ def _finding_the_rank(ranks: int) -> Iterator[str]:
     yield "# Such a program takes the device of its rank, as under torchrun."
     yield '[ "$LOCAL_RANK" != "$_sd_rank" ] || _sd_picks=1'
     yield '[ "$1" != -- ] || shift\n[ $# -gt 0 ] || refuse "give it a command to run"'
+    yield """command -v -- "$1" >/dev/null || { printf '%s: cannot run %s\\n' "$0" "$1" >&2; exit 127; }"""
     wrong = f"it was made for {counted(ranks, 'rank')} on a node, and not for $_sd_ranks"
     yield f'[ "$_sd_ranks" = {ranks} ] || refuse "{wrong}"'
 
@@ -174,7 +176,17 @@ def _checking_the_node(dealt: Dealt, hardware: Hardware) -> Iterator[str]:
 
 def _placing(dealt: Dealt) -> Iterator[str]:
     masks = masks_for([], dealt.visible)
-    yield "case $_sd_rank in"
+    cores = sum({share.cpus: share.core_count for share in dealt.plan.ranks}.values())
+    if cores > 1:
+        yield "# Without a cgroup, nothing else keeps a rank off other jobs' cores."
+        yield f'_sd_part=${{SLURM_JOB_CPUS_PER_NODE%%[!0-9]*}}\n[ "${{_sd_part:-{cores}}}" -ge {cores} ] ||'
+        yield f'    refuse "it needs {cores} cores of each node, and the job has $_sd_part CPUs"'
+    yield "_sd_share=$_sd_rank"
+    if moved := [(rank, row) for rank, row in enumerate(_rows_by_device(dealt)) if rank != row]:
+        yield "case ${_sd_picks:+$_sd_rank} in"
+        yield from (f"{rank}) _sd_share={row} ;;" for rank, row in moved)
+        yield "esac"
+    yield "case $_sd_share in"
     for share in dealt.plan.ranks:
         variables = {name: value for name, value in share.environment.items() if name not in masks}
         yield f"{share.rank})\n    may_use {_ranges(format_cpu_list(share.cpus))}"
@@ -187,10 +199,23 @@ def _placing(dealt: Dealt) -> Iterator[str]:
             yield f'    set -- numactl {_numactl_option(share)} -- "$@"'
         yield "    ;;"
     yield f'*) refuse "there is no rank $_sd_rank among {len(dealt.owned)}" ;;\nesac'
+    yield 'export SYSDETECT_SHARE_RANK="$_sd_rank"'
     if masks:
         yield 'if [ -n "$_sd_picks" ]; then'
         yield from (f"    {line}" for line in _for_programs_that_pick(dealt, masks))
         yield "fi"
+
+
+def _rows_by_device(dealt: Dealt) -> list[int]:
+    """Where ranks share GPUs, such a program takes them in turn. Find each rank a share beside its own."""
+    firsts, rows = [gpu for own in dealt.owned for gpu in own[:1]], list(range(len(dealt.owned)))
+    if len(set(firsts)) == len(firsts):
+        return rows
+    by_gpu = grouped(rows, lambda row: firsts[row].name)
+    wanted = [by_gpu.get(dealt.visible[rank % len(dealt.visible)].name) for rank in rows]
+    chosen = [own.pop(0) if own else None for own in wanted]
+    rest = (row for own in by_gpu.values() for row in own)
+    return [next(rest) if row is None else row for row in chosen]
 
 
 def _for_programs_that_pick(dealt: Dealt, empty_masks: Mapping[str, str]) -> Iterator[str]:
@@ -198,7 +223,7 @@ def _for_programs_that_pick(dealt: Dealt, empty_masks: Mapping[str, str]) -> Ite
     firsts = [gpu for own in dealt.owned for gpu in own[:1]]
     if len(set(firsts)) < len(firsts):
         # Ranks share GPUs, so no order fits. The program is told its index among all.
-        yield "case $_sd_rank in"
+        yield "case $_sd_share in"
         for rank, own in enumerate(dealt.owned):
             yield f"{rank}) export {DEVICE_INDICES}={','.join(map(str, indices_of(own, None)))} ;;"
         yield "esac"

@@ -82,6 +82,9 @@ def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu], policy: Poli
             notes, cpu_sets = (), _traded(hardware, cpu_sets, owned)
         else:
             notes, owned, row = (), _with_row_moved(owned, row, launch), launch.rank
+        if policy.gpus_per_rank is not None:
+            owned = _nearest_few(hardware, cpu_sets, owned, policy.gpus_per_rank)
+            shown = shown if launch.picks_device and owned[row] else owned[row]
         cpu_sets = _without_twins(hardware, cpu_sets, owned)
         notes = (*on_nearness(pools, cpu_sets, owned), *notes)
         if policy.cores_per_rank:
@@ -104,7 +107,9 @@ def _settled_gpus(
             return None, launch.rank, gpus
         owned, row = table_of_gpus(hardware, launch, gpus)
         owned[row] = list(gpus) if {*owned[row]} == {*gpus} else owned[row]
-        return [own[:each] for own in owned], row, gpus[:each]
+        require_gpus(len({gpu for own in owned for gpu in own}), len(owned) if gpus else 0, each)
+        # Ranks that have their CPUs keep the GPUs that are nearest to those.
+        return (owned, row, gpus) if has_cpus else ([own[:each] for own in owned], row, gpus[:each])
     if gpus and launch.picks_device and each != 0:
         require_gpus(len(gpus), launch.ranks, each)
         # The first of each is the device of its rank.
@@ -168,12 +173,16 @@ def _gpus_for_cpus(
     if gpus and launch.has_own_gpus and launch.has_nearest_gpus:
         owned = nearest_gpus(hardware, launch, cpu_sets, gpus)
         require_gpus(len(owned[launch.rank]), 1, each)
-    else:
-        usable = plannable_gpus(hardware, gpus, launch.ranks, each)
-        # Without the others' CPUs, only the order of the ranks keeps their GPUs apart.
-        owned = deal_by_cpus(hardware, cpu_sets if all(cpu_sets) else [()] * launch.ranks, usable)
-    if each is None:
+        require_gpus(len({gpu for own in owned for gpu in own}), len(owned), each)
         return owned
+    usable = plannable_gpus(hardware, gpus, launch.ranks, each)
+    # Without the others' CPUs, only the order of the ranks keeps their GPUs apart.
+    return deal_by_cpus(hardware, cpu_sets if all(cpu_sets) else [()] * launch.ranks, usable)
+
+
+def _nearest_few(
+    hardware: Hardware, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], each: int
+) -> list[list[Gpu]]:
     kept = []
     for cpus, own in zip(cpu_sets, owned, strict=True):
         (distances,) = distance_table(hardware, [cpus], [gpu.near for gpu in own])

@@ -1,17 +1,22 @@
-"""The conditions of `select`, such as `memory_size>=16GiB`. They are parsed, never evaluated."""
+"""The conditions of `select` and `check`, such as `memory_size>=16GiB`. They are parsed, never evaluated."""
 
 import operator
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
 from .._base.cpu_list import parse_cpu_list
 from .._base.errors import InputError
+from .._base.fit import choices_of, optional_of
+from .._base.record import Attr
 from .._base.units import parse_quantity
 
 _MAX_LENGTH = 1000
-_FORM = re.compile(r"\s*([A-Za-z_]\w*)\s*(==|!=|>=|<=|=|<|>|~)\s*([^\s=<>].*?)\s*", re.DOTALL)
+_FORM = re.compile(r"\s*([A-Za-z_][\w.*@:+/-]*)\s*(==|!=|>=|<=|=|<|>|~)\s*([^\s=<>].*?)\s*", re.DOTALL)
+# In a file no shell takes them off.
+_QUOTED = re.compile(r"""(['"])([^'"]+)\1""")
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -34,10 +39,25 @@ class Condition:
                 f"cannot read the condition {text!r}; write a name, one of = != < <= > >= ~, and a value"
                 " (in a shell, quote < and >)"
             )
-        return cls(match[1], match[2].replace("==", "="), match[3])
+        quoted = _QUOTED.fullmatch(match[3])
+        return cls(match[1], match[2].replace("==", "="), quoted[2] if quoted else match[3])
 
     def __str__(self) -> str:
         return f"{self.name}{self.relation}{self.wanted}"
+
+    def check_against(self, keys: Sequence[Attr[Any]]) -> None:
+        """Refuse a value that none of these attributes can have, with or without a device to compare."""
+        choices = [choices_of(optional_of(key.type) or key.type) or () for key in keys]
+        texts = list(dict.fromkeys(str(choice) for own in choices for choice in own))
+        if all(choices) and not self.is_among(texts):
+            raise InputError(f"there is no {self.name} {self.wanted!r}; there are {', '.join(texts)}")
+        if len({(key.type, key.unit) for key in keys}) == 1:
+            kind = optional_of(keys[0].type) or keys[0].type
+            self.holds({int: 0, float: 0.0, bool: False}.get(kind), keys[0].unit)
+
+    def is_among(self, choices: Sequence[str]) -> bool:
+        """Negated, a value that cannot exist would admit what it is meant to exclude."""
+        return self.relation not in ("=", "!=") or self.wanted.casefold() in map(str.casefold, choices)
 
     def holds(self, value: Any, unit: str | None) -> bool:
         """An unknown value meets no condition."""
@@ -72,7 +92,7 @@ class Condition:
             return value, float(wanted) if type(value) is float else wanted
         if isinstance(value, tuple) and unit != "cpus" and all(type(item) is int for item in value):
             numbers = value
-        elif isinstance(value, str) and self.name.endswith("version"):
+        elif isinstance(value, str) and self.name.endswith(("version", "kernel")):
             numbers = _version_in(value)
         else:
             raise ValueError(f"{self.name} has no order")

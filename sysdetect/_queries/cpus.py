@@ -8,7 +8,7 @@ from .._base.errors import InputError, NoDeviceError
 from .._model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from .._model.plan import CpuPlace
 from .hardware import Hardware
-from .naming import Near, name_of, peripheral_of
+from .named import Near, name_of, peripheral_of
 
 P = TypeVar("P", Core, Socket, NumaNode, CoreKind)
 Part = NumaNode | Socket | Cache | CoreKind
@@ -28,6 +28,18 @@ def cores_of(cpu: Cpu, numbers: Iterable[int]) -> list[tuple[int, ...]]:
     for number in sorted(numbers):
         cores.setdefault(first_of.get(number, number), []).append(number)
     return list(map(tuple, cores.values()))
+
+
+def logical_cores(cpu: Cpu, within: Collection[int] | None = None) -> list[tuple[int, ...]]:
+    """List cores as hwloc counts them: depth first, with each part's children by their first CPUs."""
+    parts = [part.cpus for parts in (cpu.sockets, cpu.numa_nodes, cpu.caches) for part in parts]
+    paths: dict[int, list[int]] = {}
+    for cpus in sorted(parts, key=len, reverse=True):
+        for number in cpus:
+            paths.setdefault(number, []).append(cpus[0])
+    cores = sorted((core.cpus for core in cpu.cores), key=lambda cpus: [*paths.get(cpus[0], ()), cpus[0]])
+    allowed = set(within or cpu.online_cpus or ())
+    return [own for cpus in cores if (own := tuple(number for number in cpus if number in allowed))]
 
 
 def are_on_other_sockets(cpu: Cpu, first: Collection[int], second: Collection[int]) -> bool:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from .._base.errors import InputError
 from .._base.groups import total
 from .._model.cpu import Cpu
-from .._model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
+from .._model.devices import Accelerator, Link, NetworkAdapter, Peripheral
 from .._model.path import NEAREST_FIRST, DevicePath
 from .._model.pci import PciAddress
 from .completeness import require_all
 from .hardware import Hardware
+from .named import Near, peripheral_of
 from .physical import DeviceRef
 
 
@@ -36,12 +36,12 @@ def endpoints_of(hardware: Hardware) -> list[Endpoint]:
         if card.device.pci_address and card.device.pci_address not in hardware.adapters
     ]
     return cards + [
-        Endpoint("NIC", _end_of(hardware, refs[0].device), refs) for refs in hardware.adapters.values()
+        Endpoint("NIC", peripheral_of(hardware, refs[0]), refs) for refs in hardware.adapters.values()
     ]
 
 
-def path_between(hardware: Hardware, one: Device, other: Device) -> DevicePath:
-    first, second = (_end_of(hardware, end) for end in (one, other))
+def path_between(hardware: Hardware, one: Near, other: Near) -> DevicePath:
+    first, second = (peripheral_of(hardware, end) for end in (one, other))
     over_pcie = _pcie_bandwidth(hardware, first, second)
     adapters = [end for end in (first, second) if isinstance(end, NetworkAdapter)]
     # A link above both ends is not on the way.
@@ -49,7 +49,7 @@ def path_between(hardware: Hardware, one: Device, other: Device) -> DevicePath:
     links = _links_between(hardware, first.pci_address, second.pci_address)
     return DevicePath(
         between=(first.pci_address, second.pci_address),
-        pcie="X" if one is other else pcie_class(first, second),
+        pcie="X" if one is other or first is second else pcie_class(first, second),
         link=links[0].kind if links else None,
         link_count=total(link.count for link in links),
         bandwidth=total(link.bandwidth for link in links) if links else over_pcie,
@@ -57,12 +57,6 @@ def path_between(hardware: Hardware, one: Device, other: Device) -> DevicePath:
         weak_links=tuple(sorted(link.pci_address for link in weak)),
         is_fabric=all(end.pci_address in hardware.fabric for end in adapters) if adapters else None,
     )
-
-
-def _end_of(hardware: Hardware, device: Device) -> Peripheral:
-    if not (place := hardware.place_of(device)):
-        raise InputError(f"a path joins two peripherals, and {type(device).__name__} is none")
-    return place
 
 
 def _links_between(hardware: Hardware, first: str | None, second: str | None) -> list[Link]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple
 
 import attrs
 
@@ -11,14 +11,23 @@ from .._model.device_type import DeviceType
 from .._model.devices import Accelerator, Device
 from .._model.pci import PciAddress
 
+if TYPE_CHECKING:  # Checkers know this module. With the default, a bare `DeviceRef` is a whole annotation.
+    from typing_extensions import TypeVar
+
+    D = TypeVar("D", bound=Device, default=Device, covariant=True)
+else:
+    from typing import TypeVar
+
+    D = TypeVar("D", bound=Device, covariant=True)
+
 
 @attrs.frozen
-class DeviceRef:
+class DeviceRef(Generic[D]):
     """A device, with its type and its index there."""
 
     type_name: str
     index: int
-    device: Device
+    device: D
 
     def __str__(self) -> str:
         return f"{self.type_name}.{self.index}"
@@ -28,7 +37,7 @@ class DeviceRef:
 class PhysicalDevice:
     """A card, or one partition of a card, with each runtime's view of it, the native runtime's first."""
 
-    views: tuple[DeviceRef, ...]
+    views: tuple[DeviceRef[Accelerator], ...]
     name: str | None
     uuid: str | None
     pci_address: str | None
@@ -45,7 +54,7 @@ class PhysicalDevice:
 
 
 class _View(NamedTuple):
-    ref: DeviceRef
+    ref: DeviceRef[Accelerator]
     uuid: str | None
     pci_address: str | None
     is_partition: bool
@@ -107,7 +116,7 @@ def _bare_uuid(uuid: str | None) -> str | None:
 
 def _physical_device(views: list[_View]) -> PhysicalDevice:
     refs = tuple(view.ref for view in sorted(views, key=lambda view: not view.is_native))
-    devices = [ref.device for ref in refs if isinstance(ref.device, Accelerator)]
+    devices = [ref.device for ref in refs]
     # Of two runtimes that read one variable, the native one knows best.
     masks = {name: entry for device in reversed(devices) for name, entry in (device.mask_names or {}).items()}
     # A later view's product name must not displace the name that an earlier one gives.

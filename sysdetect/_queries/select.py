@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from .._base.errors import InputError, NoDeviceError, unknown_name
-from .._base.fit import choices_of, optional_of
 from .._base.groups import grouped
 from .._base.record import values_of
 from .._base.units import humanize
-from .._model.devices import Accelerator, Peripheral, shown_name
+from .._model.device_type import DeviceType
+from .._model.devices import Accelerator, Device, Peripheral, shown_name
 from .._model.inventory import Inventory
 from .._model.vendors import KNOWN_TYPES
 from .completeness import require_all, require_finished
@@ -16,58 +16,86 @@ from .cpus import are_on_other_sockets
 from .fabric import farness
 from .handles import handles_named
 from .hardware import Hardware
-from .naming import peripheral_of
+from .named import peripheral_of
 from .physical import DeviceRef
 
 # Conditions on more than a device's own attributes.
 _SPECIAL = ("type", "near", "near_cpu", "near_node")
 
 
-def select(hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object]) -> tuple[DeviceRef, ...]:
-    inventory = hardware.inventory
+def select(
+    hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object], record: type[Device] | None = None
+) -> tuple[DeviceRef, ...]:
     conditions = [Condition.parse(text) for text in texts]
     conditions += [Condition(name, "=", _as_text(value)) for name, value in equal.items()]
-    _check_names(inventory, conditions)
+    chosen, refusals = sift(hardware, conditions, record)
+    if not chosen:
+        reasons = "".join(f"\n  {refusal}" for refusal in refusals)
+        none = f": the types that were detected have no {record.__name__ if record else 'accelerators'}"
+        raise NoDeviceError("no device matches" + (reasons or f"{none} ({', '.join(hardware.types)})"))
+    return _best_first(chosen)
+
+
+def sift(
+    hardware: Hardware, conditions: Sequence[Condition], record: type[Device] | None = None
+) -> tuple[list[DeviceRef], list[str]]:
+    """Find the devices that meet all conditions, and say why each other one does not."""
+    _check_names(hardware.inventory, conditions)
     # These compare the devices that meet all other conditions.
     anchors = [peripheral_of(hardware, c.wanted) for c in conditions if c.name == "near"]
     conditions = [condition for condition in conditions if condition.name != "near"]
-    spellings = {name.casefold(): name for name in inventory.device_types}
-    named = (c.wanted for c in conditions if c.name == "type" and c.relation == "=")
-    named_types = {spellings.get(name.casefold(), name) for name in named}
-    if named_types:
-        require_finished(handles_named(inventory, sorted(named_types)))
-    else:
-        require_all(hardware, Accelerator)
-    candidates = [physical.views for physical in hardware.physical_devices]
-    for handle in handles_named(inventory, sorted(named_types)) if named_types else ():
-        others = (DeviceRef(handle.name, index, device) for index, device in enumerate(handle.devices))
-        candidates += [(ref,) for ref in others if not isinstance(ref.device, Accelerator)]
-
-    chosen, refusals = [], {}
+    handles, candidates = _candidates(hardware, conditions, record)
+    chosen, refusals = list[DeviceRef](), dict[str, str]()
     for views in candidates:
         objections = {ref: _objection(hardware, ref, conditions) for ref in views}
         chosen += [ref for ref, objection in objections.items() if not objection][:1]
-        refusals.update(
-            {f"{ref} ({shown_name(ref.device)})": objection for ref, objection in objections.items()}
-        )
+        if all(objections.values()):
+            refusals |= {_label(ref): str(objection) for ref, objection in objections.items()}
     for anchor in anchors:
-        refusals |= {who: why or "it is not on that device's socket" for who, why in refusals.items()}
-        chosen = _nearest(hardware, anchor, chosen)
-    if not chosen:
-        for handle in inventory.device_types.values():
-            if not handle.devices and handle.name != "cpu":
-                refusals[handle.name] = f"{handle.status}: {handle.message}"
-        reasons = "".join("\n  " + " ".join(f"{who}: {why}".split()) for who, why in refusals.items())
-        none = f": the types that were detected have no accelerators ({', '.join(inventory.device_types)})"
-        raise NoDeviceError(f"no device matches{reasons or none}")
-    return _best_first(chosen)
+        nearest = _nearest(hardware, anchor, chosen)
+        why = "another is nearer" if nearest else "it is no other device on that one's socket"
+        refusals |= {_label(ref): why for ref in chosen if ref not in nearest}
+        chosen = nearest
+    refusals |= {h.name: f"{h.status}: {h.message}" for h in handles if not h.devices and h.name != "cpu"}
+    return chosen, [" ".join(f"{who}: {why}".split()) for who, why in refusals.items()]
+
+
+def _candidates(
+    hardware: Hardware, conditions: Sequence[Condition], record: type[Device] | None
+) -> tuple[Sequence[DeviceType], list[Sequence[DeviceRef]]]:
+    """List the types that are asked about, and the views of each of their devices."""
+    spellings = {name.casefold(): name for name in hardware.types}
+    named = {
+        spellings.get(c.wanted.casefold(), c.wanted)
+        for c in conditions
+        if (c.name, c.relation) == ("type", "=")
+    }
+    handles = handles_named(hardware.inventory, sorted(named))
+    if named:
+        require_finished(handles)
+    else:
+        require_all(hardware, record or Accelerator)
+    groups: list[Sequence[DeviceRef]] = [physical.views for physical in hardware.physical_devices]
+    for handle in handles if named or record else ():
+        others = (DeviceRef(handle.name, index, device) for index, device in enumerate(handle.devices))
+        groups += [(ref,) for ref in others if not isinstance(ref.device, Accelerator)]
+    names = {handle.name for handle in handles}
+    kept = (
+        [r for r in views if r.type_name in names and isinstance(r.device, record or Device)]
+        for views in groups
+    )
+    return handles, [views for views in kept if views]
+
+
+def _label(ref: DeviceRef) -> str:
+    return f"{ref} ({shown_name(ref.device)})"
 
 
 def _as_text(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
-def _check_names(inventory: Inventory, conditions: list[Condition]) -> None:
+def _check_names(inventory: Inventory, conditions: Sequence[Condition]) -> None:
     known = {*_SPECIAL, *Accelerator._keys}
     known.update(name for handle in inventory.device_types.values() for name in handle.attributes)
     for condition in conditions:
@@ -80,35 +108,19 @@ def _check_names(inventory: Inventory, conditions: list[Condition]) -> None:
             if condition.relation != "=":
                 raise InputError(f"write near=DEVICE, not {str(condition)!r}")
         elif condition.name == "type":
-            _check_choice(condition, sorted({*inventory.device_types, *KNOWN_TYPES}))
+            types = sorted({*inventory.device_types, *KNOWN_TYPES})
+            if not condition.is_among(types):
+                raise unknown_name("device type", condition.wanted, types)
         elif key := Accelerator._keys.get(condition.name):
-            # A garbled value is an error on every machine, with or without a device.
-            _check_choice(condition, choices_of(optional_of(key.type)) or ())
-            condition.holds({int | None: 0, bool | None: False}.get(key.type), key.unit)
+            condition.check_against([key])
         else:
-            keys = [
-                h.attributes[condition.name]
-                for h in inventory.device_types.values()
-                if condition.name in h.attributes
-            ]
-            if all(choices := [choices_of(optional_of(key.type)) or () for key in keys]):
-                _check_choice(condition, [choice for own in choices for choice in own])
+            handles = inventory.device_types.values()
+            condition.check_against(
+                [h.attributes[condition.name] for h in handles if condition.name in h.attributes]
+            )
 
 
-def _check_choice(condition: Condition, choices: Sequence[object]) -> None:
-    """Refuse a value that cannot exist. Negated, it would admit what it is meant to exclude."""
-    texts = [str(choice) for choice in choices]
-    if (
-        texts
-        and condition.relation in ("=", "!=")
-        and condition.wanted.casefold() not in map(str.casefold, texts)
-    ):
-        if condition.name == "type":
-            raise unknown_name("device type", condition.wanted, texts)
-        raise InputError(f"there is no {condition.name} {condition.wanted!r}; there are {', '.join(texts)}")
-
-
-def _objection(hardware: Hardware, ref: DeviceRef, conditions: list[Condition]) -> str | None:
+def _objection(hardware: Hardware, ref: DeviceRef, conditions: Sequence[Condition]) -> str | None:
     """Say why a device is passed over, if it is."""
     handle = hardware.types[ref.type_name]
     values = {**values_of(ref.device), "type": ref.type_name}

@@ -24,7 +24,7 @@ _LINK_KINDS = (
 # The core took these names after 0.1, when a plugin may have had them for something else.
 _TAKEN_NAMES = {"product_name", "pci_host_bridge", "pci_path", "pci_bandwidths", "links", "down_link_count"}
 _TAKEN_NAMES |= {"mask_names", "free_memory", "available", "pcie_width", "pcie_generation", "pcie_links"}
-_TAKEN_NAMES |= {"bond_members", "bond_speed", "purpose"}
+_TAKEN_NAMES |= {"bond_members", "bond_speed", "purpose", "compiler_target", "device_files", "process_ids"}
 
 
 def migrate_document(document: Any) -> None:

@@ -47,7 +47,7 @@ def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
     reader, grouping, passed_over = NodeReader(timeout), Grouping(), list[str]()
     # For each node, what it might be called, the best first.
     namings: list[tuple[str, str, str]] = []
-    for origin, every in (entry for given in origins for entry in _contents(given, passed_over, timeout)):
+    for origin, every in (entry for given in origins for entry in contents(given, passed_over, timeout)):
         file, tasks = name_of(origin), defaultdict[object, list[_Task]](list)
         for found in every:
             short = name = found.label or Path(file.removesuffix(".gz")).stem
@@ -73,7 +73,7 @@ def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
     return replaced(grouping.report(_distinct(namings)), passed_over=tuple(passed_over))
 
 
-def _contents(
+def contents(
     origin: Origin, passed_over: list[str], timeout: float
 ) -> Iterator[tuple[Origin, Iterable[Found]]]:
     if not (isinstance(origin, str | os.PathLike) and os.path.isdir(origin)):

@@ -71,6 +71,12 @@ def test_a_started_runtime_without_the_ranks_gpu_is_refused():
     assert "NoDeviceError: cuda has started without this rank's GPU" in result.stderr
 
 
+def test_a_second_call_with_the_same_rank_cuts_nothing():
+    code = "a, b = (sysdetect.bind(rank=1, ranks=2) for _ in 'ab')\n"
+    code += "print(json.dumps([a.cpus == b.cpus, b.notes]))"
+    assert answer(code) == [True, []]
+
+
 def test_inside_run_it_tells_the_same_share(plan):
     code = "s = sysdetect.bind(); print(json.dumps([s.rank, s.cpus, s.device_index, s.gpu_names]))"
     assert answer(code, RUN, **TORCH) == [1, [*plan[1].cpus], 1, ["cuda.1"]]

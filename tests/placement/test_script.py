@@ -73,6 +73,7 @@ def test_it_gives_what_run_gives_under_mpich(script, tmp_path):
         (STEP | {"SLURM_NODEID": "1"}, "not for 4"),
         (STEP | {"SLURM_STEP_ID": "4294967291"}, "not for 1"),
         (FLUX | {"FLUX_JOB_SIZE": "7"}, "not for 7 on 3 nodes"),
+        (STEP | {"SLURM_JOB_CPUS_PER_NODE": "1(x3)"}, "needs 2 cores of each node, and the job has 1 CPUs"),
         (STEP | {"SLURM_LOCALID": "2"}, "no rank 2 among 2"),
         (STEP | {"CUDA_VISIBLE_DEVICES": "0"}, "needs GPU 1, and has CUDA_VISIBLE_DEVICES=0"),
     ],

@@ -156,6 +156,19 @@ def test_a_printed_plan_is_what_the_ranks_get(launch, ranks, policy, line):
     )
 
 
+def test_torchruns_ranks_that_share_gpus_are_beside_theirs(launch):
+    line = "sysdetect plan 8 --format sh >place.sh; for r in 0 1 2 3 4 5 6 7; do"
+    tasks = launch(f"{line} LOCAL_RANK=$r LOCAL_WORLD_SIZE=8 sh place.sh tell; done")[0][0]
+    check(XE8640, tasks, gpus=ALL, cores=14)
+
+
+def test_gpus_for_each_rank_among_those_that_the_launcher_gave(launch):
+    (tasks,), text = launch("srun -N1 -n2 -c56 --gpus-per-task=2 sysdetect run --gpus-per-rank=1 tell")
+    assert (sorted(task.gpus for task in tasks), "sysdetect:" in text) == ([[1], [3]], False)
+    line = "srun -N1 -n8 -c28 --ntasks-per-gpu=2 sysdetect run --gpus-per-rank=1 tell; true"
+    assert "8 ranks of 1 GPU need 8, and 4 can be used" in launch(line)[1]
+
+
 def test_a_policy_that_the_launchers_cores_cannot_meet(launch):
     line = "srun -N1 -n4 -c8 --gres=gpu:4 sysdetect run --cores-per-rank=5 tell; true"
     tasks, text = launch(line)

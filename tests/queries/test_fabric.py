@@ -269,7 +269,7 @@ def test_a_path_between_unknown_nodes_is_unknown(tree):
     assert (behind_vmd.pci_host_bridge, behind_vmd.pci_path) == ("10000:e0", ("10000:e0:06.0",))
     assert system.path(first, behind_vmd).pcie is None
     assert "does not tell" in cli("--sysroot", root, "paths").stdout
-    with pytest.raises(sysdetect.InputError, match="Cpu is none"):
+    with pytest.raises(sysdetect.InputError, match="is no peripheral"):
         system.path(first, system.cpu)
 
 

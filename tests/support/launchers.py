@@ -61,7 +61,7 @@ def tasks_in(output):
     for cpus, environment in (json.loads(line) for line in output.splitlines() if line.startswith("[[")):
         gpus = [int(entry) for entry in environment.get("CUDA_VISIBLE_DEVICES", "0,1,2,3").split(",")]
         if "LOCAL_RANK" in environment:
-            gpus = [gpus[int(environment["LOCAL_RANK"])]]
+            gpus = [gpus[int(environment["LOCAL_RANK"]) % len(gpus)]]
         task = Task(cpus, gpus, int(environment.get("OMP_NUM_THREADS", 0)))
         nodes.setdefault(environment.get("SLURMD_NODENAME"), []).append(task)
     return list(nodes.values())

@@ -114,6 +114,9 @@ int nvmlDeviceGetFieldValues(void *handle, int count, struct field *fields) {
     return 0;
 }
 ONE_NUMBER(nvmlDeviceGetBrand)
+ONE_NUMBER(nvmlDeviceGetMinorNumber)
+ONE_NUMBER(nvmlDeviceGetGpuInstanceId)
+ONE_NUMBER(nvmlDeviceGetComputeInstanceId)
 ONE_NUMBER(nvmlDeviceGetMemoryBusWidth)
 ONE_NUMBER(nvmlDeviceGetNumGpuCores)
 ONE_NUMBER(nvmlDeviceGetComputeMode)

@@ -111,6 +111,7 @@ def from_nvml(card: Mapping[str, Any], more: CudaDevice) -> Card:
         pcie_width=card["pcie_width"],
         max_pcie_generation=card["max_pcie_generation"],
         max_pcie_width=card["max_pcie_width"],
+        device_files=None if card["minor"] is None else (f"/dev/nvidia{card['minor']}",),
         sources=("nvml",),
     )
     whole = merged(more, _of_card_or_slice(card), known(told))
@@ -125,7 +126,7 @@ def as_slice_of(card: CudaDevice) -> CudaDevice:
     own = CudaDevice
     of_the_whole = (own.uuid, own.memory_bus_width, own.total_memory_size, own.memory_size, own.free_memory)
     unknown: dict[str, Any] = {
-        key.name: None for key in (*of_the_whole, own.compute_unit_count, own.process_ids)
+        key.name: None for key in (*of_the_whole, own.compute_unit_count, own.process_ids, own.device_files)
     }
     return merged(CudaDevice(parent_uuid=card.uuid), CudaDevice(**vars(card) | unknown))
 

@@ -10,7 +10,7 @@ from sysdetect.plugin import Host, Unavailable, merged
 from ._answers import Card, as_slice_of, fp64_ratio, from_cuda, from_nvml, has_answered
 from ._device import CudaDevice
 from ._errors import CHECK_CARD, NVML_NO_PERMISSION, error_of, report_nvml_error
-from ._files import cards_in_files, module_version
+from ._files import card_files, cards_in_files, module_version, with_slice_files
 from ._libraries import Answer, ask_libraries
 from ._links import links_of
 from ._mask import MASK, apply_mask, is_uuid, mask_entries
@@ -59,9 +59,10 @@ def _nvml_cards(host: Host, nvml: Answer) -> list[Card]:
     cards = []
     for index, card in enumerate(nvml.devices):
         if card["status"] == 0:
-            cards.append(
-                from_nvml(card, merged(CudaDevice(nvml_index=index), links_of(host, card, nvml.devices)))
-            )
+            more = merged(CudaDevice(nvml_index=index), links_of(host, card, nvml.devices))
+            whole, slices = from_nvml(card, more)
+            told = zip(slices, card["slices"].values(), strict=True)
+            cards.append(Card(whole, [with_slice_files(host, s, card["minor"], a) for s, a in told]))
         elif card["status"] == NVML_NO_PERMISSION:
             host.add_hidden(CudaDevice())
         else:
@@ -128,8 +129,17 @@ def _with_derived(host: Host, device: CudaDevice, ratio: int | None) -> CudaDevi
         available=None if device.compute_mode is None else device.compute_mode != "prohibited",
         supports_fp64=device.compute_capability >= (1, 3) if device.compute_capability else None,
         papi_uid=_papi_uid(device.uuid),
+        compiler_target="sm_{}{}".format(*device.compute_capability) if device.compute_capability else None,
+        # Without NVML, only the module's files tell. A slice needs more files than its card's.
+        device_files=None
+        if _is_slice(device) or device.device_files
+        else card_files(host, device.pci_address),
     )
     return merged(with_rates(host, device, ratio), derived)
+
+
+def _is_slice(device: CudaDevice) -> bool:
+    return bool(device.mig_enabled) or " MIG " in (device.name or "")
 
 
 def _papi_uid(uuid: str | None) -> int | None:

@@ -1,9 +1,11 @@
 """What the kernel module's files tell, which is all that a sysroot offers."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from sysdetect import PciCard
-from sysdetect.plugin import Host
+from sysdetect.plugin import Host, merged
 
 from ._device import CudaDevice
 from ._names import names_an_integrated_gpu, readable
@@ -14,6 +16,8 @@ _GB10 = 0x2E12
 _NO_MODEL = (None, "Unknown")  # The module says so of a card that its own list lacks.
 _VERSION = re.compile(r"\s(\d+\.\d+(?:\.\d+)?)\s")
 _FIELD = re.compile(r"^(Model|GPU UUID):[ \t]*+(.*\S)", re.MULTILINE)
+_CAPABILITIES = "/proc/driver/nvidia/capabilities"
+_MINOR = re.compile(r"^Device ?(?:File)?Minor:[ \t]*+(\d{1,9})$", re.MULTILINE)
 
 
 def module_version(host: Host) -> str | None:
@@ -41,5 +45,28 @@ def describe_card(host: Host, address: str | None, on_bus: PciCard | None) -> Cu
         uuid=None if "?" in uuid else uuid,
         integrated=names_an_integrated_gpu(model) or (on_bus and on_bus.device_id == _GB10) or None,
         driver_version=module_version(host),
+        device_files=card_files(host, address),
         sources=("files",),
     )
+
+
+def card_files(host: Host, address: str | None) -> tuple[str, ...] | None:
+    """The number in /dev/nvidiaN follows neither CUDA's order nor the bus's."""
+    minor = _minor_in(host, f"{_GPUS}/{address}/information") if address and host.system == "linux" else None
+    return None if minor is None else (f"/dev/nvidia{minor}",)
+
+
+def with_slice_files(
+    host: Host, device: CudaDevice, minor: int | None, answer: Mapping[str, Any]
+) -> CudaDevice:
+    """A MIG slice needs its card's file, and one each for its GPU instance and its compute instance."""
+    instance = f"{_CAPABILITIES}/gpu{minor}/mig/gi{answer['gpu_instance']}"
+    numbers = [
+        _minor_in(host, f"{f}/access") for f in (instance, f"{instance}/ci{answer['compute_instance']}")
+    ]
+    files = (f"/dev/nvidia{minor}", *(f"/dev/nvidia-caps/nvidia-cap{number}" for number in numbers))
+    return device if None in numbers else merged(device, CudaDevice(device_files=files))
+
+
+def _minor_in(host: Host, path: str) -> str | None:
+    return match[1] if (match := _MINOR.search(host.read(path) or "")) else None

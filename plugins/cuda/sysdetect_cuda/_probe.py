@@ -59,6 +59,7 @@ class _FieldValue(Structure):
 _CARD_QUERIES: dict[str, tuple[Any, ...]] = {
     "uuid": ("nvmlDeviceGetUUID", c_char * _TEXT_SIZE, _TEXT_SIZE),
     "name": ("nvmlDeviceGetName", c_char * _TEXT_SIZE, _TEXT_SIZE),
+    "minor": ("nvmlDeviceGetMinorNumber", c_uint),
     "brand": ("nvmlDeviceGetBrand", c_uint),
     "pci": ("nvmlDeviceGetPciInfo_v3", _PciInfo),
     "memory": ("nvmlDeviceGetMemoryInfo", c_ulonglong * 3),
@@ -81,6 +82,8 @@ _CARD_QUERIES: dict[str, tuple[Any, ...]] = {
 _SLICE_QUERIES: dict[str, tuple[Any, ...]] = {
     **{name: _CARD_QUERIES[name] for name in ("uuid", "name", "memory")},
     "attributes": ("nvmlDeviceGetAttributes_v2", _SliceAttributes),
+    "gpu_instance": ("nvmlDeviceGetGpuInstanceId", c_uint),
+    "compute_instance": ("nvmlDeviceGetComputeInstanceId", c_uint),
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import sysdetect
 from support import cli, detect_live, trees
-from support.drivers import CUDA, H200, install_nvidia, uuid_of
+from support.drivers import CUDA, H200, h200, install_nvidia, uuid_of
 
 BUS = trees.card("0000:00:06.0", numa_node=0) | trees.card("0000:00:07.0", numa_node=1)
 FREE = "nvmlDeviceGetMemoryInfo.free"
@@ -94,3 +94,16 @@ def test_a_jobs_share_is_no_fault_of_its_node(cards, mask, tree, tmp_path, monke
     (system := detect_live(tree(files))).save(tmp_path / "n1.json")
     assert len(system.device_types["cuda"].hidden_devices) == 2 - cards
     assert ("Note" in cli("cluster", tmp_path / "n1.json").stdout) == (cards == 0)
+
+
+def test_a_slice_needs_three_device_files(tmp_path, monkeypatch, tree):
+    table = {"0.nvmlDeviceGetMinorNumber": 2, "0.nvmlDeviceGetMigMode": "1 1", "0.slice.0": 1, "order": "1"}
+    table |= h200(1, nvmlDeviceGetGpuInstanceId=7, nvmlDeviceGetComputeInstanceId=0)
+    install_nvidia(tmp_path, monkeypatch, table | {"0.nvmlDeviceGetMaxMigDeviceCount": 7})
+    folder = "/proc/driver/nvidia/capabilities/gpu2/mig/gi7"
+    files = {
+        f"{folder}/access": "DeviceFileMinor: 336\nDeviceFileMode: 292",
+        f"{folder}/ci0/access": "DeviceFileMinor: 337",
+    }
+    (device,) = detect_live(tree(files), "cuda").device_types["cuda"].devices
+    assert device.device_files == ("/dev/nvidia2", *(f"/dev/nvidia-caps/nvidia-cap{n}" for n in (336, 337)))

@@ -117,6 +117,7 @@ def _adapter(host: Host, interface: Port | None, rdma: Port | None, bond: Bond |
         bond_members=bond and tuple(member.name for member in bond.members),
         bond_speed=bond and bond.full_speed,
         purpose=purpose,
+        device_files=(rdma.device_file,) if rdma and rdma.device_file else None,
         driver=driver,
         # A virtio adapter, or a subfunction, sits one step below its PCI device.
         pci_address=next(filter(PciAddress.parse, (first.device or "").split("/")[:-3:-1]), None),

@@ -75,6 +75,10 @@ def to_device(
     facts |= _identity(host, properties) | _abilities(properties)
     if facts["vendor_name"] == "amd" and facts["kind"] == "gpu":
         facts["product_name"] = _amd_product_name(host, facts)
+        # ROCm's name for it is its target, with features after a colon.
+        facts["compiler_target"] = (match := re.match(r"gfx[0-9a-f]+\b", facts["name"] or "")) and match[0]
+    elif facts["compute_capability"]:
+        facts["compiler_target"] = "sm_{}{}".format(*facts["compute_capability"])
     if facts["vendor"] == "Apple":  # Its own GPUs all share the host's memory.
         facts["integrated"] = True
     facts["max_clock"] = properties.get("CL_DEVICE_MAX_CLOCK_FREQUENCY", 0) * 10**6

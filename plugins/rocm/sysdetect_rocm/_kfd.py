@@ -72,6 +72,9 @@ def _read_gpu(host: Host, number: int, nodes: dict[int, dict[str, int]], cpu_nod
         sources=("kfd",),
         gfx_target=target_name(node.get("gfx_target_version"), node.get("device_id")),
         uuid=_uuid(node),
+        device_files=(f"/dev/dri/renderD{node['drm_render_minor']}",)
+        if node.get("drm_render_minor")
+        else None,
         device_id=node.get("device_id"),
         xcc_count=node.get("num_xcc", 1),
         # Not from array_count, which includes the units that are fused off.

@@ -66,10 +66,11 @@ def from_target(device: RocmDevice) -> RocmDevice:
     match = _TARGET.fullmatch(device.gfx_target or "")
     capability = (int(match[1]), int(match[2], 16)) if match else None
     if not (target := TARGETS.get(device.gfx_target or "")):
-        return RocmDevice(compute_capability=capability)
+        return RocmDevice(compute_capability=capability, compiler_target=device.gfx_target)
     cycles = (device.compute_unit_count or 0) * (device.max_clock or 0)
     return RocmDevice(
         compute_capability=capability,
+        compiler_target=device.gfx_target,
         architecture=target.architecture,
         integrated=target.is_apu or device.device_id in APU_DEVICE_IDS,
         peak_fp32_rate=cycles * target.fp32_rate or None,

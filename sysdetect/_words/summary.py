@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rich.console import RenderableType
-
 from .._base.cpu_list import format_ranges
 from .._base.groups import alike
 from .._base.text import shorten
@@ -19,8 +17,8 @@ from .._model.status import Status
 from .._queries.doctor import is_memory_limited
 from .._queries.hardware import Hardware
 from .captions import Caption, captions_of, describe_indices, describe_names, describe_place
-from .console import HEADING, QUIET, WARNING, styled, table
 from .naming import cache_name, kind_name, memory_name, size_class, size_span, times
+from .styles import QUIET, WARNING
 
 # A terminal of 80 by 24, less a line for the prompt.
 _LINES = 23
@@ -35,19 +33,18 @@ class Row(NamedTuple):
     style: str = ""
 
 
-def summary(hardware: Hardware) -> list[RenderableType]:
+def summary_rows(hardware: Hardware) -> list[Row]:
+    """List the lines, with labels of one width. A label stands only on the first of its lines."""
     above = [row for cpu in devices_of(hardware.inventory, Cpu)[:1] for row in _cpu_rows(cpu)]
     below = _at_most(list(_missing_rows(hardware)), max(min(_LINES - len(above) - 2, 9), 1))
     rows = [*above, *_caption_rows(captions_of(hardware), _LINES - len(above) - len(below)), *below]
     labels = [
-        row.label if index == 0 or row.label != rows[index - 1].label else ""
+        shorten(row.label, _LABEL_WIDTH) if index == 0 or row.label != rows[index - 1].label else ""
         for index, row in enumerate(rows)
     ]
+    width = max(map(len, labels), default=0)
     return [
-        table(
-            (styled(shorten(label, _LABEL_WIDTH), HEADING), styled(_fit(row.text), row.style))
-            for label, row in zip(labels, rows, strict=True)
-        )
+        Row(label.ljust(width), _fit(row.text), row.style) for label, row in zip(labels, rows, strict=True)
     ]
 
 

@@ -1,0 +1,1 @@
+"""Files for builds and for administrators' tools."""

@@ -1,0 +1,92 @@
+"""The acceptance test of a node: requirements, and where it misses them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._base.errors import DeviceIndexError, InputError, NoDeviceError
+from .._base.record import Attr, Record, attr, record
+from .._base.units import humanize
+from .._model.devices import Peripheral, shown_name
+from .conditions import Condition
+from .hardware import Hardware
+from .select import sift
+from .values import AbsentNameError, Value, ValuePath, key_at, values_at, why_none
+
+_MAX_LENGTH = 1000
+_COUNTED = re.compile(r"(\d{1,9})\s*[xX\u00d7](?:\s+(.*))?", re.DOTALL)
+# A value may hold spaces, so only a name with an operator begins the next condition.
+_NEXT_CONDITION = re.compile(r"(?<![\s=<>~])\s+(?=[A-Za-z_]\w*\s*(?:!=|[=<>~]))")
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*""")
+_MOST_SHOWN = 200
+
+
+@record
+class Verdict(Record):
+    """Whether a machine meets one requirement."""
+
+    requirement: Attr[str] = attr("As it was written")
+    is_met: Attr[bool] = attr("Whether it is met")
+    found: Attr[tuple[str, ...]] = attr("If not, each device that misses it, with its value")
+
+
+class Requirement(NamedTuple):
+    """Either one condition on a path, or the least number of devices that meet several."""
+
+    text: str
+    conditions: list[Condition]
+    path: ValuePath | None = None
+    least: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> "Requirement":
+        if len(text := text.strip()) > _MAX_LENGTH:
+            raise InputError(f"a requirement is longer than the limit of {_MAX_LENGTH} characters")
+        if match := _COUNTED.fullmatch(text):
+            words = _NEXT_CONDITION.split(match[2]) if match[2] else []
+            return cls(text, list(map(Condition.parse, words)), least=int(match[1]))
+        if text.isdecimal():
+            raise InputError("quote a requirement of several words, as in '2 x type=net is_up=true'")
+        condition = Condition.parse(text)
+        return cls(text, [condition], ValuePath.parse(condition.name))
+
+
+def without_comment(line: str) -> str:
+    return _COMMENT.sub(lambda match: match[1] or "", line).strip()
+
+
+def judge(hardware: Hardware, requirement: Requirement) -> Verdict:
+    """Raises for a wrong name or value. What is absent, unknown or undetected is a miss."""
+    try:
+        found = tuple(_misses(hardware, requirement))
+    except (NoDeviceError, DeviceIndexError, AbsentNameError) as error:
+        found = (str(error),)
+    return Verdict(requirement=requirement.text, is_met=not found, found=found)
+
+
+def _misses(hardware: Hardware, requirement: Requirement) -> Iterator[str]:
+    if not (path := requirement.path):
+        chosen, refusals = sift(hardware, requirement.conditions)
+        if len(chosen) < requirement.least:
+            yield f"found {len(chosen)}" + (f": {', '.join(map(str, chosen))}" if chosen else "")
+            yield from refusals
+        return
+    (condition,) = requirement.conditions
+    condition.check_against([key_at(hardware, path)])
+    if not (values := values_at(hardware, path)):
+        yield why_none(hardware, path)
+    yield from (_described(each) for each in values if not condition.holds(each.value, each.key.unit))
+
+
+def _described(found: Value) -> str:
+    device, value = found.device, found.value
+    names = (
+        (shown_name(device), device.pci_address if isinstance(device, Peripheral) else None) if device else ()
+    )
+    which = f" ({', '.join(filter(None, names))})" if any(names) else ""
+    if value is None:
+        return f"{found.path}{which} {found.why}"
+    text = humanize(value, found.key.unit)
+    # Rounded, a value that just misses could read like the bound.
+    exact = f" ({value})" if type(value) is int and not text.startswith(f"{value}") else ""
+    return f"{found.path}{which} is {text[:_MOST_SHOWN]}{'...' * (len(text) > _MOST_SHOWN)}{exact}"

@@ -1,0 +1,1 @@
+"""A machine in words, without a terminal: names, captions and the summary."""

@@ -1,0 +1,6 @@
+"""The emphasis of words, as rich spells it."""
+
+HEADING = "bold cyan"
+WARNING = "yellow"
+FAULT = "bold red"
+QUIET = "dim"
