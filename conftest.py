@@ -60,8 +60,9 @@ def plain_environment(request, monkeypatch, tmp_path_factory):
                 )
             ):
                 monkeypatch.delenv(name)
-        # A bare detection starts none of this machine's own OpenCL drivers.
+        # A bare detection starts none of this machine's own OpenCL or Vulkan drivers.
         monkeypatch.setenv("OCL_ICD_VENDORS", os.environ["XDG_RUNTIME_DIR"])
+        monkeypatch.setenv("VK_ICD_FILENAMES", os.devnull)
 
 
 @pytest.fixture

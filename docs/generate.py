@@ -29,14 +29,16 @@ from sysdetect.plugin import Claim, HwlocBackend, LinkKind
 from sysdetect_cuda import CudaDevice
 from sysdetect_level_zero import LevelZeroDevice
 from sysdetect_net import Adapter
+from sysdetect_npu import NpuDevice
 from sysdetect_opencl import OpenCLDevice
 from sysdetect_rocm import RocmDevice
+from sysdetect_vulkan import MemoryHeap, VulkanDevice
 
 MARKER = "<!-- generated -->\n"
 RECORDS: list[type[Record]] = [
     *(DeviceType, Device, Cpu, Socket, Core, CoreKind, Cache, NumaNode),
     *(Peripheral, PcieLink, Accelerator, Link, CudaDevice, RocmDevice, LevelZeroDevice, OpenCLDevice),
-    *(NetworkAdapter, Adapter),
+    *(VulkanDevice, MemoryHeap, NpuDevice, NetworkAdapter, Adapter),
     *(Machine, PciCard, DevicePath, CpuPlace, Plan, Share, Claim, HwlocBackend, LinkKind),
 ]
 

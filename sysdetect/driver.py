@@ -48,12 +48,19 @@ class Library:
         arrays come back as text, other arrays as tuples, structures as dicts; several outputs as a tuple.
         A structure's `__init__` sets the fields that the function reads, such as its type or size.
         """
+        status, values = self._with_outputs(function, args)
+        return values if status == 0 else None
+
+    def fill(self, function: str, *args: object) -> Any:
+        """As `get`, for a function that returns nothing. Gives None only if it is missing."""
+        status, values = self._with_outputs(function, args)
+        return None if status is None else values
+
+    def _with_outputs(self, function: str, args: tuple[object, ...]) -> tuple[int | None, Any]:
         outputs = {place: arg() for place, arg in enumerate(args) if isinstance(arg, type)}
         passed = [ctypes.byref(outputs[place]) if place in outputs else arg for place, arg in enumerate(args)]
-        if self.call(function, *passed) != 0:
-            return None
-        values = tuple(map(_plain, outputs.values()))
-        return values[0] if len(values) == 1 else values
+        status, values = self.call(function, *passed), tuple(map(_plain, outputs.values()))
+        return status, values[0] if len(values) == 1 else values
 
     def get_list(self, function: str, *args: object, of: Any) -> list[Any] | None:
         """The items of a function that ends in `uint32_t *count, T *items`; None if it fails or is missing.

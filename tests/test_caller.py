@@ -26,7 +26,19 @@ def test_nested_loops_and_threads(tree):
     with ThreadPoolExecutor(8) as pool:
         assert (
             list(pool.map(pairs, range(16)))
-            == [[("cpu", 1), ("cuda", 1), ("level_zero", 1), ("net", 1), ("opencl", 1), ("rocm", 1)]] * 16
+            == [
+                [
+                    ("cpu", 1),
+                    ("cuda", 1),
+                    ("level_zero", 1),
+                    ("net", 1),
+                    ("npu", 1),
+                    ("opencl", 1),
+                    ("rocm", 1),
+                    ("vulkan", 1),
+                ]
+            ]
+            * 16
         )
 
 
@@ -168,7 +180,7 @@ def test_few_descriptors_are_named_and_forgotten(tmp_path, monkeypatch, is_warm)
     result = python(code, is_warm)
     *lines, types = result.stdout.splitlines()
     assert (types, lines[-2:], result.stderr) == (
-        "cpu cuda level_zero net opencl rocm",
+        "cpu cuda level_zero net npu opencl rocm vulkan",
         ["cpu ok ", "cuda ok "],
         "",
     )
@@ -251,4 +263,13 @@ def test_a_shadowed_copy_of_a_plugin_is_passed_over(tmp_path, monkeypatch):
     (info := tmp_path / "sysdetect_cuda-0.0.dist-info").mkdir()
     (info / "entry_points.txt").write_text("[sysdetect]\ncuda = older\ngone = older\n")
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
-    assert list(sysdetect.detect().device_types) == ["cpu", "cuda", "level_zero", "net", "opencl", "rocm"]
+    assert list(sysdetect.detect().device_types) == [
+        "cpu",
+        "cuda",
+        "level_zero",
+        "net",
+        "npu",
+        "opencl",
+        "rocm",
+        "vulkan",
+    ]

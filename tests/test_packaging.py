@@ -14,7 +14,7 @@ from sysdetect.testing import write_tree
 # One worker builds the wheels for them all.
 pytestmark = [pytest.mark.installs, pytest.mark.xdist_group("packaging")]
 
-PLUGINS = ("cpu", "cuda", "level_zero", "net", "opencl", "rocm")
+PLUGINS = ("cpu", "cuda", "level_zero", "net", "npu", "opencl", "rocm", "vulkan")
 
 
 class Environment:

@@ -13,6 +13,7 @@ import pytest
 import sysdetect
 from support import COMMAND, ROOT, cli, python, run
 from support.opencl import disagreements, parse_clinfo
+from support.vulkan import check_against_vulkaninfo
 from sysdetect.plugin import format_cpu_list, parse_cpu_list
 from sysdetect.testing import check_plugin
 
@@ -132,6 +133,13 @@ def test_nvcc_builds_a_kernel_that_runs_with_our_flags(gpu, tmp_path):
 def test_the_device_file_is_the_one_that_nvidia_smi_names(gpu):
     minor = re.search(r"Minor Number +: (\d+)", run("nvidia-smi", "-q", f"--id={gpu.uuid}").stdout)[1]
     assert (gpu.device_files, os.path.exists(gpu.device_files[0])) == ((f"/dev/nvidia{minor}",), True)
+
+
+def test_vulkaninfo_agrees_and_the_card_is_one(system):
+    if not (shutil.which("vulkaninfo") and system.device_types["vulkan"].devices):
+        pytest.skip("needs vulkaninfo, and NVIDIA's Vulkan driver")
+    check_against_vulkaninfo(system.device_types["vulkan"].devices)
+    assert system.physical_devices[0].indices.keys() == {"cuda", "opencl", "vulkan"}
 
 
 def test_the_data_sheet_agrees(gpu):

@@ -90,14 +90,18 @@ def _mask_breaches(loaded: Loaded, machine: _Machine, devices: list[Accelerator]
     named = [(device, device.mask_names) for device in devices if device.mask_names and has_answered(device)]
     variables = {name for _, names in named for name, entry in names.items() if POSITION not in entry}
     yield from (f"undeclared mask: {name} is not in masks" for name in sorted(variables - {*plugin.masks}))
+    # Without its runtime's order, a plugin can apply a mask only to the devices that have an entry in it.
+    is_all_masked = loaded.declaration.is_native and plugin.has_runtime_order
     if loaded.declaration.is_native and plugin.masks and devices:
         empty = dict.fromkeys(sorted(variables) or plugin.masks[:1], plugin.empty_mask)
-        if _detect(loaded, machine, empty).devices:
+        if any(
+            is_all_masked or getattr(d, "mask_names", None) for d in _detect(loaded, machine, empty).devices
+        ):
             yield f"ignores its mask: it lists devices under {empty}"
     for device, names in named[:2] + named[2:][-1:]:
         mask = {name: entry.replace(POSITION, "0") for name, entry in names.items()}
         shown = [d for d in _detect(loaded, machine, mask).devices if isinstance(d, Accelerator)]
-        if not loaded.declaration.is_native:  # A mask does not reach the devices of its other drivers.
+        if not is_all_masked:  # A mask does not reach the devices of its other drivers.
             shown = [other for other in shown if mask.keys() & (other.mask_names or {})]
         # This host's driver may be a stand-in, which need not know every entry.
         if (shown or machine.root) and list(map(_identity, shown)) != [_identity(device)]:

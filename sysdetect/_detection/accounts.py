@@ -79,13 +79,14 @@ class Accounts:
             self._report_hidden(closed)
         else:
             offered, failure = (), failure or self._why_none_offered()
-        hidden = tuple(each.device for each in self._hidden)
+        is_kept = not failure or failure.status in _MAY_HIDE or self._are_all_hidden_undriven()
+        hidden = tuple(each.device for each in self._hidden) if is_kept else ()
         notes = [
             Finding.note(f"a {self._noun} is not offered", *self._why_unoffered([card]))
             for card in (self._unlisted() if self._plugin.claims and self._host.is_live else ())
             if not self._is_needed(card)
         ]
-        return offered, failure, hidden if not failure or failure.status in _MAY_HIDE else (), tuple(notes)
+        return offered, failure, hidden, tuple(notes)
 
     def why_none(self) -> Unavailable:
         """Explain by the bus why the runtime offers no device."""
@@ -258,6 +259,8 @@ class Accounts:
         masks = [each.mask for each in self._hidden if each.mask]
         if masks and not self._denied_shared_file:
             return self._host.all_hidden(masks[-1])
+        if self._are_all_hidden_undriven():
+            return self.why_none()
         if self._hidden or self._nameless_count or self._denied_shared_file:
             patterns = {claim.device_file for claim in self._plugin.claims if claim.device_file}
             files = (path for pattern in sorted(patterns) for path in access.files_like(self._host, pattern))
@@ -269,6 +272,12 @@ class Accounts:
                 reason = f"every {self._noun} is closed to this process{self._first_closed_file}"
                 return Withheld(Status.NO_PERMISSION, reason, step)
         return self.why_none() if self._plugin.claims else Unavailable(Status.NO_DEVICE, "none was found")
+
+    def _are_all_hidden_undriven(self) -> bool:
+        undriven = {card.pci_address for card in self._claimed or () if card not in self._running}
+        return bool(self._hidden) and all(
+            getattr(h.device, "pci_address", "") in undriven for h in self._hidden
+        )
 
     def _why_unoffered(self, cards: list[PciCard]) -> tuple[str, str]:
         if missing := self._journal.missing_libraries:

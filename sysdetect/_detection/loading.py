@@ -66,7 +66,10 @@ def load_module(module: object) -> Loaded:
     declaration = Declaration.of(
         plugin.record,
         is_native=plugin.vendor is not None or plugin.vendor_id is not None or bool(plugin.claims),
-        **{name: getattr(plugin, name) for name in ("papi_report", "links", "noun", "empty_mask")},
+        **{
+            name: getattr(plugin, name)
+            for name in ("papi_report", "links", "noun", "empty_mask", "has_runtime_order")
+        },
     )
     return Loaded(plugin, declaration, manager.hook, _value_types(plugin.record))
 

@@ -1,6 +1,6 @@
 """The cards on the PCI bus, read once for all the types of a detection."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -61,15 +61,24 @@ class Bus:
         if self.tree.system != "linux":
             return None
         classes = self._once(journal, "classes", partial(_read_classes, files))
-        wanted = {
-            code
+        # For each class, the makers whose functions of it may be cards. None stands for any.
+        makers = {
+            code: {None}
+            if is_of_class(code, CARD_CLASSES)
+            else {c.vendor_id for c in claims if c.admits_class(code)}
             for code in set(classes.values())
-            if is_of_class(code, CARD_CLASSES) or any(claim.admits_class(code) for claim in claims)
         }
+
+        def is_of_a_maker(address: str, wanted: Collection[int | None]) -> bool:
+            read = partial(files.parse, f"{DEVICES}/{address}/vendor", parse_hexadecimal)
+            return None in wanted or (
+                bool(wanted) and self._once(journal, (address, "vendor"), read) in wanted
+            )
+
         found = (
             self._once(journal, address, partial(_read_function, files, address, code))
             for address, code in classes.items()
-            if code in wanted
+            if is_of_a_maker(address, makers[code])
         )
         return list(filter(None, found))
 

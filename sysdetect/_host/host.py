@@ -154,7 +154,7 @@ class Host(Files):
     def add_hidden(self, device: Device, mask: str | None = None) -> None:
         """Tell of a device that the variable `mask` hides, or that is otherwise closed to this process.
 
-        It is dropped if the detection ends in another status than `ok`, `hidden` or `no_permission`.
+        It is dropped if you raise `Unavailable` with another status than `hidden` or `no_permission`.
         """
         self._journal.check_open()
         self._journal.hidden.append(Hidden(device, mask and Advice.of(mask).reason))

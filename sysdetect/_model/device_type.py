@@ -25,6 +25,7 @@ class Declaration:
     links: tuple[LinkKind, ...] = ()
     noun: str | None = None
     empty_mask: str = "-1"
+    has_runtime_order: bool = True
     # As a snapshot held it, to be saved again as it came.
     stored: object = None
     # For a snapshot of an earlier release: the keys by which that release made its fingerprint.

@@ -9,6 +9,8 @@ from .devices import Accelerator, Device, LinkKind
 from .pci import CARD_CLASSES, CO_PROCESSOR_CLASS, PciCard, is_of_class
 from .status import Status
 
+_BRIDGE_CLASS = 0x0604
+
 
 @record
 class Claim(Record):
@@ -28,7 +30,9 @@ class Claim(Record):
 
     def admits_class(self, class_code: int) -> bool:
         usual = () if self.device_ids else (*CARD_CLASSES, CO_PROCESSOR_CLASS)
-        return not (classes := self.classes or usual) or is_of_class(class_code, classes)
+        if classes := self.classes or usual:
+            return is_of_class(class_code, classes)
+        return not is_of_class(class_code, [_BRIDGE_CLASS])
 
     def matches(self, card: PciCard) -> bool:
         return (
@@ -68,6 +72,7 @@ class Plugin:
     device_files: patterns for the device files that all cards need, such as /dev/kfd.
     masks: environment variables that hide or reorder its devices, the main one first.
     empty_mask: the value with which a mask hides them all.
+    has_runtime_order: False if a device's index here need not be the one that its runtime gives it.
     variables: the prefixes of the other variables that steer its driver.
     links: the kinds of link between its cards.
     hwloc: the back ends that show its devices in hwloc's XML, the one with its own numbers first.
@@ -88,6 +93,7 @@ class Plugin:
     device_files: tuple[str, ...] = ()
     masks: tuple[str, ...] = ()
     empty_mask: str = "-1"
+    has_runtime_order: bool = True
     variables: tuple[str, ...] = ()
     links: tuple[LinkKind, ...] = ()
     hwloc: tuple[HwlocBackend, ...] = ()

@@ -18,7 +18,7 @@ VENDORS = {
     0x8086: Vendor("Intel", "level_zero", "i915 or xe"),
 }
 # The types whose plugin an error can name.
-KNOWN_TYPES = {"opencl", "net", *(vendor.plugin for vendor in VENDORS.values())}
+KNOWN_TYPES = {"opencl", "vulkan", "npu", "net", *(vendor.plugin for vendor in VENDORS.values())}
 # GH200, GB200, GB300 and GB10 reach their CPU over C2C. Their PCIe link is a token, and carries no data.
 COHERENT_CHIPS = {(0x10DE, chip) for chip in (0x2342, 0x2345, 0x2348, 0x2941, 0x31C2, 0x2E12)}
 # ATI's ES1000 and Rage XL, which have AMD's vendor id and only ever drove a server's console.

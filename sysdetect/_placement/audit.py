@@ -117,7 +117,10 @@ def _gpus_of(process: Watched, gpus: Sequence[Gpu], plugins: Mapping[str, Plugin
 
 def _shown(gpus: list[Gpu], plugin: Plugin | None, environment: Mapping[str, str]) -> list[Gpu]:
     """Apply a runtime's main mask, and then the first of its others that is set to a list."""
-    main, *others = plugin.masks if plugin and plugin.masks else [*(gpus[0].device.mask_names or [""])]
+    named = [*(gpus[0].device.mask_names or ())]
+    if not gpus[0].has_runtime_order:  # Its masks name devices by their entries alone.
+        return [gpu for gpu in gpus if all(_is_named(gpu, name, environment.get(name)) for name in named)]
+    main, *others = plugin.masks if plugin and plugin.masks else named or [""]
     lists = [environment[name] for name in others if re.search(r"\d", environment.get(name, ""))]
     first, of_step = environment.get(main), environment.get("SLURM_STEP_GPUS", "").split(",")
     # In a cgroup of Slurm's, a mask counts only the GPUs that the task may open.
@@ -128,6 +131,10 @@ def _shown(gpus: list[Gpu], plugin: Plugin | None, environment: Mapping[str, str
             cards = dict.fromkeys(re.sub(r"^(\d+)\.\d+$", r"\1", entry) for entry in mask.split(","))
             gpus = [gpus[n] for n in selected(list(cards), [gpu.device for gpu in gpus])]
     return gpus
+
+
+def _is_named(gpu: Gpu, variable: str, mask: str | None) -> bool:
+    return mask is None or (gpu.device.mask_names or {}).get(variable) in mask.split(",")
 
 
 def _all_memory(process: Watched) -> dict[str, int]:

@@ -77,8 +77,8 @@ def _for_started_runtimes(placement: Placement, hardware: Hardware, timeout: flo
     if not any(gpu.type_name in started for gpu in gpus):
         return replaced(share, environment=variables)
     planned = dict(zip(gpus, share.device_indices, strict=False))
-    indices = (_index_in(started[g.type_name], g) if g.type_name in started else planned[g] for g in gpus)
-    return replaced(share, environment=variables, device_indices=tuple(indices))
+    indices = (_index_in(started[g.type_name], g) if g.type_name in started else planned.get(g) for g in gpus)
+    return replaced(share, environment=variables, device_indices=tuple(n for n in indices if n is not None))
 
 
 def _started_runtimes(names: list[str], timeout: float) -> Iterator[tuple[str, Sequence[str]]]:

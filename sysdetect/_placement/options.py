@@ -89,7 +89,7 @@ def _gpu_entries(dealt: Dealt, form: str) -> Sequence[Sequence[str]]:
 
     def entry_of(gpu: Gpu) -> str:
         entries = (entry for entry in (gpu.device.mask_names or {}).values() if entry != POSITION)
-        return next(entries, "")
+        return next(entries, "") if gpu.device.kind == "gpu" else ""
 
     entries = [list(map(entry_of, own)) for own in dealt.owned]
     is_one_runtime = len({gpu.type_name for own in dealt.owned for gpu in own}) == 1

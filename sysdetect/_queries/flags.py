@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from .._base.errors import NoDeviceError
 from .._model.cpu import Cpu
 from .._model.devices import Accelerator, has_answered, shown_name
+from .._model.pci import placed_name
 from .completeness import require_all
 from .hardware import Hardware
 
@@ -62,7 +63,13 @@ def targets_of(hardware: Hardware, compiler: Compiler) -> list[str]:
         if gpu.vendor_name == maker and not _target_of(gpu) and models.get(gpu.pci_address) not in told:
             name = shown_name(gpu) or "a GPU"
             raise NoDeviceError(f"the target of {name} is unknown; only its driver tells it")
-    return [target for target in map(_target_of, gpus) if re.fullmatch(rf"{prefix}\d[0-9a-z]{{,8}}", target)]
+    targets = [t for t in map(_target_of, gpus) if re.fullmatch(rf"{prefix}\d[0-9a-z]{{,8}}", t)]
+    for card in () if targets else hardware.unlisted_cards:
+        if (card.device.vendor or "").lower() == maker:
+            raise NoDeviceError(
+                f"the target of {placed_name(card.device)} is unknown, as no runtime lists it"
+            )
+    return targets
 
 
 def _target_of(gpu: Accelerator) -> str:

@@ -41,6 +41,11 @@ def machine_devices(hardware: Hardware, handle: DeviceType) -> list[Listed] | No
                 return None
             siblings = (d for d in hardware.physical_devices if d.views[0].type_name == runtime.name)
             views = Counter(view.type_name for device in siblings for view in device.views)[handle.name]
+            # Vulkan obeys no such mask, and lists those cards itself.
+            own = {device.pci_address for device in handle.devices if isinstance(device, Accelerator)} - {
+                None
+            }
+            hidden = [device for device in hidden if device.pci_address not in own]
             places = [Accelerator(pci_address=d.pci_address, partition=d.partition) for d in hidden]
             listed += [Listed(place, None) for place in places] * (views // len(runtime.devices))
     return sorted(listed, key=_bus_order)

@@ -11,12 +11,12 @@ from .._model.devices import Peripheral, shown_name
 from .conditions import Condition
 from .hardware import Hardware
 from .select import sift
-from .values import AbsentNameError, Value, ValuePath, key_at, values_at, why_none
+from .values import AbsentNameError, Value, ValuePath, key_at, require_type, values_at, why_none
 
 _MAX_LENGTH = 1000
 _COUNTED = re.compile(r"(\d{1,9})\s*[xX\u00d7](?:\s+(.*))?", re.DOTALL)
 # A value may hold spaces, so only a name with an operator begins the next condition.
-_NEXT_CONDITION = re.compile(r"(?<![\s=<>~])\s+(?=[A-Za-z_]\w*\s*(?:!=|[=<>~]))")
+_NEXT_CONDITION = re.compile(r"""("[^"]*"|'[^']*')|(?<![\s=<>~])\s+(?=[A-Za-z_][\w.*-]*\s*(?:!=|[=<>~]))""")
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*""")
 _MOST_SHOWN = 200
 
@@ -43,12 +43,20 @@ class Requirement(NamedTuple):
         if len(text := text.strip()) > _MAX_LENGTH:
             raise InputError(f"a requirement is longer than the limit of {_MAX_LENGTH} characters")
         if match := _COUNTED.fullmatch(text):
-            words = _NEXT_CONDITION.split(match[2]) if match[2] else []
-            return cls(text, list(map(Condition.parse, words)), least=int(match[1]))
+            return cls(text, _conditions_in(match[2] or ""), least=int(match[1]))
         if text.isdecimal():
             raise InputError("quote a requirement of several words, as in '2 x type=net is_up=true'")
-        condition = Condition.parse(text)
-        return cls(text, [condition], ValuePath.parse(condition.name))
+        if len(conditions := _conditions_in(text) or [Condition.parse(text)]) > 1:
+            raise InputError(f"{text!r} holds several conditions; write each as a requirement of its own")
+        return cls(text, conditions, ValuePath.parse(conditions[0].name))
+
+
+def _conditions_in(text: str) -> list[Condition]:
+    """Negated, a value that swallowed the next condition or a comma would hold for every device."""
+    words = _NEXT_CONDITION.sub(lambda match: match[1] or "\0", text).split("\0") if text else []
+    if any(word.endswith((",", ";")) for word in words):
+        raise InputError(f"put only spaces between the conditions of {text!r}")
+    return list(map(Condition.parse, words))
 
 
 def without_comment(line: str) -> str:
@@ -65,6 +73,9 @@ def judge(hardware: Hardware, requirement: Requirement) -> Verdict:
 
 
 def _misses(hardware: Hardware, requirement: Requirement) -> Iterator[str]:
+    asked = (c.wanted.lower() for c in requirement.conditions if (c.name, c.relation) == ("type", "="))
+    for type_name in [requirement.path.type_name] if requirement.path else asked:
+        require_type(hardware, type_name)
     if not (path := requirement.path):
         chosen, refusals = sift(hardware, requirement.conditions)
         if len(chosen) < requirement.least:

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from .._base.errors import InputError, UnknownNameError, unknown_name
+from .._base.errors import InputError, NoDeviceError, UnknownNameError, unknown_name
 from .._base.record import Attr, Record, values_of
 from .._model.cpu import unset_limits
 from .._model.device_type import PLAIN_KEY, Declaration, DeviceType
 from .._model.devices import Device
 from .._model.inventory import HOST_DECLARATION
 from .._model.papi import TYPE_ATTRIBUTES
+from .._model.vendors import KNOWN_TYPES
 from .completeness import require_finished
 from .handles import as_index, descend, get_dev_attr, get_dev_type_attr, handles_named
 from .hardware import Hardware
@@ -99,6 +100,12 @@ def key_at(hardware: Hardware, path: ValuePath) -> Attr[Any]:
         known = [*handle.attributes, *sorted(_names_of_the_type(handle, path.device))]
         raise unknown_name(f"{handle.name} attribute", name, known)
     return _key_within(handle._declaration, path.steps)
+
+
+def require_type(hardware: Hardware, name: str) -> None:
+    """A file may lack a type that is no typo, as hwloc's XML of a machine without GPUs does."""
+    if name in KNOWN_TYPES and name not in hardware.types:
+        raise NoDeviceError(f"this description of the machine has no {name} device")
 
 
 def why_unknown(handle: DeviceType, name: str) -> str:

@@ -40,10 +40,11 @@ class StoredDeclaration(Record):
     links: Attr[tuple[LinkKind, ...] | None] = attr("The kinds of link between its cards")
     noun: Attr[str | None] = attr("What the output calls one of its devices")
     empty_mask: Attr[str | None] = attr("The value with which its masks hide all devices")
+    has_runtime_order: Attr[bool | None] = attr("Whether its devices' indices are those of their runtime")
 
 
 _DETAILS = [name for name in StoredKey._keys if name != "name"]
-_OF_THE_RUNTIME = ("is_native", "links", "noun", "empty_mask")
+_OF_THE_RUNTIME = ("is_native", "links", "noun", "empty_mask", "has_runtime_order")
 
 
 class InstalledDeclarations:

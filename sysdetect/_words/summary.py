@@ -189,14 +189,15 @@ def _missing_rows(hardware: Hardware) -> Iterator[Row]:
         advice = f"install {plugin}" if plugin else "see `sysdetect doctor`"
         yield Row("PCI", f"{placed_name(cards[0].device)}{more}: {advice}", WARNING if plugin else "")
     handles = hardware.types.values()
-    is_ordinary = {handle.name: handle.status is Status.NO_DEVICE for handle in handles}
-    for handle in sorted(handles, key=lambda handle: is_ordinary[handle.name]):
+    absent = [handle.name for handle in handles if handle.status is Status.NO_DEVICE]
+    for handle in sorted(handles, key=lambda handle: handle.name in absent):
         why, *problems = advice_of(handle)
-        if not handle.devices:
-            text = f"{handle.status.replace('_', ' ')}: {why.reason}"
-            yield from _wrapped(handle.name, text, QUIET if is_ordinary[handle.name] else WARNING)
+        if not handle.devices and handle.name not in absent:
+            yield from _wrapped(handle.name, f"{handle.status.replace('_', ' ')}: {why.reason}", WARNING)
         if problems:
             yield from _wrapped(handle.name, f"note: {problems[0].reason}", WARNING)
+    if absent:
+        yield from _wrapped("No device", ", ".join(absent), QUIET)
     if ages := {handle.name: handle.age for handle in handles if handle.age}:
         yield Row(
             "Shared", f"the replies of {', '.join(ages)} are up to {max(ages.values()):.0f} s old", QUIET

@@ -160,6 +160,11 @@ def opencl(folder):
     )
 
 
+def vulkan(folder):
+    peer = process("vulkaninfo", "--summary")
+    compare("detect('vulkan') / vulkaninfo --summary", detection("vulkan"), peer, 1, rounds=15)
+
+
 def cluster(folder):
     sysdetect.detect(sysroot=recording("cpu", "x86_64-epyc_7451")).save(folder / "node")
     text = (folder / "node").read_text()
@@ -254,9 +259,18 @@ def shared(folder):
 if __name__ == "__main__":
     benchmarks = {
         benchmark.__name__: benchmark
-        for benchmark in (cpu, fabric, hwloc, placement, opencl, cluster, output, soak, gpu, shared)
+        for benchmark in (cpu, fabric, hwloc, placement, opencl, vulkan, cluster, output, soak, gpu, shared)
     }
     print(time.strftime("%F"), sysdetect.detect("cpu").cpu.name, f"Python {sys.version.split()[0]}")
-    for name in sys.argv[1:] or ("cpu", "fabric", "hwloc", "placement", "opencl", "cluster", "output"):
+    for name in sys.argv[1:] or (
+        "cpu",
+        "fabric",
+        "hwloc",
+        "placement",
+        "opencl",
+        "vulkan",
+        "cluster",
+        "output",
+    ):
         with tempfile.TemporaryDirectory() as scratch:
             benchmarks[name](Path(scratch))

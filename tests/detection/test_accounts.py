@@ -54,7 +54,7 @@ def test_it_is_listed_selected_joined_and_placed(tree, tmp_path):
         (),
         ["acme.2", "acme.3"],
     )
-    assert "NPU         4 x Acme A1 (acme 0-3" in cli("--from", saved).stdout
+    assert "NPU        4 x Acme A1 (acme 0-3" in cli("--from", saved).stdout
     matrix = cli("--from", saved, "paths").stdout
     assert (matrix.split()[:3], "AL4" in matrix, "4 AcmeLinks" in matrix) == (
         ["NPU0", "NPU1", "NPU2"],

@@ -59,7 +59,11 @@ def topology_of(system):
             (p.name, p.pci_address or "", p.rdma_name or "", p.pci_path or (), p.speed or 0)
             for p in system.devices(NetworkAdapter)
         ),
-        "gpus": [(gpu.name, gpu.pci_address, gpu.pci_path or ()) for gpu in system.devices(Accelerator)],
+        "gpus": [
+            (gpu.name, gpu.pci_address, gpu.pci_path or ())
+            for gpu in system.devices(Accelerator)
+            if gpu.kind != "other"
+        ],
     }
 
 

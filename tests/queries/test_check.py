@@ -64,6 +64,10 @@ def test_each_miss_names_its_device_and_value(ask):
         ("2 x type=net is_pu=true", 2),
         ("cpu.name>3", 2),
         ("cpu.name", 2),
+        ("cpu.name!=x cpu.socket_count=9", 2),
+        ("1 x name!=x cuda.memory_size>=900GiB", 2),
+        ("1 x name!=Big one, kind=gpu", 2),
+        ("1 x name!='a b=c'", 0),
         ("2", 2),
     ],
 )
@@ -85,6 +89,15 @@ def test_nothing_to_check_is_no_pass(ask, tmp_path):
     assert "no requirement" in ask("check", "--file", file, status=2).stderr
     file.write_text("#" * (2 << 20))
     assert "limit" in ask("check", "--file", file, status=2).stderr
+
+
+def test_a_type_that_a_file_lacks_is_a_miss_and_no_wrong_call(tmp_path):
+    sysdetect.detect("cpu").save(file := tmp_path / "s.json")
+    assert (
+        cli("--from", file, "check", "cuda.*.pcie_width=16", "1 x type=cuda", status=1).stdout.count("missed")
+        == 2
+    )
+    assert "unset SYSDETECT_CUDA_COUNT" in cli("--from", file, "export", "env", "cuda.count").stdout
 
 
 def test_a_crashed_driver_is_a_miss(tmp_path, monkeypatch):

@@ -76,6 +76,9 @@ def test_targets_come_from_drivers_kfd_and_released_snapshots(tmp_path, monkeypa
         "only its driver"
         in cli("--sysroot", tree(trees.card("0000:01:00.0")), "flags", "nvcc", status=1).stderr
     )
+    bare = ("--sysroot", tree(trees.server() | trees.card("0000:01:00.0", driver=None)))
+    assert "no runtime lists it" in cli(*bare, "flags", "nvcc", status=1).stderr
+    assert "0000:01:00.0 are left out" in cli(*bare, "export", "slurm").stderr
     assert "sm_90" in cli("flags", "nvcc", DATA / "format-1/three-runtimes.json").stdout
     install_nvidia(tmp_path, monkeypatch)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

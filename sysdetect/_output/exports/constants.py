@@ -8,7 +8,16 @@ from ..._base.errors import DeviceIndexError, NoDeviceError
 from ..._base.record import Record, type_name
 from ..._model.cpu import Cpu
 from ..._queries.hardware import Hardware
-from ..._queries.values import UNKNOWN, AbsentNameError, Value, ValuePath, parts_of, values_at, why_none
+from ..._queries.values import (
+    UNKNOWN,
+    AbsentNameError,
+    Value,
+    ValuePath,
+    parts_of,
+    require_type,
+    values_at,
+    why_none,
+)
 
 HEADLINE = "Written by `sysdetect export`. An unknown value is left undefined."
 # The rest would differ between equal nodes or from one minute to the next, and so set off a rebuild.
@@ -37,6 +46,8 @@ class Language(NamedTuple):
     comment: Callable[[str], str]
     # Gives a constant's lines, or raises `Unfit`.
     define: Callable[[Constant], str]
+    # The line that takes back an earlier file's definition, where one could linger.
+    undefine: str = ""
 
 
 def named_values(hardware: Hardware, paths: Iterable[ValuePath]) -> Iterator[Value]:
@@ -45,6 +56,7 @@ def named_values(hardware: Hardware, paths: Iterable[ValuePath]) -> Iterator[Val
     untold = f"is unknown: {teller} does not tell it"
     for path in paths:
         try:
+            require_type(hardware, path.type_name)
             found = values_at(hardware, path) or [
                 Value(path.text, None, why=f"is unknown: {why_none(hardware, path)}")
             ]
@@ -79,7 +91,9 @@ def written(values: Iterable[Value], language: Language) -> tuple[str, list[str]
             if first.value != value:
                 left_out.append(f"{found.path}, as {first.path} has the name {name}")
         elif value is None:
-            lines.append(language.comment(_for_comment(f"{name} {found.why}")))
+            lines.extend(
+                (language.comment(_for_comment(f"{name} {found.why}")), language.undefine.format(name))
+            )
         else:
             try:
                 lines.append(language.define(_constant(name, found)))

@@ -49,4 +49,4 @@ def _define_for_shell(constant: Constant) -> str:
 
 
 CMAKE = Language("", "", "# {}".format, _define_for_cmake)
-SHELL = Language("", "", "# {}".format, _define_for_shell)
+SHELL = Language("", "", "# {}".format, _define_for_shell, "unset {}")

@@ -38,6 +38,8 @@ def slurm_lines(hardware: Hardware, *, is_here: bool) -> tuple[list[str], list[s
         node = "DEFAULT"
         notes.append("the node's name is unknown; put it in the place of DEFAULT")
     words = [f"NodeName={node}", *_of_the_cpu(hardware.cpu, is_here, notes)]
+    if bare := [str(card.device.pci_address) for card in hardware.unlisted_cards if not card.hidden_by]:
+        notes.append(f"the cards at {', '.join(bare)} are left out, as no runtime lists them")
     if not resources:
         return ["# slurm.conf", " ".join(words)], notes
     counts = Counter(":".join(filter(None, (each.name, each.model))) for each in resources)

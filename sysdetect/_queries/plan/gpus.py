@@ -28,6 +28,7 @@ class Gpu:
     device: Accelerator
     near: tuple[int, ...]
     empty_mask: str = "-1"
+    has_runtime_order: bool = True
 
     @property
     def type_name(self) -> str:
@@ -40,13 +41,16 @@ class Gpu:
 
 
 def visible_gpus(hardware: Hardware) -> list[Gpu]:
-    """List the accelerators as their runtimes number them, usable or not."""
-    return [gpu_of(hardware, str(device.views[0]), device.combined) for device in hardware.accelerators]
+    """List the accelerators in their runtimes' order, usable or not. An integrated NPU is for no rank."""
+    devices = (d for d in hardware.accelerators if d.combined.kind == "gpu" or not d.combined.integrated)
+    return [gpu_of(hardware, str(device.views[0]), device.combined) for device in devices]
 
 
 def gpu_of(hardware: Hardware, name: str, device: Accelerator) -> Gpu:
     declaration = hardware.types[name.partition(".")[0]]._declaration
-    return Gpu(name, device, hardware.cpus_near(device), declaration.empty_mask)
+    return Gpu(
+        name, device, hardware.cpus_near(device), declaration.empty_mask, declaration.has_runtime_order
+    )
 
 
 def plannable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int, each: int | None = None) -> list[Gpu]:
@@ -168,7 +172,7 @@ def indices_of(own: Sequence[Gpu], shown: Sequence[Gpu] | None) -> tuple[int, ..
 
     def index_of(gpu: Gpu) -> int | None:
         if shown is None or not gpu.device.mask_names:
-            return gpu.index
+            return gpu.index if gpu.has_runtime_order else None
         return [other for other in shown if other.type_name == gpu.type_name].index(gpu)
 
     return tuple(index for index in map(index_of, own) if index is not None)

@@ -120,7 +120,10 @@ def _on_straddling(pools: Pools, cores: Sequence[Sequence[Slot]], owned: Owned) 
 
 def on_masks(owned: Owned) -> Iterator[str]:
     if unnamed := dict.fromkeys(gpu.name for own in owned for gpu in own if not gpu.device.mask_names):
-        yield f"no mask is known to select {', '.join(unnamed)}, so each rank must pick its own"
+        named = (
+            ", ".join(unnamed) if len(unnamed) < 5 else f"{next(iter(unnamed))} and {len(unnamed) - 1} more"
+        )
+        yield f"no mask is known to select {named}, so each rank must pick its own"
 
 
 def _ranks(ranks: Collection[int], singular: str, plural: str) -> str:

@@ -1,0 +1,50 @@
+"""Vulkan's physical devices, through its loader."""
+
+from sysdetect import Status
+from sysdetect.plugin import Host, Plugin, Unavailable, hookimpl
+
+from ._answers import device_of
+from ._device import MemoryHeap, VulkanDevice
+
+__all__ = ["MemoryHeap", "VulkanDevice"]
+
+# VK_ERROR_INCOMPATIBLE_DRIVER from creating the instance, and VK_ERROR_INITIALIZATION_FAILED from listing.
+_ABSENCES = {-9: "no Vulkan driver is installed", -3: "no Vulkan driver has a device"}
+# Homebrew's folder is not among those that macOS searches.
+_FOLDERS = {"macos": ("/opt/homebrew/lib",)}
+
+
+@hookimpl
+def sysdetect_plugin() -> Plugin:
+    on_unix = ("libvulkan.so.1",)
+    return Plugin(
+        record=VulkanDevice,
+        title="Vulkan",
+        libraries={
+            "linux": on_unix,
+            "freebsd": on_unix,
+            "windows": ("vulkan-1.dll",),
+            "macos": ("libvulkan.1.dylib", "libMoltenVK.dylib"),
+        },
+        device_files=("/dev/dri/*", "/dev/nvidia*"),
+        variables=("VK_", "MESA_", "DRI_", "RADV_", "AMD_", "__NV", "__VK", "XDG_CONFIG_", "XDG_DATA_"),
+    )
+
+
+@hookimpl
+def sysdetect_detect(host: Host) -> list[VulkanDevice]:
+    library = host.find_library(folders=_FOLDERS.get(host.system, ()), is_needed=False)
+    if library is None:
+        reason = "there is no Vulkan loader" if host.is_live else "no driver is loaded under a sysroot"
+        raise Unavailable(Status.NO_DEVICE, reason)
+    from ._probe import ask
+
+    answer = host.probe(ask, library).result()
+    if answer["devices"]:
+        return list(map(device_of, answer["devices"]))
+    if (status := answer["status"] or -3) in _ABSENCES and answer["status"] is not None:
+        raise Unavailable(Status.NO_DEVICE, _ABSENCES[status])
+    reason = (
+        f"{library} lacks Vulkan's functions" if answer["status"] is None else f"Vulkan's error is {status}"
+    )
+    raise Unavailable(Status.FAILED, reason, "run `VK_LOADER_DEBUG=error,warn vulkaninfo --summary`")
