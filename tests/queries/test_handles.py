@@ -83,8 +83,8 @@ def test_papis_names_for_types_and_their_attributes(cpu):
     assert answers == {
         "ATTR__INT_PAPI_ID": 0, "ATTR__INT_VENDOR_ID": 1, "ATTR__CHAR_NAME": "GenuineIntel",
         "ATTR__INT_COUNT": 1,
-        "ATTR__CHAR_STATUS": "Device Initialized", "ENUM__ALL": "cpu cuda level_zero net npu opencl rocm vulkan",
-        "ENUM__FIRST": "cpu",
+        "ATTR__CHAR_STATUS": "Device Initialized",
+        "ENUM__ALL": "cpu cuda level_zero net npu opencl rocm vulkan", "ENUM__FIRST": "cpu",
         "ENUM__CPU": "cpu", "ENUM__CUDA": "cuda", "ENUM__ROCM": "rocm",
         "ID__CPU": "cpu", "ID__CUDA": "cuda", "ID__ROCM": "rocm",
     }  # fmt: skip
