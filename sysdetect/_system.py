@@ -1,9 +1,11 @@
 """One machine's detected hardware. The larger modules behind its methods are imported on first use."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from ._base.deadline import DEFAULT_TIMEOUT
 from ._base.errors import InputError, NoDeviceError
@@ -20,14 +22,12 @@ from ._model.inventory import Inventory, devices_of
 from ._model.path import DevicePath
 from ._model.plan import CpuPlace, Plan, PolicyKeywords
 from ._model.status import Finding
-from ._queries.completeness import require_all
-from ._queries.cpus import cpus_where, place_of
-from ._queries.doctor import diagnose
-from ._queries.fabric import path_between
 from ._queries.handles import handles_named
-from ._queries.hardware import Hardware
-from ._queries.named import Near
-from ._queries.physical import DeviceRef, PhysicalDevice
+
+if TYPE_CHECKING:
+    from ._queries.hardware import Hardware
+    from ._queries.named import Near
+    from ._queries.physical import DeviceRef, PhysicalDevice
 
 D = TypeVar("D", bound=Device)
 
@@ -37,7 +37,16 @@ class System(Inventory):
 
     @cached_property
     def _hardware(self) -> Hardware:
+        with ForkDelay():
+            from ._queries.hardware import Hardware
+
         return Hardware(self)
+
+    def _require_all(self, record: type[Device]) -> None:
+        with ForkDelay():
+            from ._queries.completeness import require_all
+
+        require_all(self._hardware, record)
 
     def enum_dev_type(self, *names: str) -> tuple[DeviceType, ...]:
         """The handles of the named types, or of all."""
@@ -47,7 +56,7 @@ class System(Inventory):
         """Every device of a record class, such as `Accelerator` or `CudaDevice`."""
         if not (isinstance(record, type) and issubclass(record, Device)):
             raise InputError(f"devices() takes a record class, such as Accelerator, not {record!r}")
-        require_all(self._hardware, record)
+        self._require_all(record)
         return devices_of(self, record)
 
     @property
@@ -55,14 +64,14 @@ class System(Inventory):
         """The processors. Raises `NoDeviceError`, with the reason, if they were not detected."""
         if cpus := devices_of(self, Cpu):
             return cpus[0]
-        require_all(self._hardware, Cpu)
+        self._require_all(Cpu)
         reason = self.device_types["cpu"].message if "cpu" in self.device_types else "it was not asked for"
         raise NoDeviceError(f"the CPU was not detected: {reason}")
 
     @property
     def physical_devices(self) -> tuple[PhysicalDevice, ...]:
         """The accelerators, each once however many runtimes offer it."""
-        require_all(self._hardware, Accelerator)
+        self._require_all(Accelerator)
         return self._hardware.physical_devices
 
     def hidden_devices(self, record: type[D]) -> tuple[D, ...]:
@@ -120,11 +129,14 @@ class System(Inventory):
 
     def path(self, first: Near, second: Near) -> DevicePath:
         """Tell how two devices are joined. Each is whatever `cpus` takes for `near`."""
+        with ForkDelay():
+            from ._queries.fabric import path_between
+
         return path_between(self._hardware, first, second)
 
     def fabric_ports(self) -> tuple[NetworkAdapter, ...]:
         """The network ports that ranks should talk through, in the bus's order."""
-        require_all(self._hardware, NetworkAdapter)
+        self._require_all(NetworkAdapter)
         return tuple(port for ports in self._hardware.fabric.values() for port in ports)
 
     def cpus(
@@ -143,11 +155,17 @@ class System(Inventory):
         kind: positions in `Cpu.core_kinds`, 0 being the fastest. Each takes one number or several.
         near: a device, or a name such as "cuda.0", "mlx5_0" or "0000:4e:00.0".
         """
+        with ForkDelay():
+            from ._queries.cpus import cpus_where
+
         numbers = {"node": node, "socket": socket, "l3": l3, "kind": kind}
         return cpus_where(self._hardware, self.cpu, numbers, near, one_per_core)
 
     def cpu_place(self, number: int) -> CpuPlace:
         """The core, socket, NUMA node, core kind and caches of an online CPU."""
+        with ForkDelay():
+            from ._queries.cpus import place_of
+
         return place_of(self.cpu, number)
 
     def plan(self, ranks: int, **policy: Unpack[PolicyKeywords]) -> Plan:
@@ -163,6 +181,9 @@ class System(Inventory):
 
     def diagnose(self) -> tuple[Finding, ...]:
         """Say why a device or core is missing: what `sysdetect doctor` prints, faults first."""
+        with ForkDelay():
+            from ._queries.doctor import diagnose
+
         return diagnose(self._hardware)
 
     @property
@@ -173,7 +194,7 @@ class System(Inventory):
 
         return fingerprint(self._hardware)
 
-    def diff(self, other: "System") -> tuple[Difference, ...]:
+    def diff(self, other: System) -> tuple[Difference, ...]:
         """List how another system's hardware and software differ from what this one knows."""
         with ForkDelay():
             from ._queries.compare import compare_with_baseline

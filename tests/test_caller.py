@@ -1,5 +1,6 @@
 """What the library does, and does not do, to the process that calls it."""
 
+import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -75,6 +76,49 @@ def test_a_cpu_question_imports_little():
     heavy = {"rich", "psutil", "cpuinfo", "numpy", "ctypes", "subprocess", "hashlib", "tarfile", "mpi4py"}
     heavy |= {"cattrs", "sysdetect_cuda", "sysdetect_rocm", "sysdetect_opencl"}
     assert heavy & set(python(code).stdout.split()) == set()
+
+
+def modules_of(*words):
+    code = "import os, sys\nfrom sysdetect._cli import main\n"
+    code += "os.execvpe = lambda *_: (print(*sys.modules, file=sys.__stdout__, flush=True), os._exit(0))\n"
+    return set(
+        python(f"{code}main({list(words)}, standalone_mode=False); print(*sys.modules)").stdout.split()
+    )
+
+
+def test_the_modules_of_get_and_of_a_first_detection():
+    modules = modules_of("get", "cpu.socket_count")
+    unwanted = (
+        "_output",
+        "_words",
+        "_snapshots",
+        "_hwloc",
+        "_queries.plan",
+        "_queries.doctor",
+        "_cli._placement",
+    )
+    assert [name for name in modules if name.removeprefix("sysdetect.").startswith(unwanted)] == []
+    assert sum(name.startswith("sysdetect") for name in modules) <= 100
+    modules = python("import sys, sysdetect; sysdetect.detect('cpu'); print(*sys.modules)").stdout.split()
+    assert {"click", "fractions", "sysdetect._queries.hardware"} & set(modules) == set()
+
+
+def test_the_modules_of_run_on_a_machine_without_gpus():
+    if sysdetect.detect().host.pci_cards != () or not os.listdir("/sys/bus/pci/devices"):
+        pytest.skip("needs a bus without GPUs")
+    modules = modules_of("run", "--", "true")
+    assert "sysdetect._placement.binding" in modules
+    probing = {f"sysdetect_{name}._detect" for name in ("opencl", "rocm", "level_zero")}
+    heavy = {
+        "rich",
+        "cattrs",
+        "subprocess",
+        "sysdetect._output",
+        "sysdetect._words",
+        "sysdetect_vulkan._probe",
+    }
+    assert modules & (probing | heavy) == set()
+    assert sum(name.startswith("sysdetect") for name in modules) <= 175
 
 
 def test_a_detection_whose_values_fit_imports_no_converter(tmp_path, monkeypatch):

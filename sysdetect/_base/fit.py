@@ -1,9 +1,10 @@
 """Whether a value is of its declared type, just as it is."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from operator import attrgetter, call
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -38,11 +39,9 @@ def _test_for(annotation: Any) -> Callable[[Any], bool]:
     if (inner := optional_of(annotation)) is not None:
         test = _test_for(inner)
         return lambda value: value is None or test(value)
-    if annotation == tuple[int, ...]:  # CPU sets are most of a machine's data, so no call for each item.
-        return lambda row: type(row) is tuple and {*map(type, row)} <= {int} and sum(map(abs, row)) < _LIMIT
     if origin is tuple and args[-1] is ...:
-        test = _test_for(args[0])
-        return lambda value: type(value) is tuple and all(map(test, value))
+        all_fit = _test_for_many(args[0])
+        return lambda value: type(value) is tuple and all_fit(value)
     if origin is tuple:
         tests = [*map(_test_for, args)]
         return lambda row: type(row) is tuple and len(row) == len(args) and all(map(call, tests, row))
@@ -54,6 +53,32 @@ def _test_for(annotation: Any) -> Callable[[Any], bool]:
         values = attrgetter(*annotation._keys, "_extra", "_extra")  # Twice, as one name would give no tuple.
         return lambda item: type(item) is annotation and all(map(call, tests, values(item)))
     raise TypeError(f"an attribute cannot have the type {type_name(annotation)}")
+
+
+@cache
+def _test_for_many(annotation: Any) -> Callable[[Sequence[Any]], bool]:
+    """Test values column by column, which spares a call for each number of a machine's CPU sets."""
+    test = _test_for(annotation)
+    if annotation is int:
+        return lambda values: _are_of(int, values) and sum(map(abs, values)) < _LIMIT
+    if (inner := optional_of(annotation)) is not None:
+        all_fit = _test_for_many(inner)
+        return lambda values: all_fit([value for value in values if value is not None])
+    if get_origin(annotation) is tuple and get_args(annotation)[-1] is ...:
+        all_fit = _test_for_many(get_args(annotation)[0])
+        return lambda rows: _are_of(tuple, rows) and all_fit([*chain.from_iterable(rows)])
+    if isinstance(annotation, type) and issubclass(annotation, Record):
+        columns = [(attrgetter(name), _test_for_many(key.type)) for name, key in annotation._keys.items()]
+        columns.append((attrgetter("_extra"), partial(_are_of, NoneType)))
+        return lambda items: (
+            not items
+            or (_are_of(annotation, items) and all(all_fit([*map(get, items)]) for get, all_fit in columns))
+        )
+    return lambda values: all(map(test, values))
+
+
+def _are_of(kind: type, values: Sequence[Any]) -> bool:
+    return {*map(type, values)} <= {kind}
 
 
 def optional_of(annotation: Any) -> Any:

@@ -3,8 +3,9 @@
 import contextlib
 import inspect
 import re
-from collections.abc import Iterator, Mapping
-from types import NoneType
+from collections.abc import Iterable, Mapping
+from functools import cache
+from types import GenericAlias, NoneType
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -59,6 +60,9 @@ class Attr(_WithDict, Generic[T]):
 
         def __set__(self, instance: object, value: T) -> None: ...
 
+    else:  # Each declaration pays for this, and typing's own is ten times as slow.
+        __class_getitem__ = classmethod(GenericAlias)
+
     def __repr__(self) -> str:
         return f"<Attr {self._owner.__name__}.{self.name}>"
 
@@ -80,7 +84,7 @@ def attr(
     headline: shows the value in the summary, in the place of "{}".
     papi: PAPI's name for the value, or one name for each item of a tuple.
     """
-    return Attr[Any](
+    return Attr(
         name="",
         meaning=meaning,
         unit=unit,
@@ -89,6 +93,22 @@ def attr(
         headline=headline,
         papi=(papi,) if isinstance(papi, str) else papi,
     )
+
+
+class _Fields:
+    """What attrs and cattrs know of a record. It is made when they first ask, which most runs never do."""
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return _fields_of(owner)
+
+
+@cache
+def _fields_of(cls: Any) -> Any:
+    fields = {
+        name: attrs.field(alias=name, default=cls._defaults.get(name, attrs.NOTHING))
+        for name in dict.fromkeys((*cls._keys, *cls._defaults))
+    }
+    return attrs.fields(attrs.make_class(cls.__name__, fields, kw_only=True, eq=False, repr=False))
 
 
 class Record:
@@ -103,6 +123,7 @@ class Record:
     _mapping_fields: ClassVar[tuple[str, ...]] = ()
     # What a snapshot held that this version does not declare.
     _extra: Mapping[str, Any] | None
+    __attrs_attrs__: ClassVar[Any] = _Fields()
 
     def __init__(self, /, **values: Any) -> None:
         state = vars(self)
@@ -127,6 +148,11 @@ class Record:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._keys)})"
 
     if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: object = None) -> None:
+            raise attrs.exceptions.FrozenInstanceError
+
+        __delattr__ = __setattr__
 
         def __getattr__(self, name: str) -> Any:
             extra = vars(self).get("_extra") or {}
@@ -155,11 +181,7 @@ def record(cls: type[R]) -> type[R]:
     cls._field_names = cls._field_names.union(annotations)
     candidates = cls._keys.keys() & {*cls._mapping_fields, *annotations}
     cls._mapping_fields = tuple(name for name in candidates if _may_hold_mapping(cls._keys[name].type))
-    fields = {
-        name: attrs.field(alias=name, default=cls._defaults.get(name, attrs.NOTHING))
-        for name in ("_extra", *annotations)
-    }
-    return attrs.frozen(cls, these=fields, slots=False, kw_only=True, init=False, eq=False, repr=False)
+    return cls
 
 
 def _fixed(item: Record) -> list[Any]:
@@ -177,6 +199,7 @@ def _default_for(key: Attr[Any]) -> Any:
     return attrs.NOTHING
 
 
+@cache
 def _may_hold_mapping(annotation: Any) -> bool:
     is_mapping = annotation is Any or get_origin(annotation) is Mapping
     return is_mapping or any(map(_may_hold_mapping, get_args(annotation)))
@@ -206,18 +229,23 @@ def present_values(item: Record) -> dict[str, Any]:
     return {name: state[name] for name in item._keys if name in state} | dict(item._extra or ())
 
 
-def keys_within(annotation: Any, prefix: str = "") -> Iterator[tuple[str, Attr[Any]]]:
+def keys_within(annotation: Any) -> tuple[tuple[str, Attr[Any]], ...]:
     """Every key inside a type, by its path: `caches.size`, or `ports.*.speed` for a mapping's records."""
+    return _keys_within(annotation)
+
+
+@cache
+def _keys_within(annotation: Any) -> tuple[tuple[str, Attr[Any]], ...]:
     if isinstance(annotation, type) and issubclass(annotation, Record):
-        for name, key in annotation._keys.items():
-            yield prefix + name, key
-            yield from keys_within(key.type, f"{prefix}{name}.")
-        return
-    if annotation is Any or get_origin(annotation) is Mapping:
-        yield f"{prefix}*", Attr(name="*")
-        prefix += "*."
-    for part in get_args(annotation):
-        yield from keys_within(part, prefix)
+        own = annotation._keys.items()
+        return tuple(pair for name, key in own for pair in _from(name, key, _keys_within(key.type)))
+    inner = tuple(pair for part in get_args(annotation) for pair in _keys_within(part))
+    is_mapping = annotation is Any or get_origin(annotation) is Mapping
+    return tuple(_from("*", Attr(name="*"), inner)) if is_mapping else inner
+
+
+def _from(name: str, key: Attr[Any], inner: Iterable[tuple[str, Attr[Any]]]) -> list[tuple[str, Attr[Any]]]:
+    return [(name, key), *((f"{name}.{path}", each) for path, each in inner)]
 
 
 @overload

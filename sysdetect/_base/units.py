@@ -1,26 +1,23 @@
-"""Values in the form that people read and type. Records hold base units only."""
+"""Values in the form that people read. Records hold base units only."""
 
-import re
 from collections.abc import Mapping
-from fractions import Fraction
 
 from .cpu_list import format_ranges
 from .record import Record, values_of
 
-_DECIMAL = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
-_BINARY = {"": 1, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50}
+DECIMAL = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
+BINARY = {"": 1, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50}
 # The symbol of each unit, and the prefixes that it is shown with.
-_UNITS = {
-    "bytes": ("B", _BINARY),
-    "bytes/s": ("B/s", _DECIMAL),
-    "bits/s": ("bit/s", _DECIMAL),
-    "hertz": ("Hz", _DECIMAL),
-    "flop/s": ("FLOP/s", _DECIMAL),
-    "watts": ("W", _DECIMAL),
+UNITS = {
+    "bytes": ("B", BINARY),
+    "bytes/s": ("B/s", DECIMAL),
+    "bits/s": ("bit/s", DECIMAL),
+    "hertz": ("Hz", DECIMAL),
+    "flop/s": ("FLOP/s", DECIMAL),
+    "watts": ("W", DECIMAL),
 }
 _SHORT_TIMES = (("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
 _SIGNIFICANT_BITS = 6
-_QUANTITY = re.compile(r"(-?\d{1,30}(?:\.\d{1,30})?(?:e\d{1,2})?)\s*(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def humanize(value: object, unit: str | None = None) -> str:
@@ -42,28 +39,11 @@ def humanize(value: object, unit: str | None = None) -> str:
     if unit == "seconds" and 0 < value < 1:
         symbol, factor = next(pair for pair in _SHORT_TIMES if value >= pair[1] or pair[0] == "ns")
         return f"{value / factor:.4g} {symbol}"
-    if unit not in _UNITS or not 0 < value < 2**128:
+    if unit not in UNITS or not 0 < value < 2**128:
         return f"{value} {unit}"
-    symbol, prefixes = _UNITS[unit]
+    symbol, prefixes = UNITS[unit]
     prefix = max((name for name in prefixes if prefixes[name] <= value), key=prefixes.__getitem__, default="")
     return f"{value / prefixes[prefix]:.4g} {prefix}{symbol}"
-
-
-def parse_quantity(text: str, unit: str | None) -> Fraction:
-    """A number, bare or with a suffix that fits the unit, such as `16GiB`. Raises ValueError."""
-    factors = {"": 1}
-    if unit in _UNITS:
-        symbol, shown_with = _UNITS[unit]
-        prefixes = _DECIMAL | _BINARY if symbol.startswith("B") else _DECIMAL
-        factors |= {(prefix + symbol).lower(): factor for prefix, factor in prefixes.items()}
-        example = f"a number such as 16{list(shown_with)[3]}{symbol}"
-    else:
-        factors[(unit or "").lower()] = 1
-        example = "a plain number"
-    match = _QUANTITY.fullmatch(text)
-    if not match or match[2].lower() not in factors:
-        raise ValueError(f"expected {example}")
-    return Fraction(match[1]) * factors[match[2].lower()]
 
 
 def counted(number: int, noun: str) -> str:

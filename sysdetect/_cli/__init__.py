@@ -6,15 +6,11 @@ from typing import NoReturn
 
 import click
 
-from . import _exports, _layout, _machine, _placement, _snapshots, _values
-from ._main import failure_status, last_steps, main
+from ._ending import failure_status, last_steps
+from ._main import main
 from ._streams import take_over_streams
 
 __all__ = ["main", "run"]
-
-for module in (_values, _machine, _layout, _placement, _exports, _snapshots):
-    for command in module.COMMANDS:
-        main.add_command(command)
 
 
 def run() -> NoReturn:

@@ -11,7 +11,7 @@ import time
 from .._base.errors import InputError, SysdetectError
 from .._placement.slurm import is_step
 from ..cluster import Report, gather
-from ._main import failure_status
+from ._ending import failure_status
 from ._source import Source
 
 # mpiexec's come first: inside a Slurm job, it may start its own helpers with srun.

@@ -1,16 +1,16 @@
-"""The command itself: its options, its default answer and its exit statuses."""
+"""The command itself: its options, its subcommands and its default answer."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from .._base.deadline import DEFAULT_TIMEOUT
-from .._base.errors import NoDeviceError, SysdetectError
-from .._model.status import Shortage
+from .._base.errors import SysdetectError
+from ._ending import failure_status
 from ._source import Source, json_option
-from ._streams import answer, echo_lines, quiet_plugins, warn
+from ._streams import answer, echo_lines, quiet_plugins
 
 # The subcommands that can answer in JSON.
 _WITH_JSON = (
@@ -28,25 +28,31 @@ _WITH_JSON = (
 )
 
 
-# What the process must do as it ends, given its exit status.
-last_steps: list[Callable[[int], None]] = []
+def _command_groups() -> Iterator[tuple[click.Command, ...]]:
+    """Import the subcommands as far as they are needed. Those that run once for each rank come first."""
+    from . import _values
 
+    yield _values.COMMANDS
+    from . import _placement
 
-def failure_status(error: BaseException) -> int:
-    """Say what went wrong. Ctrl-C and a closed pipe end quietly, as a shell reports their signals."""
-    if isinstance(error, KeyboardInterrupt):
-        return 130
-    if isinstance(error.__cause__ or error, BrokenPipeError):
-        return 141
-    if isinstance(error, OSError):
-        warn(f"sysdetect: {Shortage.from_error(error) or f'cannot write the answer: {error.strerror}'}")
-    else:
-        warn(f"sysdetect: {'out of memory' if isinstance(error, MemoryError) else error}")
-    return 1 if isinstance(error, NoDeviceError) else 2
+    yield _placement.COMMANDS
+    from . import _exports, _layout, _machine, _snapshots
+
+    yield from (module.COMMANDS for module in (_machine, _layout, _exports, _snapshots))
 
 
 class _Group(click.Group):
     """Gives Ctrl-C and a closed pipe their own statuses. click would exit 1, which is a negative answer."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for commands in _command_groups():
+            self.commands.update((str(command.name), command) for command in commands)
+            if cmd_name in self.commands:
+                break
+        return self.commands.get(cmd_name)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(str(command.name) for commands in _command_groups() for command in commands)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _failures_reported(ctx):

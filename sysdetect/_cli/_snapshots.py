@@ -7,7 +7,7 @@ import click
 from .._base.errors import InputError
 from .._base.writing import is_written_through
 from .._model.status import UNFINISHED
-from ._main import last_steps
+from ._ending import last_steps
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, is_stdout, path_or_stdin, warn, write_output
 

@@ -8,7 +8,7 @@ from .._base.errors import Mismatch
 from .._model.status import Advice, Shortage, Status, Unavailable
 
 # A newer plugin fails at its first new name or argument, before it can state its interface.
-_NEWER = re.compile(
+_NEWER = (
     r"(Plugin|attr|Host\.\w+)(?:\.__init__)?\(\) got an unexpected keyword argument ('\w+')"
     r"|cannot import name ('\w+') from '(sysdetect(?:\.\w+)?)'"
 )
@@ -26,7 +26,7 @@ def as_unavailable(error: BaseException) -> Unavailable:
         if shortage := Shortage.from_error(error):
             return shortage
         text = Advice.of(error).reason
-        if isinstance(error, TypeError | ImportError) and (match := _NEWER.match(text)):
+        if isinstance(error, TypeError | ImportError) and (match := re.match(_NEWER, text)):
             lacking = f"{match[3]} of {match[4]}" if match[3] else f"{match[2]} of {match[1]}"
             reason = f"the plugin uses {lacking}, which this sysdetect does not have"
             return Unavailable(Status.FAILED, reason, "upgrade sysdetect")

@@ -14,7 +14,7 @@ from .._base.record import Attr, keys_within
 from .._model.device_type import Declaration
 from .._model.devices import Device
 from .._model.inventory import core_record_of
-from .._model.plugin import Plugin
+from .._model.plugin import Plugin, is_native
 from .._model.status import Status, Unavailable
 from .hooks import INTERFACE, Hooks
 
@@ -65,7 +65,7 @@ def load_module(module: object) -> Loaded:
     _check_description(plugin)
     declaration = Declaration.of(
         plugin.record,
-        is_native=plugin.vendor is not None or plugin.vendor_id is not None or bool(plugin.claims),
+        is_native=is_native(plugin),
         **{
             name: getattr(plugin, name)
             for name in ("papi_report", "links", "noun", "empty_mask", "has_runtime_order")
@@ -88,8 +88,9 @@ def _check_description(plugin: Plugin) -> None:
     if any(not (claim.device_file or "{}").endswith("{}") for claim in plugin.claims):
         raise Unavailable(Status.FAILED, "a claim's device_file must end in {}, which stands for its number")
     for path, key in keys_within(plugin.record):
-        for name, annotation in _KEY_DETAILS.items():
-            conformed(getattr(key, name), annotation, path, name)
+        if not key._owner.__module__.startswith("sysdetect."):
+            for name, annotation in _KEY_DETAILS.items():
+                conformed(getattr(key, name), annotation, path, name)
 
 
 def _value_types(record: type[Device]) -> dict[str, list[Any]]:

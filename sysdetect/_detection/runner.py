@@ -2,9 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
-
-import attrs
+from typing import Any, NamedTuple
 
 from .._base.deadline import DEFAULT_TIMEOUT, deadline_after, run_together
 from .._base.record import replaced
@@ -32,8 +30,7 @@ _BUS_SECONDS = 0.2
 _TURN_SECONDS = 0.25
 
 
-@attrs.frozen(kw_only=True)
-class Request:
+class Request(NamedTuple):
     """What to detect, and how. Without an environment, the tree is a sysroot."""
 
     # For each type, what loads its plugin.

@@ -52,6 +52,10 @@ class Bus:
                     cards.append(card)
         return tuple(cards)
 
+    def is_listed(self, journal: Journal) -> bool:
+        """Whether Linux shows its bus. A sandbox may not."""
+        return bool(self._once(journal, "classes", partial(_read_classes, Files(self.tree, journal))))
+
     def _functions(self, files: Files, journal: Journal, claims: list[Claim]) -> list[PciCard] | None:
         """The functions of the classes that may be cards, with their ids and drivers."""
         if self.tree.system == "windows":

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._model.status import Advice, Shortage
 from .journal import Journal
@@ -17,6 +17,7 @@ class Files:
     def __init__(self, tree: Tree, journal: Journal) -> None:
         self._tree = tree
         self._journal = journal
+        self._read, self._list = self._traced("read", tree.read), self._traced("list", tree.list)
 
     @property
     def system(self) -> str:
@@ -31,7 +32,7 @@ class Files:
         """
         self._journal.check_open()
         try:
-            return self._traced("ask for", self._tree.answer, path, function)
+            return self._traced("ask for", self._tree.answer)(path, function)
         except (OSError, ValueError) as error:
             if self._tree.is_live and not Shortage.from_error(error):
                 self.report(f"the system did not answer for {path.lstrip('/')}: {error}")
@@ -43,9 +44,8 @@ class Files:
         """A file's text, stripped. Captures leave out what the regular expression `omit` matches."""
         self._journal.check_open()
         try:
-            data = self._traced("read", self._tree.read, path, omit)
             # Some kernels end their CPU masks with a NUL.
-            return data.rstrip(b"\0\n").decode("utf-8", "replace").strip()
+            return self._read(path, omit).rstrip(b"\0\n").decode("utf-8", "replace").strip()
         except (OSError, ValueError) as error:
             self._journal.report_unreadable(path, error)
             return None
@@ -63,7 +63,7 @@ class Files:
         """The sorted names in a folder that start with a prefix."""
         self._journal.check_open()
         try:
-            return sorted(self._traced("list", self._tree.list, path, prefix))
+            return sorted(self._list(path, prefix))
         except (OSError, ValueError) as error:
             self._journal.report_unreadable(path, error)
             return []
@@ -104,10 +104,14 @@ class Files:
         for pattern in Advice.of(explains).reason.split():
             self._journal.reasons.setdefault(pattern, advice.reason)
 
-    def _traced(self, verb: str, call: Callable[..., T], path: str, argument: object) -> T:
-        """Make a call of the tree, and trace it if it answers."""
+    def _traced(self, verb: str, call: Callable[[str, Any], T]) -> Callable[[str, Any], T]:
+        """Wrap a call of the tree, so that it is traced if it answers."""
         if not (trace := self._journal.trace):
-            return call(path, argument)
-        began, answer = time.monotonic(), call(path, argument)
-        trace(f"{verb} {path}", began)
-        return answer
+            return call
+
+        def traced(path: str, argument: object) -> T:
+            began, answer = time.monotonic(), call(path, argument)
+            trace(f"{verb} {path}", began)
+            return answer
+
+        return traced

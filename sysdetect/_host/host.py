@@ -9,9 +9,9 @@ from .._base.record import replaced
 from .._model.devices import Accelerator, Device
 from .._model.masks import parse_mask
 from .._model.pci import PciCard, driver_fault
-from .._model.plugin import Plugin, device_file_patterns
+from .._model.plugin import Plugin, claim_on, device_file_patterns
 from .._model.status import Advice, Status, Unavailable
-from .._probes.libraries import LOADER_CACHE, find_library
+from .._probes.libraries import LOADER_CACHE, find_library, is_on_library_path
 from .._probes.probe import DependsOn, Probe
 from .._probes.probes import Probes
 from .bus import Bus
@@ -91,6 +91,22 @@ class Host(Files):
         if self._journal.trace:
             self._journal.trace(f"library {found or f'{names[-1]} is missing'}", began)
         return found
+
+    def may_have_cards(self) -> bool:
+        """Whether the libraries that were found may offer a device. If not, spare the probe.
+
+        False only where Linux's bus has no claimed card, none of the plugin's `device_files` without a * is
+        there, and neither LD_LIBRARY_PATH nor one of its `variables` may bring a driver of another kind.
+        """
+        plugin, environment = self._plugin, self._environment or {}
+        return (
+            self.system != "linux"
+            or not self._bus.is_listed(self._journal)
+            or bool(self._bus.cards(self._journal, {"": plugin}, lambda card: claim_on(card, plugin)))
+            or any(self.exists(path) for path in plugin.device_files if "*" not in path)
+            or any(name.startswith(plugin.variables) for name in environment)
+            or any(is_on_library_path(library, environment) for library in self._journal.libraries)
+        )
 
     def probe(
         self,

@@ -13,7 +13,7 @@ from .status import Advice, Finding, Status
 PLAIN_KEY = Attr[Any](name="")
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False, slots=False)
 class Declaration:
     """What queries and output must know of a type. Snapshots carry it, so that they need no plugin."""
 

@@ -101,6 +101,10 @@ class Plugin:
     papi_report: tuple[tuple[str, str], ...] = ()
 
 
+def is_native(plugin: Plugin) -> bool:
+    return plugin.vendor is not None or plugin.vendor_id is not None or bool(plugin.claims)
+
+
 def claims_of(plugin: Plugin) -> tuple[Claim, ...]:
     if plugin.claims or plugin.vendor_id is None or not issubclass(plugin.record, Accelerator):
         return plugin.claims

@@ -1,7 +1,7 @@
 """From the calling process to its share: the steps that `run` and `bind` have in common."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import attrs
@@ -18,6 +18,7 @@ from .._model.cpu import Cpu
 from .._model.devices import Accelerator, NetworkAdapter
 from .._model.inventory import Inventory
 from .._model.plan import Share
+from .._model.plugin import is_native
 from .._model.status import Status
 from .._queries.completeness import require_all
 from .._queries.hardware import Hardware
@@ -26,6 +27,8 @@ from .launch import Launch, given_masks, has_users_threads, read_launch
 from .processes import PLACED, Process, fellow_ranks, lineage, mark_of
 from .share import Placement, place
 from .variables import OWN_THREADS, THREADS, is_pinned, threads_in
+
+_FILES_OF_GPUS_OFF_THE_BUS = ("/dev/dri/renderD128", "/dev/mali0", "/dev/dxg")
 
 
 class Rank(NamedTuple):
@@ -64,11 +67,34 @@ def detect_as_rank(launch: Launch, timeout: float, max_age: float | None) -> Inv
     age, is_told = max_age_of(max_age), max_age is not None or bool(os.environ.get(VARIABLE, "").strip())
     is_rank = launch.ranks > 1 and not is_told
     request = Request.of_types(environment=dict(os.environ), timeout=timeout, max_age=age, is_rank=is_rank)
+    # Runtimes such as OpenCL and Vulkan matter only for a GPU that no native runtime has.
+    plugins = usable_plugins(timeout).items()
+    later = {name for name, p in plugins if issubclass(p.record, Accelerator) and not is_native(p)}
+    first = _detect_some(request, request.loaders.keys() - later)
+    if not (later and _may_have_other_gpus(Hardware(first))):
+        return first
+    types = {**first.device_types, **_detect_some(request._replace(reads_bus=False), later).device_types}
+    return attrs.evolve(first, device_types={name: types[name] for name in request.loaders})
+
+
+def _detect_some(request: Request, names: Collection[str]) -> Inventory:
+    request = request._replace(
+        loaders={name: load for name, load in request.loaders.items() if name in names}
+    )
     inventory = detect_in(Tree(), request)
+    is_late = any(handle.status is Status.TIMED_OUT for handle in inventory.device_types.values())
     # Time spent waiting for another rank's probe must not cost this one its place.
-    if (age or is_rank) and any(h.status is Status.TIMED_OUT for h in inventory.device_types.values()):
-        return detect_in(Tree(), attrs.evolve(request, max_age=0, is_rank=False))
+    if is_late and (request.max_age or request.is_rank):
+        return detect_in(Tree(), request._replace(max_age=0, is_rank=False))
     return inventory
+
+
+def _may_have_other_gpus(hardware: Hardware) -> bool:
+    if any(not card.hidden_by for card in hardware.unlisted_cards):
+        return True
+    if hardware.accelerators or hardware.unlisted_cards:
+        return False
+    return hardware.inventory.host.pci_cards is None or any(map(os.path.exists, _FILES_OF_GPUS_OFF_THE_BUS))
 
 
 def fitted_to_this_machine(told: Inventory, rank: Rank, timeout: float) -> Inventory:

@@ -47,11 +47,19 @@ def candidate_files(name: str, environment: Mapping[str, str]) -> list[str]:
     return [f"{folder}/{name}" for folder in folders]
 
 
+def is_on_library_path(library: str, environment: Mapping[str, str]) -> bool:
+    return any(os.path.exists(f"{f}/{os.path.basename(library)}") for f in _library_path(environment))
+
+
+def _library_path(environment: Mapping[str, str]) -> list[str]:
+    return list(filter(None, environment.get("LD_LIBRARY_PATH", "").replace(";", ":").split(":")))
+
+
 def _loader_folders(environment: Mapping[str, str]) -> list[str]:
     # sysconfig tells it too, but before Python 3.12 is not safe from threads, and remembers a failed start.
     multiarch = getattr(sys.implementation, "_multiarch", "")
     return [
-        *filter(None, environment.get("LD_LIBRARY_PATH", "").replace(";", ":").split(":")),
+        *_library_path(environment),
         *(f"{prefix}/{lib}" for prefix in ("", "/usr") for lib in ("lib", "lib64", f"lib/{multiarch}")),
     ]
 

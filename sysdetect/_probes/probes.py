@@ -5,9 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
-
-import attrs
+from typing import Any, NamedTuple, TypeVar
 
 from .._base.forks import ForkDelay
 from .._base.trace import Trace
@@ -19,8 +17,7 @@ T = TypeVar("T")
 _STOP_SECONDS = 0.2
 
 
-@attrs.frozen(kw_only=True)
-class Settings:
+class Settings(NamedTuple):
     """What the caller asks of every probe. Under a sysroot there is no environment."""
 
     environment: Mapping[str, str] | None

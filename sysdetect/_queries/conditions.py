@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import attrs
@@ -11,12 +12,13 @@ from .._base.cpu_list import parse_cpu_list
 from .._base.errors import InputError
 from .._base.fit import choices_of, optional_of
 from .._base.record import Attr
-from .._base.units import parse_quantity
+from .._base.units import BINARY, DECIMAL, UNITS
 
 _MAX_LENGTH = 1000
 _FORM = re.compile(r"\s*([A-Za-z_][\w.*@:+/-]*)\s*(==|!=|>=|<=|=|<|>|~)\s*([^\s=<>].*?)\s*", re.DOTALL)
 # In a file no shell takes them off.
 _QUOTED = re.compile(r"""(['"])([^'"]+)\1""")
+_QUANTITY = re.compile(r"(-?\d{1,30}(?:\.\d{1,30})?(?:e\d{1,2})?)\s*(.*)", re.IGNORECASE | re.DOTALL)
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -105,3 +107,20 @@ class Condition:
 def _version_in(text: str) -> tuple[int, ...]:
     match = re.search(r"\d+(\.\d+)*", text)
     return tuple(map(int, match[0].split("."))) if match else ()
+
+
+def parse_quantity(text: str, unit: str | None) -> Fraction:
+    """A number, bare or with a suffix that fits the unit, such as `16GiB`. Raises ValueError."""
+    factors = {"": 1}
+    if unit in UNITS:
+        symbol, shown_with = UNITS[unit]
+        prefixes = DECIMAL | BINARY if symbol.startswith("B") else DECIMAL
+        factors |= {(prefix + symbol).lower(): factor for prefix, factor in prefixes.items()}
+        example = f"a number such as 16{list(shown_with)[3]}{symbol}"
+    else:
+        factors[(unit or "").lower()] = 1
+        example = "a plain number"
+    match = _QUANTITY.fullmatch(text)
+    if not match or match[2].lower() not in factors:
+        raise ValueError(f"expected {example}")
+    return Fraction(match[1]) * factors[match[2].lower()]

@@ -70,14 +70,16 @@ def cpu(folder):
     for name in ("x86_64-epyc_7451", "256ppc-8n8s4t"):
         root = recording("cpu", name)
         lstopo = process("lstopo-no-graphics", "--no-io", "--input", root)
-        compare(f"{name} / lstopo", detection("cpu", sysroot=root), lstopo, 0.8)
+        compare(f"{name} / lstopo", detection("cpu", sysroot=root), lstopo, 0.45)
     large, small = (write_tree(folder / str(sockets), trees.server(sockets, 64)) for sockets in (20, 2))
     compare("2560 CPUs / 256 CPUs", detection("cpu", sysroot=large), detection("cpu", sysroot=small), 12)
 
     compare("import sysdetect / bare Python", python("import sysdetect"), python("pass"), 1.3, rounds=101)
     get = process(BIN / "sysdetect", "get", "cpu.socket_count")
     floor = python("import pluggy, attrs, click, importlib.metadata as m; m.entry_points(group='sysdetect')")
-    compare("get / bare imports", get, floor, 1.3, rounds=101)
+    compare("get / bare imports", get, floor, 1.15, rounds=101)
+    first = python("import sysdetect; sysdetect.detect('cpu')")
+    compare("a first detect('cpu') / bare imports", first, floor, 1.15, rounds=101)
     compare("get / py-cpuinfo", get, process(sys.executable, "-m", "cpuinfo"), 1 / 3, rounds=7)
     code = "from sysdetect._cli import main; main(['get', 'cpu.socket_count'], standalone_mode=False)"
     report("get, peak MB", peak_megabytes(code), 40)
@@ -92,7 +94,7 @@ def cpu(folder):
 def fabric(folder):
     root = recording("fabric", "xe8640-h100x4")
     lstopo = process("lstopo-no-graphics", "--input", root)
-    compare("detect() on xe8640-h100x4 / lstopo with I/O", detection(sysroot=root), lstopo, 0.6)
+    compare("detect() on xe8640-h100x4 / lstopo with I/O", detection(sysroot=root), lstopo, 0.5)
     roots = []
     for count in (1000, 100):
         files = trees.server()
@@ -149,9 +151,9 @@ def placement(folder):
 def warm_run():
     run, get = (
         process(sys.executable, "-m", "sysdetect", *words)
-        for words in (("run", "--", "true"), ("get", "cpu.name"))
+        for words in (("run", "--", "true"), ("get", "cpu.socket_count"))
     )
-    compare("warm run -- true / get cpu.name", run, get, 1.5)
+    compare("run -- true / get", run, get, 1.3, rounds=51)
 
 
 def opencl(folder):
@@ -222,6 +224,7 @@ def gpu(folder):
     compare("detect('cuda') / bare cuInit", detection("cuda"), cuinit, 1.15, rounds=15)
     torch = python("import torch; torch.cuda.get_device_properties(0).name")
     get = process(sys.executable, "-m", "sysdetect", "get", "cuda.name")
+    compare("get cuda.name / bare cuInit", get, cuinit, 1.55, rounds=15)
     compare("get cuda.name / PyTorch", get, torch, 1 / 8, rounds=5)
     whole, *singles = medians(detection(), *map(detection, ("cpu", "cuda", "opencl")), rounds=15)
     times = ", ".join(f"{seconds * 1000:.0f}" for seconds in singles)
@@ -232,10 +235,12 @@ def shared(folder):
     os.environ["XDG_RUNTIME_DIR"] = str(folder)
     command = (sys.executable, "-m", "sysdetect", "--max-age", "3600")
     (warm,) = medians(lambda: sysdetect.detect("cuda", max_age=3600))
-    report("warm detect('cuda'), ms", warm * 1000, 10)
+    report("warm detect('cuda'), ms", warm * 1000, 2.5)
     of_gpu, of_cpu = ((*command, "get", path) for path in ("cuda.name", "cpu.name"))
     compare("warm get cuda.name / get cpu.name", process(*of_gpu), process(*of_cpu), 1.15)
+    os.environ["SYSDETECT_MAX_AGE"] = "3600"
     warm_run()
+    del os.environ["SYSDETECT_MAX_AGE"]
     peers = {
         "get cuda.name": process(*of_gpu),
         "nvidia-smi's name": process("nvidia-smi", "--query-gpu=name", "--format=csv"),

@@ -105,7 +105,7 @@ def replay(server, tasks, *, sees_fellows):
 def test_a_recorded_launch(name, sees_fellows, monkeypatch):
     require(ARCHIVE.exists(), "the recorded launches in ../shared/launchers")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(224))
-    monkeypatch.setattr("sysdetect_rocm._detect.find_hsa", lambda host: None)
+    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
     (machine, case, *_), recorded = name.split("/"), launches()[name]
     key = machine.partition("-")[0]
     server = {"two": TWO_CORES, "xe8640": XE8640, "tioga": TIOGA}[key]

@@ -9,8 +9,9 @@ import sys
 import pytest
 
 import sysdetect
-from support import COMMAND, mpich, program, run, trees, wait_until
+from support import COMMAND, mpich, opencl, program, run, trees, wait_until
 from support.drivers import CUDA, install_nvidia, logged_processes, nvidia_answers, write_table
+from sysdetect._placement.rank import detect_as_rank, read_rank
 
 # One write, so that two ranks' lines cannot mix.
 TELL = (
@@ -256,3 +257,17 @@ def test_a_snapshot_serves_only_the_machine_that_it_is_of(tmp_path, tree):
     ):
         found, text = told(*COMMAND, *source, "run", "--rank=1", "--ranks=2")
         assert (found, cause in text) == ([[sorted(os.sched_getaffinity(0)), None, None]], True)
+
+
+@pytest.mark.parametrize("has_render_node", [False, True])
+def test_opencl_is_asked_only_for_a_gpu_that_no_native_runtime_has(has_render_node, tmp_path, monkeypatch):
+    opencl.register(tmp_path, monkeypatch, mali=opencl.standin(tmp_path, monkeypatch, opencl.device("Mali")))
+    monkeypatch.setattr(
+        "sysdetect._placement.rank._FILES_OF_GPUS_OFF_THE_BUS", [str(tmp_path)] * has_render_node
+    )
+    launch = read_rank({}, None, None, False, 15).launch
+    assert "opencl" not in detect_as_rank(launch, 15, 0).device_types
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    if sysdetect.detect().host.pci_cards == ():
+        types = detect_as_rank(launch, 15, 0).device_types
+        assert ("opencl" in types and types["opencl"].devices[0].name == "Mali") == has_render_node

@@ -561,7 +561,10 @@ def test_the_user_and_the_process_s_own_limits_count(call, monkeypatch):
 
 
 def test_two_functions_of_one_module_have_their_own_replies():
-    assert len({key.key_of(None, function, (), {}, DependsOn()) for function in (cut, swap)}) == 2
+    assert (
+        len({key.key_of(None, key.describe_files, function, (), {}, DependsOn()) for function in (cut, swap)})
+        == 2
+    )
 
 
 def test_rocm_and_opencl_take_part(tmp_path, monkeypatch):

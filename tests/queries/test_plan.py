@@ -217,7 +217,7 @@ def test_cudas_mask_within_another(machine, tmp_path, monkeypatch):
     ],
 )
 def test_rocms_masks_within_others(masks, nodes, unique, machine, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm._detect.find_hsa", lambda host: None)
+    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
     for variable, value in masks.items():
         monkeypatch.setenv(variable, value)
     root = machine(trees.kfd(*[{} if unique else {"unique_id": 5}] * 4))
@@ -225,14 +225,14 @@ def test_rocms_masks_within_others(masks, nodes, unique, machine, monkeypatch):
 
 
 def test_cudas_mask_on_amd_cards_is_renumbered(machine, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm._detect.find_hsa", lambda host: None)
+    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     (masks,) = column(detect_live(machine(trees.kfd({}, {}))), 1, "environment")
     assert masks["CUDA_VISIBLE_DEVICES"] == masks["HIP_VISIBLE_DEVICES"] == "0"
 
 
 def test_two_makers_in_one_machine(machine, tmp_path, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm._detect.find_hsa", lambda host: None)
+    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
     install_nvidia(tmp_path, monkeypatch, libraries=["libnvidia-ml.so.1"])
     root = machine(trees.kfd({}) | trees.card("0000:00:06.0"))
     assert seen_by_each_rank(root, 2, monkeypatch, "vendor") == [["NVIDIA"], ["AMD"]]
@@ -363,7 +363,7 @@ def test_an_adapter_on_another_node():
 
 
 def test_a_card_that_only_opencl_shows(machine, tmp_path, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm._detect.find_hsa", lambda host: None)
+    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
     facts = {"VENDOR": "Advanced Micro Devices, Inc.", "UUID_KHR": b"abc9000000000000"}
     card = opencl.device("gfx90a", extensions="cl_khr_device_uuid", **facts)
     driver = {f"{tmp_path}/amd.icd": str(opencl.standin(tmp_path, monkeypatch, card))}

@@ -19,7 +19,7 @@ def surface():
     for module in map(import_module, MODULES):
         for name in module.__all__:
             yield from _lines(f"{module.__name__}.{name}", getattr(module, name))
-    for command in (main, *main.commands.values()):
+    for command in (main, *(main.get_command(None, name) for name in main.list_commands(None))):
         name = "sysdetect" if command is main else f"sysdetect {command.name}"
         for position, parameter in enumerate(p for p in command.params if isinstance(p, click.Argument)):
             # An argument that takes any number of words also takes one.

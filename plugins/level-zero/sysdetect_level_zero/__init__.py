@@ -3,14 +3,14 @@
 from sysdetect import PciCard, Status
 from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
 
-from ._detect import CHECK_CARD, detect
-from ._device import LevelZeroDevice
-from ._mask import BUS_ORDER, HIERARCHY, MASK
+from ._device import BUS_ORDER, CHECK_CARD, HIERARCHY, MASK, LevelZeroDevice
 
 __all__ = ["LevelZeroDevice"]
 
 _INTEL = 0x8086
 _INTEGRATED_SLOT = "0000:00:02"
+# The second serves the GPUs before Tiger Lake.
+_DRIVERS = ("libze_intel_gpu.so.1", "libze_intel_gpu_legacy1.so.1")
 
 
 @hookimpl
@@ -62,7 +62,17 @@ def sysdetect_plugin() -> Plugin:
 
 @hookimpl
 def sysdetect_detect(host: Host) -> list[LevelZeroDevice]:
-    return detect(host)
+    if not (loader := host.find_library()):
+        return []
+    # The loader gives one error for no driver and for no card, so files must tell.
+    if host.system == "linux":
+        named = list(filter(None, (host.getenv("ZE_ENABLE_ALT_DRIVERS") or "").split(",")))
+        host.find_library(*named or _DRIVERS)
+    if not host.may_have_cards():
+        return []
+    from ._detect import detect
+
+    return detect(host, loader)
 
 
 @hookimpl

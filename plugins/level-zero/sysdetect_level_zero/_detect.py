@@ -7,26 +7,16 @@ from sysdetect import Status
 from sysdetect.plugin import Host, Probe, Unavailable, merged
 
 from ._answers import Answer, Gpu, gpus_in, tile_of
-from ._device import LevelZeroDevice
-from ._mask import BUS_ORDER, HIERARCHY, MASK, entry_for, hidden_by_mask, hides_nothing, is_list_of_indices
+from ._device import BUS_ORDER, CHECK_CARD, HIERARCHY, MASK, LevelZeroDevice
+from ._mask import entry_for, hidden_by_mask, hides_nothing, is_list_of_indices
+from ._probe import ask_core, ask_sysman
 from ._sysman import with_sysman
 
-CHECK_CARD = "look for errors of i915 or xe in dmesg or the Event Viewer; the card may need a reset"
-# The second serves the GPUs before Tiger Lake.
-_DRIVERS = ("libze_intel_gpu.so.1", "libze_intel_gpu_legacy1.so.1")
 # ze_result_t.
 _NO_PERMISSION, _NO_DEPENDENCY, _UNINITIALIZED = 0x70010000, 0x70020000, 0x78000001
 
 
-def detect(host: Host) -> list[LevelZeroDevice]:
-    if not (loader := host.find_library()):
-        return []
-    # The loader gives one error for no driver and for no card, so files must tell.
-    if host.system == "linux":
-        named = list(filter(None, (host.getenv("ZE_ENABLE_ALT_DRIVERS") or "").split(",")))
-        host.find_library(*named or _DRIVERS)
-    from ._probe import ask_core
-
+def detect(host: Host, loader: str) -> list[LevelZeroDevice]:
     mask, probe = host.getenv(MASK), host.probe(ask_core, loader)
     unmasked_probe = None if hides_nothing(mask) else host.probe_unmasked(ask_core, loader)
     answer = _result(host, probe, mask)
@@ -85,8 +75,6 @@ def _raise_own_error(host: Host, answer: Answer) -> None:
 
 def _sysman_cards(host: Host, loader: str, gpus: Sequence[Gpu]) -> Sequence[Answer]:
     """Ask Sysman, in a process of its own. An integrated GPU has neither links nor memory of its own."""
-    from ._probe import ask_sysman
-
     if all(gpu.device.integrated or not gpu.has_answered for gpu in gpus):
         return ()
     # Loaders and drivers without zesInit take the variable, and then need whole cards.

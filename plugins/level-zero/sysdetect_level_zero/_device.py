@@ -3,6 +3,10 @@
 from sysdetect import Accelerator, Attr
 from sysdetect.plugin import attr, record
 
+MASK, HIERARCHY = "ZE_AFFINITY_MASK", "ZE_FLAT_DEVICE_HIERARCHY"
+BUS_ORDER = "ZE_ENABLE_PCI_ID_DEVICE_ORDER"
+CHECK_CARD = "look for errors of i915 or xe in dmesg or the Event Viewer; the card may need a reset"
+
 
 @record
 class LevelZeroDevice(Accelerator):

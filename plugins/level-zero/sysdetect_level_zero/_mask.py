@@ -8,9 +8,6 @@ from collections.abc import Iterator, Sequence
 
 from ._answers import Gpu
 
-MASK, HIERARCHY = "ZE_AFFINITY_MASK", "ZE_FLAT_DEVICE_HIERARCHY"
-BUS_ORDER = "ZE_ENABLE_PCI_ID_DEVICE_ORDER"
-
 _INDICES = re.compile(r"[-\d]+(\.\d+)*(, *[-\d]+(\.\d+)*)*,?")
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import struct
 import sys
+from glob import glob
 
 import pytest
 
@@ -558,3 +559,30 @@ def test_the_mask_counts_across_the_handles_of_families(intel):
         assert [shown.pci_address for shown in level_zero(**device.mask_names).devices] == [
             device.pci_address
         ]
+
+
+OTHER_CARD = trees.card("0000:01:00.0", 0x10DE, "nvidia")
+
+
+@pytest.mark.parametrize(
+    ("files", "variables", "is_asked"),
+    [
+        (OTHER_CARD, {}, False),
+        ({}, {}, True),
+        (on_bus(A), {}, True),
+        (OTHER_CARD | {"/dev/dxg": ""}, {}, True),
+        (OTHER_CARD, {"ZE_ENABLE_NULL_DRIVER": "0"}, True),
+        (
+            OTHER_CARD,
+            {"LD_LIBRARY_PATH": os.path.dirname(next(iter(glob("/usr/lib/*/libze_loader.so.1")), ""))},
+            True,
+        ),
+    ],
+    ids=["another maker", "no bus", "its card", "WSL", "a variable", "LD_LIBRARY_PATH"],
+)
+def test_the_driver_is_spared_only_where_it_can_have_no_card(files, variables, is_asked, capsys, monkeypatch):
+    require(glob("/usr/lib/*/libze_loader.so.1"), "Level Zero's loader (libze1)")
+    monkeypatch.setenv("SYSDETECT_TRACE", "1")
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    level_zero(files, **variables)
+    assert ("probe ask_core" in capsys.readouterr().err) == is_asked

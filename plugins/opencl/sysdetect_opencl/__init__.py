@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from sysdetect import Finding
 from sysdetect.plugin import Host, HwlocBackend, Plugin, hookimpl
 
-from ._detect import detect
 from ._device import OpenCLDevice
 from ._drivers import MASKS, cards_without_driver
 from ._use import BuildError, build_options, build_program, open_queue, pick_device, to_pyopencl
@@ -38,6 +37,8 @@ def sysdetect_plugin() -> Plugin:
 
 @hookimpl
 def sysdetect_detect(host: Host) -> list[OpenCLDevice]:
+    from ._detect import detect
+
     return detect(host)
 
 

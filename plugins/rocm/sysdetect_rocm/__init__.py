@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from sysdetect import Finding, PciCard, Status
 from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
 
-from ._detect import detect
 from ._device import PAPI_REPORT, RocmDevice
-from ._libraries import HIP_LIBRARIES, HSA_NAMES
+from ._libraries import HIP_LIBRARIES, HSA_NAMES, find_hsa
 from ._masks import HIP_MASK, MASKS, ROCR_MASK
 from ._targets import DEVICE_IDS_WITHOUT_KFD
 
@@ -41,7 +40,7 @@ def sysdetect_plugin() -> Plugin:
         libraries={"linux": (), "windows": HIP_LIBRARIES},
         device_files=("/dev/kfd", "/dev/dxg"),
         masks=MASKS,
-        variables=("HSA_", "ROCR_", "ROC_", "HIP_", "GPU_", "AMD_"),
+        variables=("HSA_", "ROCR_", "ROCM_", "ROC_", "HIP_", "GPU_", "AMD_"),
         links=(LinkKind(kind="xgmi", name="xGMI link", symbol="XG"),),
         hwloc=(
             HwlocBackend(
@@ -70,7 +69,13 @@ def sysdetect_detect(host: Host) -> list[RocmDevice]:
         from . import _windows
 
         return _windows.detect(host)
-    return detect(host)
+    hsa = find_hsa(host)
+    # The kernel's list is asked in any case, as a container may show it without the bus.
+    if not (host.exists("/sys/class/kfd") or host.may_have_cards()) and host.is_live:
+        return []
+    from ._detect import detect
+
+    return detect(host, hsa)
 
 
 @hookimpl

@@ -6,7 +6,6 @@ from sysdetect.plugin import Host, Unavailable, merged
 from ._device import RocmDevice
 from ._gpu import Gpu
 from ._kfd import read_topology
-from ._libraries import find_hsa
 from ._masks import ROCR_MASK, apply_hip_mask, entry_at, later_masks, read_hip_mask, rocr_entries
 from ._partitions import Peers
 from ._record import to_device
@@ -15,8 +14,8 @@ from ._runtime import ask_hsa, complete_from_hip
 _KFD = "/dev/kfd"
 
 
-def detect(host: Host) -> list[RocmDevice]:
-    kfd, hsa = read_topology(host), find_hsa(host)
+def detect(host: Host, hsa: str | None) -> list[RocmDevice]:
+    kfd = read_topology(host)
     agents, all_agents = _ask_runtime(host, hsa, kfd.gpus) if hsa else (None, [])
     told = all_agents or agents or []
     peers = Peers(kfd.gpus + kfd.closed or told, bool(kfd.gpus or kfd.closed) and not kfd.unreadable_count)

@@ -3,7 +3,6 @@
 from sysdetect import Status
 from sysdetect.plugin import Host, Plugin, Unavailable, hookimpl
 
-from ._answers import device_of
 from ._device import MemoryHeap, VulkanDevice
 
 __all__ = ["MemoryHeap", "VulkanDevice"]
@@ -39,7 +38,10 @@ def sysdetect_detect(host: Host) -> list[VulkanDevice]:
         raise Unavailable(Status.NO_DEVICE, reason)
     from ._probe import ask
 
-    answer = host.probe(ask, library).result()
+    probe = host.probe(ask, library)
+    from ._answers import device_of
+
+    answer = probe.result()
     if answer["devices"]:
         return list(map(device_of, answer["devices"]))
     if (status := answer["status"] or -3) in _ABSENCES and answer["status"] is not None:

@@ -39,14 +39,28 @@ def describe_process() -> object:
     )
 
 
+def describe_files(libraries: tuple[str, ...], device_files: tuple[str, ...], library_path: str) -> object:
+    found = (path for name in libraries for path in candidate_files(name, {"LD_LIBRARY_PATH": library_path}))
+    return (
+        [_version_of(path) for path in (str(Path(__file__).parents[2] / "driver.py"), *found)],
+        # Asking for access obeys the device cgroup. To open the file could wake the card.
+        [
+            (path, _number_of(path), os.access(path, os.R_OK | os.W_OK), os.access(path, os.R_OK))
+            for pattern in device_files
+            for path in sorted(glob.glob(pattern))
+        ],
+    )
+
+
 def key_of(
     process: object,
+    files: Callable[[tuple[str, ...], tuple[str, ...], str], object],
     function: Callable[..., object],
     args: tuple[object, ...],
     environment: Mapping[str, str | None],
     depends_on: DependsOn,
 ) -> str:
-    """Raises OSError if the probe's code cannot be read."""
+    """`files` stands for `describe_files`. Raises OSError if the probe's code cannot be read."""
     module = sys.modules[function.__module__]
     if not (
         (code := getattr(module, "__file__", None)) and (read := getattr(module.__loader__, "get_data", None))
@@ -54,19 +68,13 @@ def key_of(
         raise OSError("the probe has no file")
     prefixes = (*_LOADER_PREFIXES, *depends_on.variables)
     variables = {name: value for name, value in environment.items() if value is not None}
-    # Asking for access obeys the device cgroup. To open the file could wake the card.
-    device_files = [
-        (path, _number_of(path), os.access(path, os.R_OK | os.W_OK), os.access(path, os.R_OK))
-        for pattern in depends_on.device_files
-        for path in sorted(glob.glob(pattern))
-    ]
     parts = (
         process,
         (read(code), function.__name__, args),
-        _version_of(str(Path(__file__).parents[2] / "driver.py")),
         sorted(item for item in variables.items() if item[0].startswith(prefixes)),
-        [_version_of(path) for name in depends_on.libraries for path in candidate_files(name, variables)],
-        device_files,
+        files(
+            tuple(depends_on.libraries), tuple(depends_on.device_files), variables.get("LD_LIBRARY_PATH", "")
+        ),
     )
     return blake2b(ascii(parts).encode(), digest_size=20).hexdigest()
 

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from ..._base.forks import ForkDelay, close_own, own_descriptors
@@ -18,7 +19,7 @@ assert sys.platform == "linux"
 
 # Below the assertion, since on other systems a type checker finds these modules empty.
 from .folder import Folder  # noqa: E402
-from .key import describe_process, key_of  # noqa: E402
+from .key import describe_files, describe_process, key_of  # noqa: E402
 
 _POLL_SECONDS = 0.01
 # Counted after the name, which is the second field.
@@ -37,6 +38,7 @@ class Replies:
         self._max_age = max_age
         self._deadline = deadline
         self._process: object = None
+        self._files = cache(describe_files)  # A type's probes mostly depend on the same files.
         # Named after the type's first probe, so that processes with other answers do not wait for each other.
         self._lock_name = ""
         self._has_had_its_turn = False
@@ -54,7 +56,7 @@ class Replies:
     ) -> str | None:
         try:
             self._process = self._process or (describe_process(), self._max_age is None)
-            key = key_of(self._process, function, args, environment, depends_on)
+            key = key_of(self._process, self._files, function, args, environment, depends_on)
         except (OSError, ValueError):
             return None
         self._lock_name = self._lock_name or f"{key}.lock"
