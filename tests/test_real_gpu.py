@@ -122,7 +122,7 @@ def test_pytorch_agrees(gpu):
 def test_nvcc_builds_a_kernel_that_runs_with_our_flags(gpu, tmp_path):
     if not shutil.which("nvcc"):
         pytest.skip("needs nvcc")
-    kernel = '__global__ void tell() { printf("%d", __CUDA_ARCH__); }'
+    kernel = '__global__ void tell() {\n#ifdef __CUDA_ARCH__\nprintf("%d", __CUDA_ARCH__);\n#endif\n}'
     (tmp_path / "k.cu").write_text(
         f"#include <cstdio>\n{kernel}\nint main() {{ tell<<<1, 1>>>(); cudaDeviceReset(); }}"
     )
@@ -135,10 +135,11 @@ def test_the_device_file_is_the_one_that_nvidia_smi_names(gpu):
     assert (gpu.device_files, os.path.exists(gpu.device_files[0])) == ((f"/dev/nvidia{minor}",), True)
 
 
-def test_vulkaninfo_agrees_and_the_card_is_one(system):
+def test_vulkaninfo_agrees_and_the_card_is_one(system, gpu):
     if not (shutil.which("vulkaninfo") and system.device_types["vulkan"].devices):
         pytest.skip("needs vulkaninfo, and NVIDIA's Vulkan driver")
-    check_against_vulkaninfo(system.device_types["vulkan"].devices)
+    # vulkaninfo prints no structure of NVIDIA's own. Before 1.3.255 it knows no cooperative matrices either.
+    check_against_vulkaninfo(system.device_types["vulkan"].devices, compute_unit_count=gpu.compute_unit_count)
     assert system.physical_devices[0].indices.keys() == {"cuda", "opencl", "vulkan"}
 
 
@@ -198,7 +199,7 @@ def test_the_opencl_example_runs_on_the_gpu(gpu):
 
 def test_one_physical_device_in_two_runtimes(system, gpu):
     (device,) = (device for device in system.physical_devices if device.pci_address == gpu.pci_address)
-    assert device.indices.keys() == {"cuda", "opencl"}
+    assert device.indices.keys() - {"vulkan"} == {"cuda", "opencl"}
 
 
 def test_doctor(monkeypatch):

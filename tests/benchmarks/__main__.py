@@ -226,7 +226,8 @@ def gpu(folder):
     get = process(sys.executable, "-m", "sysdetect", "get", "cuda.name")
     compare("get cuda.name / bare cuInit", get, cuinit, 1.55, rounds=15)
     compare("get cuda.name / PyTorch", get, torch, 1 / 8, rounds=5)
-    whole, *singles = medians(detection(), *map(detection, ("cpu", "cuda", "opencl")), rounds=15)
+    types = [handle.name for handle in sysdetect.enum_dev_type() if handle.devices]
+    whole, *singles = medians(detection(), *map(detection, types), rounds=15)
     times = ", ".join(f"{seconds * 1000:.0f}" for seconds in singles)
     report("detect() / slowest type", whole / max(singles), 1.3, f"{whole * 1000:.0f} ms against {times} ms")
 

@@ -65,14 +65,14 @@ def _device(text):
     }
 
 
-def check_against_vulkaninfo(devices):
+def check_against_vulkaninfo(devices, **known_otherwise):
     for device, theirs in zip(devices, vulkaninfo(), strict=True):
         for heap, (size, is_local, budget) in zip(
             device.memory_heaps, theirs.pop("memory_heaps"), strict=True
         ):
             assert (heap.size, heap.is_device_local) == (size, is_local)
             assert heap.budget == budget or abs(heap.budget - budget) < size / 100
-        assert {name: getattr(device, name) for name in theirs} == theirs
+        assert {name: getattr(device, name) for name in theirs} == theirs | known_otherwise
         # What is left follows from those.
         own = {name for name, key in device._keys.items() if key._owner is type(device)}
         assert own - theirs.keys() == {"memory_heaps", "memory_size", "free_memory"}
