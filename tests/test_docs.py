@@ -12,9 +12,9 @@ import sysdetect
 from support import BIN, ROOT, python, require, run
 from support import opencl as icd
 from support.drivers import install_hsa, install_nvidia
+from support.transcripts import PAGES, regenerated
+from sysdetect._cli import main
 from sysdetect_cuda import CudaDevice
-
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/README.md")])
 
 
 def name_of(page):
@@ -46,8 +46,22 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], name
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=name_of)
+def test_the_outputs_are_fresh(page):
+    assert regenerated(page) == page.read_text(), "in tests, run: uv run python -m support.transcripts"
+
+
+def test_every_subcommand_shows_its_output():
+    commands = "".join(re.findall(r"^\$ .*\n", "".join(page.read_text() for page in PAGES), re.MULTILINE))
+    shown = re.findall(r"sysdetect (?:--from \S+ )?(\w+)", commands)
+    assert set(main.list_commands(None)) - set(shown) == set()
 
 
 def test_generated_pages_are_fresh():

@@ -138,8 +138,14 @@ def test_the_device_file_is_the_one_that_nvidia_smi_names(gpu):
 def test_vulkaninfo_agrees_and_the_card_is_one(system, gpu):
     if not (shutil.which("vulkaninfo") and system.device_types["vulkan"].devices):
         pytest.skip("needs vulkaninfo, and NVIDIA's Vulkan driver")
-    # vulkaninfo prints no structure of NVIDIA's own. Before 1.3.255 it knows no cooperative matrices either.
-    check_against_vulkaninfo(system.device_types["vulkan"].devices, compute_unit_count=gpu.compute_unit_count)
+    devices = system.device_types["vulkan"].devices
+    # vulkaninfo prints no SM count. Debian's lacks cooperative matrices, and misreads the version.
+    check_against_vulkaninfo(
+        devices,
+        compute_unit_count=gpu.compute_unit_count,
+        supports_cooperative_matrix="VK_KHR_cooperative_matrix" in devices[0].extensions,
+        driver_version=".".join(str(int(part)) for part in f"{gpu.driver_version}.0.0".split(".")[:4]),
+    )
     assert system.physical_devices[0].indices.keys() == {"cuda", "opencl", "vulkan"}
 
 
