@@ -30,6 +30,7 @@ def write_tree(root: str | os.PathLike[str], files: Mapping[str, str | Path]) ->
         path = Path(root, name.lstrip("/"))
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, Path):
+            path.unlink(missing_ok=True)
             path.symlink_to(content)
         else:
             path.write_text(f"{content}\n", encoding="utf-8")

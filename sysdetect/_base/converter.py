@@ -66,7 +66,7 @@ def _depth(value: Any) -> int:
 
 
 def _record_hook(cls: Any) -> Callable[[Any, Any], Record]:
-    fields = [attrs.fields_dict(cls)[name].evolve(type=key.type) for name, key in cls._keys.items()]
+    fields = [field for field in attrs.fields(cls) if field.name in cls._keys]
     structure = make_dict_structure_fn_from_attrs(fields, cls, _converter, _cattrs_use_linecache=False)
 
     def hook(value: Any, annotation: Any) -> Record:

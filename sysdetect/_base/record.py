@@ -104,9 +104,10 @@ class _Fields:
 
 @cache
 def _fields_of(cls: Any) -> Any:
+    types = {name: key.type for name, key in cls._keys.items()}
     fields = {
-        name: attrs.field(alias=name, default=cls._defaults.get(name, attrs.NOTHING))
-        for name in dict.fromkeys((*cls._keys, *cls._defaults))
+        name: attrs.field(alias=name, default=cls._defaults.get(name, attrs.NOTHING), type=types.get(name))
+        for name in dict.fromkeys(("_extra", *cls._keys, *cls._defaults))
     }
     return attrs.fields(attrs.make_class(cls.__name__, fields, kw_only=True, eq=False, repr=False))
 

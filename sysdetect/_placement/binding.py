@@ -63,12 +63,13 @@ def bind_memory(share: Share) -> None:
     if not (policy := share.memory_policy):
         return
     import ctypes
+    import platform
 
     wish, nodes = (
         f"cannot set the memory policy {policy} {format_ranges(share.memory_nodes)}",
         share.memory_nodes,
     )
-    number = _SET_MEMPOLICY.get(os.uname().machine) if sys.platform == "linux" else None
+    number = _SET_MEMPOLICY.get(platform.machine()) if platform.system() == "Linux" else None
     if not number or ctypes.sizeof(ctypes.c_ulong) != 8:
         raise UnmetPolicyError(f"{wish}: only 64-bit Linux on x86, Arm, POWER, RISC-V and LoongArch has one")
     mask = (ctypes.c_ulong * (max(nodes) // 64 + 1))()

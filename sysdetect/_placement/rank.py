@@ -1,5 +1,6 @@
 """From the calling process to its share: the steps that `run` and `bind` have in common."""
 
+import glob
 import os
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -28,7 +29,7 @@ from .processes import PLACED, Process, fellow_ranks, lineage, mark_of
 from .share import Placement, place
 from .variables import OWN_THREADS, THREADS, is_pinned, threads_in
 
-_FILES_OF_GPUS_OFF_THE_BUS = ("/dev/dri/renderD128", "/dev/mali0", "/dev/dxg")
+_FILES_OF_GPUS_OFF_THE_BUS = ("/dev/dri/renderD*", "/dev/mali*", "/dev/kgsl*")
 
 
 class Rank(NamedTuple):
@@ -90,11 +91,18 @@ def _detect_some(request: Request, names: Collection[str]) -> Inventory:
 
 
 def _may_have_other_gpus(hardware: Hardware) -> bool:
-    if any(not card.hidden_by for card in hardware.unlisted_cards):
+    cards, handles = hardware.inventory.host.pci_cards, hardware.types.values()
+    devices = [d for h in handles for d in (*h.devices, *h.hidden_devices) if isinstance(d, Accelerator)]
+    addresses = {device.pci_address for device in devices} - {None}
+    # WSL's one controller stands for the GPUs of all makers.
+    if (
+        cards is None
+        or any(card.pci_address not in addresses for card in cards)
+        or os.path.exists("/dev/dxg")
+    ):
         return True
-    if hardware.accelerators or hardware.unlisted_cards:
-        return False
-    return hardware.inventory.host.pci_cards is None or any(map(os.path.exists, _FILES_OF_GPUS_OFF_THE_BUS))
+    # A GPU off the bus is a part of its SoC, and counts only where there is no other.
+    return all(device.kind != "gpu" for device in devices) and any(map(glob.glob, _FILES_OF_GPUS_OFF_THE_BUS))
 
 
 def fitted_to_this_machine(told: Inventory, rank: Rank, timeout: float) -> Inventory:

@@ -87,12 +87,18 @@ def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
                 f"{where} is among the hidden devices of {hider.name}",
                 "to use it, widen the mask, or ask the scheduler or container for it",
             )
-    elif not any(handle.status in _STATUSES or handle.findings for handle in card.runtimes):
+    elif not any(map(_may_explain_a_card, card.runtimes)):
         yield Finding.note(
             "no plugin reports a card",
             f"{where} is on the PCI bus, bound to {card.on_bus.driver}",
             "check that its runtime is installed, and that no mask or container hides it",
         )
+
+
+def _may_explain_a_card(handle: DeviceType) -> bool:
+    """A device without an address may be any of the type's cards."""
+    is_unplaced = any(getattr(device, "pci_address", "") is None for device in handle.devices)
+    return handle.status in _STATUSES or bool(handle.findings) or is_unplaced
 
 
 def _of_limits(cpu: Cpu, limiter: str, binders: str) -> Iterator[Finding]:

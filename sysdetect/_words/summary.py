@@ -53,7 +53,9 @@ def _fit(text: str) -> str:
 
 
 def _wrapped(label: str, text: str, style: str) -> Iterator[Row]:
-    for line in textwrap.wrap(shorten(text, 1000), _WIDTH, max_lines=2, placeholder=" ..."):
+    for line in textwrap.wrap(
+        shorten(text, 1000), _WIDTH, break_on_hyphens=False, max_lines=2, placeholder=" ..."
+    ):
         yield Row(label, line, style)
 
 
@@ -187,7 +189,9 @@ def _missing_rows(hardware: Hardware) -> Iterator[Row]:
     for cards in alike(hardware.unlisted_cards, lambda card: card.device.name):
         plugin, more = cards[0].missing_plugin, f" and {len(cards) - 1} more" if cards[1:] else ""
         advice = f"install {plugin}" if plugin else "see `sysdetect doctor`"
-        yield Row("PCI", f"{placed_name(cards[0].device)}{more}: {advice}", WARNING if plugin else "")
+        yield from _wrapped(
+            "PCI", f"{placed_name(cards[0].device)}{more}: {advice}", WARNING if plugin else ""
+        )
     handles = hardware.types.values()
     absent = [handle.name for handle in handles if handle.status is Status.NO_DEVICE]
     for handle in sorted(handles, key=lambda handle: handle.name in absent):

@@ -11,6 +11,7 @@ import pytest
 import sysdetect
 from support import COMMAND, mpich, opencl, program, run, trees, wait_until
 from support.drivers import CUDA, install_nvidia, logged_processes, nvidia_answers, write_table
+from sysdetect._host.tree import Tree
 from sysdetect._placement.rank import detect_as_rank, read_rank
 
 # One write, so that two ranks' lines cannot mix.
@@ -271,3 +272,12 @@ def test_opencl_is_asked_only_for_a_gpu_that_no_native_runtime_has(has_render_no
     if sysdetect.detect().host.pci_cards == ():
         types = detect_as_rank(launch, 15, 0).device_types
         assert ("opencl" in types and types["opencl"].devices[0].name == "Mali") == has_render_node
+
+
+@pytest.mark.parametrize("class_code", [0x030000, 0x030200])
+def test_opencl_is_asked_for_the_card_of_a_maker_without_a_plugin(class_code, tree, monkeypatch):
+    root = tree(
+        trees.server() | trees.card("0000:00:06.0") | trees.card("0000:03:00.0", 0x1ED5, "mtgpu", class_code)
+    )
+    monkeypatch.setattr("sysdetect._placement.rank.Tree", lambda: Tree(root))
+    assert "opencl" in detect_as_rank(read_rank({}, None, None, False, 15).launch, 15, 0).device_types

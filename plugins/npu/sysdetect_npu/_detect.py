@@ -12,6 +12,7 @@ from ._files import DEVICES, Entry, class_entries, details, device_files
 from ._masks import apply_masks
 
 _parse_id = partial(int, base=16)
+_OF_LAPTOPS = {driver for family in FAMILIES if family.is_integrated for driver in family.drivers}
 
 
 def detect(host: Host) -> list[NpuDevice]:
@@ -40,6 +41,9 @@ def _of_family(host: Host, family: Family, cards: Sequence[PciCard]) -> list[Npu
         else:
             host.add_hidden(device)
     taken = {path for device in offered for path in device.device_files or ()}
+    taken |= {
+        ACCEL_FILE.format(e.number) for e in class_entries(host, *ACCEL_CLASS) if e.pci_address and unjoined
+    }
     return offered + _by_counting(host, family, unjoined, taken) if unjoined else offered
 
 
@@ -112,7 +116,7 @@ def _by_counting(host: Host, family: Family, chips: list[NpuDevice], taken: set[
 def _other_members(host: Host, known: set[str | None]) -> Iterator[NpuDevice]:
     """List what else is in the kernel's accel class. One that is on no PCI bus is a part of its SoC."""
     for entry in class_entries(host, *ACCEL_CLASS):
-        if entry.pci_address and entry.pci_address in known:
+        if entry.pci_address in known if entry.pci_address else not host.exists(f"{entry.folder}/device"):
             continue
         driver, path = host.link_name(f"{entry.folder}/device/driver"), ACCEL_FILE.format(entry.number)
         is_on_chip = "/platform/" in (host.real_path(f"{entry.folder}/device") or "")
@@ -122,7 +126,7 @@ def _other_members(host: Host, known: set[str | None]) -> Iterator[NpuDevice]:
             or f"accel{entry.number}",
             pci_address=entry.pci_address,
             driver=driver,
-            integrated=True if is_on_chip and not entry.pci_address else None,
+            integrated=True if (is_on_chip and not entry.pci_address) or driver in _OF_LAPTOPS else None,
             device_files=(path,),
         )
         if _can_open(host, path):

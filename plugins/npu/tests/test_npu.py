@@ -184,3 +184,33 @@ def test_what_the_drivers_files_tell(tree):
         "Name=npu Type=gaudi3 File=/dev/accel/accel3 Cores=0-3"
         in cli("--sysroot", root, "export", "slurm").stdout
     )
+
+
+def test_doctor_blames_no_runtime_for_chips_that_only_a_count_tells_apart(tree):
+    findings = detect_live(tree(trainiums(1, 2))).diagnose()
+    assert [f.summary for f in findings if "chips" in f.evidence or "PCI bus" in f.evidence] == [
+        "npu: something is left out"
+    ]
+
+
+def test_another_devices_accel_file_is_not_a_chips(tree):
+    files = chip(1, "1da3:1020", "habanalabs") | chip(2, "8086:7d1d", "intel_vpu") | member("accel/accel0", 2)
+    handle = npus(tree(files | {"/dev/accel/accel0": ""}))
+    assert [[d.family for d in each] for each in (handle.devices, handle.hidden_devices)] == [
+        ["intel-npu"],
+        ["gaudi"],
+    ]
+
+
+def test_a_laptops_npu_of_an_unknown_model_is_integrated(tree):
+    files = chip(2, "8086:ffff", "intel_vpu") | member("accel/accel0", 2) | {"/dev/accel/accel0": ""}
+    assert [device.integrated for device in npus(tree(files)).devices] == [True]
+
+
+def test_an_accel_entry_without_a_device_is_none(tree):
+    assert npus(tree({"/sys/class/accel/accel0/address": "0000:01:00.0"})).status == "no_device"
+
+
+def test_no_mask_hides_a_ranks_own_chip(tree):
+    shares = detect_live(tree(gaudis(module_id="x"))).plan(4).ranks
+    assert [share.environment.get(GAUDI) for share in shares] == [None, "3", "0", "1"]

@@ -43,7 +43,8 @@ def plan(
     shares = [described.of(rank, ranks, visible, own) for rank, own in enumerate(owned)]
     notes = notes_on(hardware, pools, cpu_sets, owned, policy)
     notes += tuple(dict.fromkeys(note for share in shares for note in share.notes))
-    if hardware.inventory.host.origin and (bare := [c for c in hardware.unlisted_cards if not c.hidden_by]):
+    bare = [card for card in hardware.unlisted_cards if not (card.hidden_by or card.missing_plugin)]
+    if hardware.inventory.host.origin and bare:
         notes += (f"no rank gets the {counted(len(bare), 'card')} that no runtime saw in hwloc's file",)
     shares = [replaced(share, notes=()) if share.notes else share for share in shares]
     return Dealt(Plan(ranks=tuple(shares), notes=notes), visible, owned)

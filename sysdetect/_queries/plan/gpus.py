@@ -164,7 +164,15 @@ def masks_for(own: Sequence[Gpu], gpus: Sequence[Gpu]) -> dict[str, str]:
     pairs = (pair for gpu in own for pair in (gpu.device.mask_names or {}).items())
     for variable, entries in grouped(pairs, itemgetter(0)).items():
         masks[variable] = ",".join(entry.replace(POSITION, str(n)) for n, (_, entry) in enumerate(entries))
-    return dict(sorted(masks.items()))
+    # Any value would hide from a rank its own device for which no entry is known.
+    unnamed = {(gpu.type_name, gpu.device.vendor) for gpu in own if not gpu.device.mask_names}
+    unset = {
+        v
+        for gpu in gpus
+        if (gpu.type_name, gpu.device.vendor) in unnamed
+        for v in gpu.device.mask_names or ()
+    }
+    return {variable: masks[variable] for variable in sorted(masks.keys() - unset)}
 
 
 def indices_of(own: Sequence[Gpu], shown: Sequence[Gpu] | None) -> tuple[int, ...]:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from math import ceil
 
 from ..._base.cpu_list import format_ranges
+from ..._base.groups import grouped
+from ..._base.units import counted
 from ..hardware import Hardware
 from .gpus import Gpu
 from .policy import Policy
@@ -12,6 +14,8 @@ from .pools import Pools, Slot
 
 CpuSets = Sequence[Collection[int]]
 Owned = Sequence[Sequence[Gpu]]
+
+_VGA_CLASS = 0x0300
 
 
 def notes_on(
@@ -26,6 +30,7 @@ def notes_on(
     cores = [pools.slots_of(cpus) for cpus in cpu_sets]
     return (
         *_on_cores(hardware, pools, len(cores)),
+        *_on_missing_plugins(hardware),
         *_on_gpus(owned),
         *on_nearness(pools, cpu_sets, owned, is_cut=bool(policy.cores_per_rank)),
         *(() if policy.cores_per_rank else _on_balance(pools, cores)),
@@ -50,6 +55,13 @@ def on_shared_cores(pools: Pools, cpu_sets: CpuSets) -> Iterator[str]:
         n for n, cpus in enumerate(cpu_sets) if any(users[slot] > 1 for slot in pools.slots_of(cpus))
     ]:
         yield f"ranks {format_ranges(ranks)} share cores, as the launcher gave them no whole ones"
+
+
+def _on_missing_plugins(hardware: Hardware) -> Iterator[str]:
+    for plugin, cards in grouped(hardware.unlisted_cards, lambda card: card.missing_plugin).items():
+        # One card with a display is most often a desktop's or laptop's own.
+        if plugin and (cards[1:] or not cards[0].is_of_class(_VGA_CLASS)):
+            yield f"no rank gets the {counted(len(cards), 'card')} whose plugin is missing; install {plugin}"
 
 
 def _on_gpus(owned: Owned) -> Iterator[str]:
