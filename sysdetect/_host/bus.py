@@ -75,14 +75,12 @@ class Bus:
 
         def is_of_a_maker(address: str, wanted: Collection[int | None]) -> bool:
             read = partial(files.parse, f"{DEVICES}/{address}/vendor", parse_hexadecimal)
-            return None in wanted or (
-                bool(wanted) and self._once(journal, (address, "vendor"), read) in wanted
-            )
+            return None in wanted or self._once(journal, (address, "vendor"), read) in wanted
 
         found = (
             self._once(journal, address, partial(_read_function, files, address, code))
             for address, code in classes.items()
-            if is_of_a_maker(address, makers[code])
+            if makers[code] and is_of_a_maker(address, makers[code])
         )
         return list(filter(None, found))
 

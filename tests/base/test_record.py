@@ -12,7 +12,8 @@ import pytest
 
 import sysdetect
 from support.systems import loaded, with_cpu
-from sysdetect import Attr
+from sysdetect import Attr, Core
+from sysdetect._base.fit import fits
 from sysdetect._base.record import type_name
 from sysdetect.plugin import Record, attr, record
 
@@ -65,3 +66,23 @@ def test_equality_counts_unknown_keys():
 
 def test_a_type_is_shown_as_it_is_written():
     assert type_name(sysdetect.Status) == "Status"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"id": True},
+        {"id": "1"},
+        {"id": 10**4300},
+        {"cpus": [0]},
+        {"cpus": (0, 1.0)},
+        {"cpus": None},
+        {"_extra": {}},
+    ],
+    ids=["bool", "text", "huge", "list", "float", "none", "extra"],
+)
+def test_one_wrong_value_among_many_parts_does_not_fit(wrong):
+    cores = tuple(Core(id=number or None, cpus=(number,)) for number in range(4))
+    assert fits(cores, tuple[Core, ...])
+    vars(cores[2]).update(wrong)
+    assert not fits(cores, tuple[Core, ...])
