@@ -24,6 +24,7 @@ _PATIENCE_POLLS, _SCRIPT_SECONDS = 50, 10.0
 _POLL_SECONDS = 0.02
 # A file in memory, with the variables that `bind` has set: /proc shows only those that a process began with.
 _MARK = "sysdetect-share"
+_MFD_CLOEXEC = 1
 _MOST_MARK_BYTES = 1 << 20
 _NAME = Path("/proc/self/comm")
 
@@ -113,12 +114,15 @@ def own_name_kept() -> Iterator[None]:
 def leave_mark(variables: Mapping[str, str]) -> None:
     """Let fellow ranks and `audit` see variables that this process sets for itself."""
     if sys.platform == "linux":
-        with contextlib.suppress(OSError):
+        import ctypes
+
+        # conda's Python has no os.memfd_create, and glibc before 2.27 has none at all.
+        with contextlib.suppress(OSError, AttributeError):
             known = _mark_path(os.getpid())
             marked = marked_variables(os.getpid()) | dict(variables)
             text = os.fsencode("".join(f"{name}={value}\0" for name, value in marked.items()))
             # A new file, as a forked child has its parent's.
-            os.write(os.memfd_create(_MARK), text)
+            os.write(ctypes.CDLL(None).memfd_create(_MARK.encode(), _MFD_CLOEXEC), text)
             if known:
                 os.close(int(os.path.basename(known)))
 

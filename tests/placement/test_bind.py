@@ -156,3 +156,9 @@ def test_run_refuses_what_it_cannot_do():
     assert (strict.stdout, "is not run" in strict.stderr) == ("", True)
     unmet = run(*RUN, "echo", "ran", env=os.environ | {"SYSDETECT_GPUS_PER_RANK": "3"}, status=2)
     assert (unmet.stdout, "need 3, and 2 can be used" in unmet.stderr) == ("", True)
+
+
+def test_it_leaves_its_mark_in_a_python_without_memfd_create():
+    code = "import os, sysdetect; vars(os).pop('memfd_create', None); sysdetect.bind()\n"
+    code += "from sysdetect._placement.processes import marked_variables as of; print(of(os.getpid()))"
+    assert "SYSDETECT_SHARE_CPUS" in run(sys.executable, "-c", code).stdout
