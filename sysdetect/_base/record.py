@@ -60,7 +60,7 @@ class Attr(_WithDict, Generic[T]):
 
         def __set__(self, instance: object, value: T) -> None: ...
 
-    else:  # Each declaration pays for this, and typing's own is ten times as slow.
+    else:  # Each declaration pays for this, and typing's own is slower.
         __class_getitem__ = classmethod(GenericAlias)
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from .._queries.completeness import require_finished
 from .._queries.hardware import Hardware
 from .._queries.values import ValuePath
 from ._source import Source, json_option, pass_source
-from ._streams import echo_json, echo_lines, is_stdout, path_or_stdin, warn, write_output
+from ._streams import echo_json, echo_lines, is_stdout, path_or_stdin, tell, write_output
 
 if TYPE_CHECKING:
     from .._queries.requirements import Requirement
@@ -41,8 +41,7 @@ def export(source: Source, form: str, texts: tuple[str, ...], output: str) -> No
     # A build goes by the time of its files.
     if form not in _LANGUAGES or not _holds(output, text.encode()):
         write_output(output, text.encode())
-    for note in notes:
-        warn(f"sysdetect: {note}")
+    tell(*notes)
     require_finished(h for name, h in hardware.types.items() if any(p.type_name == name for p in paths))
 
 
@@ -98,8 +97,7 @@ def flags(source: Source, name: str, files: tuple[str, ...]) -> None:
             raise NoDeviceError(f"in {file}, {error}") from None
     text, notes = flags_for(compiler, targets)
     echo_lines([text])
-    for note in notes:
-        warn(f"sysdetect: {note}")
+    tell(*notes)
 
 
 def _nodes_in(files: tuple[str, ...], timeout: float) -> Iterator[tuple[str, Hardware]]:

@@ -12,7 +12,7 @@ from .._queries.handles import as_index
 from .._system import System
 from ._layout import check_picture_name
 from ._source import Source, json_option, pass_source
-from ._streams import answer, echo_json, echo_lines, warn, write_output
+from ._streams import answer, echo_json, echo_lines, tell, write_output
 
 _CONDITIONS = ("node", "socket", "l3", "kind", "near")
 _RANKS = click.IntRange(1, MAX_CPUS)
@@ -102,7 +102,7 @@ def plan(
         from .._output import parts, svg
 
         write_output(output, svg.picture(parts.machine_of(system._hardware, plan=found)).encode())
-        _tell(*found.notes)
+        tell(*found.notes)
     else:
         from .._output import console, plan
 
@@ -129,14 +129,9 @@ def _print_for_launch(
         }
         text, missing = writers[form]()
         echo_lines(text.splitlines())
-    _tell(*dealt.plan.notes)
+    tell(*dealt.plan.notes)
     if missing:
-        _tell(f"the {form} form cannot set {', '.join(missing)}; --format sh sets the whole plan")
-
-
-def _tell(*notes: str) -> None:
-    for note in notes:
-        warn(f"sysdetect: {note}")
+        tell(f"the {form} form cannot set {', '.join(missing)}; --format sh sets the whole plan")
 
 
 @click.command(context_settings={"allow_interspersed_args": False}, epilog=_DEFAULTS)
@@ -180,7 +175,7 @@ def run(
     own = read_rank(dict(environment), rank, ranks, keep_gpus, source.timeout)
     try:
         if source.is_here:
-            hardware = Hardware(detect_as_rank(own.launch, source.timeout, source.max_age))
+            hardware = Hardware(detect_as_rank(own, source.timeout, source.max_age))
         else:
             hardware = Hardware(fitted_to_this_machine(source.system(), own, source.timeout))
         share = placement_of(own, hardware, policy).share
@@ -192,12 +187,12 @@ def run(
     except Exception as error:  # No job should be lost to its wrapper.
         if strict:
             raise NoDeviceError(f"the command is not run, as it cannot be placed: {error}") from None
-        _tell(f"the command runs unplaced: {error}")
+        tell(f"the command runs unplaced: {error}")
     else:
         environment |= {**share.environment, **share_variables(share)}
-        _tell(*share.notes if own.is_first else ())
+        tell(*share.notes if own.is_first else ())
         if report:
-            _tell(report_line(own, share, hardware.inventory.host.hostname or "this node"))
+            tell(report_line(own, share, hardware.inventory.host.hostname or "this node"))
     click.get_current_context().exit(exec_command(command, environment))
 
 

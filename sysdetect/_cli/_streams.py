@@ -96,6 +96,11 @@ def warn(*lines: str) -> None:
     click.echo("\n".join(map(printable, lines)), _diagnostics, err=True)
 
 
+def tell(*notes: str) -> None:
+    for note in notes:
+        warn(f"sysdetect: {note}")
+
+
 def path_or_stdin(path: str) -> str | IO[bytes]:
     if path != "-":
         _check_not_ours(path, "read")

@@ -12,6 +12,7 @@ from .._model.cpu import Cpu
 from .._model.plan import Share
 from .._queries.plan.policy import UnmetPolicyError
 from .._queries.plan.pools import GROUP_SIZE
+from .processes import threads_of
 
 # glibc has no wrapper for set_mempolicy, and libnuma is often absent.
 _SET_MEMPOLICY = {
@@ -34,7 +35,7 @@ def bind_cpus(cpus: Sequence[int], cpu: Cpu) -> None:
         bound: set[int] = set()
         # A thread that is not yet bound may start another meanwhile.
         for _ in range(3):
-            for thread in own_threads() - bound:
+            for thread in set(threads_of("self")) - bound:
                 with contextlib.suppress(OSError):  # It has ended, or is one of io_uring's.
                     os.sched_setaffinity(thread, cpus)
                 bound.add(thread)
@@ -49,13 +50,6 @@ def bind_cpus(cpus: Sequence[int], cpu: Cpu) -> None:
     if not (set_affinity := getattr(psutil.Process(), "cpu_affinity", None)):
         raise NoDeviceError("this system cannot bind a process to CPUs")
     set_affinity(list(cpus))
-
-
-def own_threads() -> set[int]:
-    try:
-        return set(map(int, os.listdir("/proc/self/task")))
-    except OSError:
-        return set()
 
 
 def bind_memory(share: Share) -> None:

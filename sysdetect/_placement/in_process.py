@@ -16,8 +16,8 @@ from .._model.plan import Share
 from .._queries.hardware import Hardware
 from .._queries.plan.gpus import Gpu, visible_gpus
 from .._queries.plan.policy import policy_of
-from .binding import bind_cpus, bind_memory, own_threads
-from .processes import leave_mark, own_name_kept
+from .binding import bind_cpus, bind_memory
+from .processes import leave_mark, own_name_kept, threads_of
 from .rank import detect_as_rank, placement_of, read_rank
 from .share import Placement
 from .variables import THREADS, share_variables
@@ -43,10 +43,10 @@ def bind_this_process(
     max_age: float | None,
     keywords: Mapping[str, object],
 ) -> Share:
-    policy, other_threads = policy_of(keywords, os.environ), len(own_threads()) - 1
+    policy, other_threads = policy_of(keywords, os.environ), len(threads_of("self")) - 1
     with own_name_kept():
         own = read_rank(dict(os.environ), rank, ranks, keep_gpus, timeout)
-        hardware = Hardware(detect_as_rank(own.launch, timeout, max_age))
+        hardware = Hardware(detect_as_rank(own, timeout, max_age))
         share = _for_started_runtimes(placement_of(own, hardware, policy), hardware, timeout)
         variables = {**share.environment, **share_variables(share)}
         bind_memory(share)

@@ -131,11 +131,20 @@ def marked_variables(pid: int) -> dict[str, str]:
     with contextlib.suppress(OSError):
         if (path := _mark_path(pid)) and stat.S_ISREG(os.stat(path).st_mode):
             with open(path, "rb") as file:
-                entries = (
-                    entry.partition("=") for entry in os.fsdecode(file.read(_MOST_MARK_BYTES)).split("\0")
-                )
-            return {name: value for name, _, value in entries if name}
+                return variables_in(os.fsdecode(file.read(_MOST_MARK_BYTES)))
     return {}
+
+
+def variables_in(text: str) -> dict[str, str]:
+    """Parse variables in the form of /proc/PID/environ."""
+    return {name: value for name, _, value in (entry.partition("=") for entry in text.split("\0")) if name}
+
+
+def threads_of(pid: int | str) -> list[int]:
+    try:
+        return list(map(int, os.listdir(f"/proc/{pid}/task")))
+    except OSError:
+        return []
 
 
 def _mark_path(pid: int) -> str | None:

@@ -19,7 +19,7 @@ from .._model.cpu import Cpu
 from .._model.devices import Accelerator, NetworkAdapter
 from .._model.inventory import Inventory
 from .._model.plan import Share
-from .._model.plugin import is_native
+from .._model.plugin import Plugin, is_native
 from .._model.status import Status
 from .._queries.completeness import require_all
 from .._queries.hardware import Hardware
@@ -36,7 +36,7 @@ class Rank(NamedTuple):
     """This process as its launcher left it."""
 
     lineage: list[Process]
-    masks: list[str]
+    plugins: Mapping[str, Plugin]
     launch: Launch
 
     @property
@@ -55,24 +55,28 @@ def read_rank(
     )
     if not told and (rank, ranks) != (None, None):
         raise InputError("give both the rank and the number of ranks, the first below the second")
-    masks = list(dict.fromkeys(mask for plugin in usable_plugins(timeout).values() for mask in plugin.masks))
-    processes = lineage(environment)
-    launch = read_launch(processes, masks, fellow_ranks, told)
+    plugins, processes = usable_plugins(timeout), lineage(environment)
+    launch = read_launch(processes, _masks_of(plugins), fellow_ranks, told)
     if keeps_gpus:
         launch = launch._replace(picks_device=launch.ranks > 1, keeps_gpus=True)
-    return Rank(processes, masks, launch)
+    return Rank(processes, plugins, launch)
 
 
-def detect_as_rank(launch: Launch, timeout: float, max_age: float | None) -> Inventory:
+def _masks_of(plugins: Mapping[str, Plugin]) -> list[str]:
+    return list(dict.fromkeys(mask for plugin in plugins.values() for mask in plugin.masks))
+
+
+def detect_as_rank(rank: Rank, timeout: float, max_age: float | None) -> Inventory:
     """Detect this machine. Ranks that start together share their probes, unless the user says otherwise."""
     age, is_told = max_age_of(max_age), max_age is not None or bool(os.environ.get(VARIABLE, "").strip())
-    is_rank = launch.ranks > 1 and not is_told
+    is_rank = rank.launch.ranks > 1 and not is_told
     request = Request.of_types(environment=dict(os.environ), timeout=timeout, max_age=age, is_rank=is_rank)
     # Runtimes such as OpenCL and Vulkan matter only for a GPU that no native runtime has.
-    plugins = usable_plugins(timeout).items()
-    later = {name for name, p in plugins if issubclass(p.record, Accelerator) and not is_native(p)}
+    later = {
+        name for name, p in rank.plugins.items() if issubclass(p.record, Accelerator) and not is_native(p)
+    }
     first = _detect_some(request, request.loaders.keys() - later)
-    if not (later and _may_have_other_gpus(Hardware(first))):
+    if not (later and _may_have_other_gpus(first)):
         return first
     types = {**first.device_types, **_detect_some(request._replace(reads_bus=False), later).device_types}
     return attrs.evolve(first, device_types={name: types[name] for name in request.loaders})
@@ -90,8 +94,8 @@ def _detect_some(request: Request, names: Collection[str]) -> Inventory:
     return inventory
 
 
-def _may_have_other_gpus(hardware: Hardware) -> bool:
-    cards, handles = hardware.inventory.host.pci_cards, hardware.types.values()
+def _may_have_other_gpus(inventory: Inventory) -> bool:
+    cards, handles = inventory.host.pci_cards, inventory.device_types.values()
     devices = [d for h in handles for d in (*h.devices, *h.hidden_devices) if isinstance(d, Accelerator)]
     addresses = {device.pci_address for device in devices} - {None}
     # WSL's one controller stands for the GPUs of all makers.
@@ -137,7 +141,7 @@ def placement_of(rank: Rank, hardware: Hardware, policy: Policy) -> Placement:
     if len(launch.pool) < launch.ranks and is_pinned(own.environment):
         notes += ("OMP_PROC_BIND may have bound the launcher itself; set it only for the ranks' command",)
     if launch.id and not launch.placed_as:
-        variables[PLACED] = mark_of(launch.id, own, given_masks(own.environment, rank.masks))
+        variables[PLACED] = mark_of(launch.id, own, given_masks(own.environment, _masks_of(rank.plugins)))
     if launch.launcher:
         variables |= {name: own.environment.get(name, value) for name, value in launch.launcher.settings}
     if not has_users_threads(rank.lineage):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .._base.cpu_list import parse_cpu_list
 from .._base.errors import InputError, NoDeviceError
-from .processes import marked_variables
+from .processes import marked_variables, threads_of, variables_in
 
 CpuSet = tuple[int, ...]
 
@@ -42,7 +42,7 @@ def watch(pids: Sequence[int]) -> list[Watched]:
     leaders = list(dict.fromkeys(map(_leader_of, pids)))
     running = Counter[int]()
     for _ in range(_SAMPLES):
-        running.update(tid for pid in leaders for tid in _threads_of(pid) if _state_of(pid, tid) == "R")
+        running.update(tid for pid in leaders for tid in threads_of(pid) if _state_of(pid, tid) == "R")
         time.sleep(_SAMPLE_SECONDS)
     return [
         _described(pid, {tid for tid, count in running.items() if 2 * count >= _SAMPLES}) for pid in leaders
@@ -74,20 +74,13 @@ def _leader_of(pid: int) -> int:
     return int(match[1])
 
 
-def _threads_of(pid: int) -> list[int]:
-    try:
-        return list(map(int, os.listdir(f"/proc/{pid}/task")))
-    except OSError:
-        return []
-
-
 def _state_of(pid: int, tid: int) -> str:
     return (text_of(pid, f"task/{tid}/stat") or "").rpartition(")")[2][1:2]
 
 
 def _described(pid: int, busy: set[int]) -> Watched:
     masks: dict[int, CpuSet] = {}
-    for tid in _threads_of(pid):
+    for tid in threads_of(pid):
         with contextlib.suppress(OSError):
             if sys.platform == "linux" and _state_of(pid, tid) not in "ZX":
                 masks[tid] = tuple(sorted(os.sched_getaffinity(tid)))
@@ -97,7 +90,6 @@ def _described(pid: int, busy: set[int]) -> Watched:
     at_work = [cpus for tid, cpus in masks.items() if tid in busy or tid == pid] or list(masks.values())
     bound = [cpus for cpus in masks.values() if len(cpus) <= max(map(len, at_work))]
     variables, numa_maps = text_of(pid, "environ"), text_of(pid, "numa_maps")
-    entries = (entry.partition("=") for entry in (variables or "").split("\0"))
     memory, interleaved = memory_of(numa_maps or "")
     return Watched(
         pid=pid,
@@ -106,7 +98,7 @@ def _described(pid: int, busy: set[int]) -> Watched:
         cpuset=_cpuset_of(pid),
         thread_count=len(masks),
         busy=[cpus for tid, cpus in masks.items() if tid in busy],
-        environment=None if variables is None else {n: v for n, _, v in entries if n} | marked_variables(pid),
+        environment=None if variables is None else variables_in(variables) | marked_variables(pid),
         memory=None if numa_maps is None else memory,
         interleaved=interleaved,
     )

@@ -266,11 +266,11 @@ def test_opencl_is_asked_only_for_a_gpu_that_no_native_runtime_has(has_render_no
     monkeypatch.setattr(
         "sysdetect._placement.rank._FILES_OF_GPUS_OFF_THE_BUS", [str(tmp_path)] * has_render_node
     )
-    launch = read_rank({}, None, None, False, 15).launch
-    assert "opencl" not in detect_as_rank(launch, 15, 0).device_types
+    own = read_rank({}, None, None, False, 15)
+    assert "opencl" not in detect_as_rank(own, 15, 0).device_types
     monkeypatch.delenv("LD_LIBRARY_PATH")
     if sysdetect.detect().host.pci_cards == ():
-        types = detect_as_rank(launch, 15, 0).device_types
+        types = detect_as_rank(own, 15, 0).device_types
         assert ("opencl" in types and types["opencl"].devices[0].name == "Mali") == has_render_node
 
 
@@ -280,4 +280,4 @@ def test_opencl_is_asked_for_the_card_of_a_maker_without_a_plugin(class_code, tr
         trees.server() | trees.card("0000:00:06.0") | trees.card("0000:03:00.0", 0x1ED5, "mtgpu", class_code)
     )
     monkeypatch.setattr("sysdetect._placement.rank.Tree", lambda: Tree(root))
-    assert "opencl" in detect_as_rank(read_rank({}, None, None, False, 15).launch, 15, 0).device_types
+    assert "opencl" in detect_as_rank(read_rank({}, None, None, False, 15), 15, 0).device_types

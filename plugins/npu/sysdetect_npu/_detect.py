@@ -40,11 +40,11 @@ def _of_family(host: Host, family: Family, cards: Sequence[PciCard]) -> list[Npu
             offered.append(device)
         else:
             host.add_hidden(device)
+    if not unjoined:
+        return offered
     taken = {path for device in offered for path in device.device_files or ()}
-    taken |= {
-        ACCEL_FILE.format(e.number) for e in class_entries(host, *ACCEL_CLASS) if e.pci_address and unjoined
-    }
-    return offered + _by_counting(host, family, unjoined, taken) if unjoined else offered
+    taken |= {ACCEL_FILE.format(e.number) for e in class_entries(host, *ACCEL_CLASS) if e.pci_address}
+    return offered + _by_counting(host, family, unjoined, taken)
 
 
 def _is_driven(family: Family, card: PciCard) -> bool:

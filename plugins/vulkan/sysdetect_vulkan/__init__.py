@@ -7,8 +7,8 @@ from ._device import MemoryHeap, VulkanDevice
 
 __all__ = ["MemoryHeap", "VulkanDevice"]
 
-# VK_ERROR_INCOMPATIBLE_DRIVER from creating the instance, and VK_ERROR_INITIALIZATION_FAILED from listing.
-_ABSENCES = {-9: "no Vulkan driver is installed", -3: "no Vulkan driver has a device"}
+# VK_ERROR_INCOMPATIBLE_DRIVER from creating the instance; VK_ERROR_INITIALIZATION_FAILED or an empty list.
+_ABSENCES = {-9: "no Vulkan driver is installed", **dict.fromkeys((-3, 0), "no Vulkan driver has a device")}
 # Homebrew's folder is not among those that macOS searches.
 _FOLDERS = {"macos": ("/opt/homebrew/lib",)}
 
@@ -44,9 +44,8 @@ def sysdetect_detect(host: Host) -> list[VulkanDevice]:
     answer = probe.result()
     if answer["devices"]:
         return list(map(device_of, answer["devices"]))
-    if (status := answer["status"] or -3) in _ABSENCES and answer["status"] is not None:
+    status = answer["status"]
+    if status in _ABSENCES:
         raise Unavailable(Status.NO_DEVICE, _ABSENCES[status])
-    reason = (
-        f"{library} lacks Vulkan's functions" if answer["status"] is None else f"Vulkan's error is {status}"
-    )
+    reason = f"{library} lacks Vulkan's functions" if status is None else f"Vulkan's error is {status}"
     raise Unavailable(Status.FAILED, reason, "run `VK_LOADER_DEBUG=error,warn vulkaninfo --summary`")
