@@ -53,9 +53,9 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         # A plain import statement, which the tools that freeze applications can follow.
         with _ForkDelay():
-            from . import _public
+            from ._public import _value_of
 
-        globals().update({name: getattr(_public, name) for name in __all__})
+            globals()[name] = _value_of(name)
         return globals()[name]
 
     def __dir__() -> list[str]:

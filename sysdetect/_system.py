@@ -17,14 +17,13 @@ from ._host.tree import Tree
 from ._model.cpu import Cpu
 from ._model.device_type import DeviceType
 from ._model.devices import Accelerator, Device, NetworkAdapter
-from ._model.difference import Difference
 from ._model.inventory import Inventory, devices_of
-from ._model.path import DevicePath
-from ._model.plan import CpuPlace, Plan, PolicyKeywords
 from ._model.status import Finding
-from ._queries.handles import handles_named
 
 if TYPE_CHECKING:
+    from ._model.difference import Difference
+    from ._model.path import DevicePath
+    from ._model.plan import CpuPlace, Plan, PolicyKeywords
     from ._queries.hardware import Hardware
     from ._queries.named import Near
     from ._queries.physical import DeviceRef, PhysicalDevice
@@ -50,6 +49,9 @@ class System(Inventory):
 
     def enum_dev_type(self, *names: str) -> tuple[DeviceType, ...]:
         """The handles of the named types, or of all."""
+        with ForkDelay():
+            from ._queries.handles import handles_named
+
         return handles_named(self, names)
 
     def devices(self, record: type[D]) -> tuple[D, ...]:

@@ -29,52 +29,62 @@ def fits(value: object, annotation: Any) -> bool:
     return _test_for(annotation)(value)
 
 
+def all_fit(values: Sequence[object], annotation: Any) -> bool:
+    return _test_for_many(annotation)(values)
+
+
 @cache
 def _test_for(annotation: Any) -> Callable[[Any], bool]:
     origin, args = get_origin(annotation), get_args(annotation)
     if annotation is Any or annotation in _SCALAR_TESTS:
         return _SCALAR_TESTS.get(annotation, _is_plain)
     if (choices := choices_of(annotation)) is not None:
-        return lambda value: any(type(value) is type(choice) and value == choice for choice in choices)
+        kinds, typed = {*map(type, choices)}, {(type(choice), choice) for choice in choices}
+        return lambda value: type(value) in kinds and (type(value), value) in typed
     if (inner := optional_of(annotation)) is not None:
         test = _test_for(inner)
         return lambda value: value is None or test(value)
     if origin is tuple and args[-1] is ...:
-        all_fit = _test_for_many(args[0])
-        return lambda value: type(value) is tuple and all_fit(value)
+        test_all = _test_for_many(args[0])
+        return lambda value: type(value) is tuple and test_all(value)
     if origin is tuple:
         tests = [*map(_test_for, args)]
         return lambda row: type(row) is tuple and len(row) == len(args) and all(map(call, tests, row))
     if origin is Mapping and args[0] is str:
-        test = _test_for(args[1])
-        return lambda value: _is_object(value) and all(map(test, value.values()))
-    if isinstance(annotation, type) and issubclass(annotation, Record):
-        tests = [*(_test_for(key.type) for key in annotation._keys.values()), lambda extra: extra is None]
-        values = attrgetter(*annotation._keys, "_extra", "_extra")  # Twice, as one name would give no tuple.
-        return lambda item: type(item) is annotation and all(map(call, tests, values(item)))
+        test_all = _test_for_many(args[1])
+        return lambda value: _is_object(value) and test_all([*value.values()])
+    if _is_record(annotation):
+        test_all = _test_for_many(annotation)
+        return lambda item: test_all([item])
     raise TypeError(f"an attribute cannot have the type {type_name(annotation)}")
 
 
 @cache
 def _test_for_many(annotation: Any) -> Callable[[Sequence[Any]], bool]:
     """Test values column by column, which spares a call for each number of a machine's CPU sets."""
-    test = _test_for(annotation)
+    if annotation in (str, bool):
+        return partial(_are_of, annotation)
     if annotation is int:
         return lambda values: _are_of(int, values) and sum(map(abs, values)) < _LIMIT
     if (inner := optional_of(annotation)) is not None:
-        all_fit = _test_for_many(inner)
-        return lambda values: all_fit([value for value in values if value is not None])
+        test_all = _test_for_many(inner)
+        return lambda values: test_all([value for value in values if value is not None])
     if get_origin(annotation) is tuple and get_args(annotation)[-1] is ...:
-        all_fit = _test_for_many(get_args(annotation)[0])
-        return lambda rows: _are_of(tuple, rows) and all_fit([*chain.from_iterable(rows)])
-    if isinstance(annotation, type) and issubclass(annotation, Record):
+        test_all = _test_for_many(get_args(annotation)[0])
+        return lambda rows: _are_of(tuple, rows) and test_all([*chain.from_iterable(rows)])
+    if _is_record(annotation):
         columns = [(attrgetter(name), _test_for_many(key.type)) for name, key in annotation._keys.items()]
         columns.append((attrgetter("_extra"), partial(_are_of, NoneType)))
         return lambda items: (
             not items
-            or (_are_of(annotation, items) and all(all_fit([*map(get, items)]) for get, all_fit in columns))
+            or (_are_of(annotation, items) and all(test_all([*map(get, items)]) for get, test_all in columns))
         )
+    test = _test_for(annotation)
     return lambda values: all(map(test, values))
+
+
+def _is_record(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Record)
 
 
 def _are_of(kind: type, values: Sequence[Any]) -> bool:

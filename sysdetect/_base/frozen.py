@@ -1,10 +1,67 @@
-"""Mappings that cannot be changed, and that json, pickle, copy and isinstance still take for dicts."""
+"""Objects and mappings that cannot be changed."""
 
+import inspect
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
+
+import attrs
+
+
+class Frozen:
+    """One constructor for all subclasses: having attrs write each its own would double our import time."""
+
+    _defaults: ClassVar[dict[str, Any]] = {}
+    _field_names: ClassVar[frozenset[str]] = frozenset()
+
+    def __init__(self, /, **values: Any) -> None:
+        state = vars(self)
+        state.update(self._defaults, **values)
+        if state.keys() != self._field_names:
+            name = min(state.keys() ^ self._field_names)
+            raise TypeError(
+                f"{type(self).__name__} {'has no' if name in state else 'needs the'} attribute {name!r}"
+            )
+        self._complete()
+
+    def _complete(self) -> None:
+        """Check or convert the values that the constructor has stored."""
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: object = None) -> None:
+            raise attrs.exceptions.FrozenInstanceError
+
+        __delattr__ = __setattr__
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Struct(Frozen):
+    """What `attrs.frozen(kw_only=True)` would make, for the classes that every detection imports."""
+
+    _types: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._types = cls._types | inspect.get_annotations(cls)
+        cls._defaults = cls._defaults | {name: vars(cls)[name] for name in cls._types if name in vars(cls)}
+        cls._field_names = frozenset(cls._types)
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**{name: getattr(self, name) for name in self._types} | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(getattr(self, n) == getattr(other, n) for n in self._types)
+
+    def __hash__(self) -> int:
+        return hash(tuple(getattr(self, name) for name in self._types))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in self._types)})"
 
 
 class FrozenDict(dict[str, Any]):
+    """json, pickle, copy and isinstance still take it for a dict."""
+
     __slots__ = ()
 
     def _refuse(self, *args: object, **options: object) -> NoReturn:

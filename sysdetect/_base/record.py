@@ -22,24 +22,20 @@ from typing import (
 
 import attrs
 
-from .frozen import frozen
+from .frozen import Frozen, Struct, frozen
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
 
 Scope = Literal["hardware", "software", "identity", "process", "live"]
+_KeysByPath = tuple[tuple[str, "Attr[Any]"], ...]
 
 
-class _WithDict:
-    """Lets each key have a docstring of its own, which `help` shows."""
-
-
-@attrs.frozen(kw_only=True, eq=False, repr=False)
-class Attr(_WithDict, Generic[T]):
+class Attr(Struct, Generic[T]):
     """The declaration of one attribute, and the typed key that asks for it."""
 
     name: str
-    _owner: type = attrs.field(default=object, alias="_owner")
+    _owner: type = object
     type: Any = Any
     meaning: str = ""
     unit: str | None = None
@@ -47,6 +43,8 @@ class Attr(_WithDict, Generic[T]):
     approximate: bool = False
     headline: str | None = None
     papi: tuple[str, ...] = ()
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     @overload
     def __get__(self, instance: None, owner: object) -> Self: ...
@@ -112,11 +110,8 @@ def _fields_of(cls: Any) -> Any:
     return attrs.fields(attrs.make_class(cls.__name__, fields, kw_only=True, eq=False, repr=False))
 
 
-class Record:
-    """The base of all records. Subclasses take the `record` decorator.
-
-    Its methods serve every subclass: having attrs write them for each would double our import time.
-    """
+class Record(Frozen):
+    """The base of all records. Subclasses take the `record` decorator."""
 
     _keys: ClassVar[dict[str, Attr[Any]]] = {}
     _defaults: ClassVar[dict[str, Any]] = {"_extra": None}
@@ -126,18 +121,11 @@ class Record:
     _extra: Mapping[str, Any] | None
     __attrs_attrs__: ClassVar[Any] = _Fields()
 
-    def __init__(self, /, **values: Any) -> None:
-        state = vars(self)
-        state.update(self._defaults, **values)
-        if state.keys() != self._field_names:
-            name = min(state.keys() ^ self._field_names)
-            raise TypeError(
-                f"{type(self).__name__} {'has no' if name in state else 'needs the'} attribute {name!r}"
-            )
+    def _complete(self) -> None:
         for name in self._mapping_fields:
             # A mapping that holds itself is left for the type check to refuse.
             with contextlib.suppress(RecursionError):
-                state[name] = frozen(state[name])
+                vars(self)[name] = frozen(vars(self)[name])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Record) and type(other) is type(self) and _fixed(self) == _fixed(other)
@@ -149,11 +137,6 @@ class Record:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._keys)})"
 
     if not TYPE_CHECKING:
-
-        def __setattr__(self, name: str, value: object = None) -> None:
-            raise attrs.exceptions.FrozenInstanceError
-
-        __delattr__ = __setattr__
 
         def __getattr__(self, name: str) -> Any:
             extra = vars(self).get("_extra") or {}
@@ -174,10 +157,12 @@ def record(cls: type[R]) -> type[R]:
             continue
         if getattr(annotation, "__origin__", None) is not Attr or not isinstance(declared, Attr):
             raise TypeError(f"declare {cls.__name__}.{name} as `{name}: Attr[...] = attr(...)`")
-        key = cls._keys[name] = attrs.evolve(declared, name=name, type=annotation.__args__[0], _owner=cls)
-        vars(key)["__doc__"] = f"{key.meaning} [{key.unit}]" if key.unit else key.meaning
+        # A declaration that two fields share must become two keys.
+        key = cls._keys[name] = declared._replace() if declared.name else declared
+        for_help = f"{key.meaning} [{key.unit}]" if key.unit else key.meaning
+        vars(key).update(name=name, type=annotation.__args__[0], _owner=cls, __doc__=for_help)
         setattr(cls, name, key)
-        if (default := _default_for(key)) is not attrs.NOTHING:
+        if (default := _default_for(key.type)) is not attrs.NOTHING:
             cls._defaults[name] = default
     cls._field_names = cls._field_names.union(annotations)
     candidates = cls._keys.keys() & {*cls._mapping_fields, *annotations}
@@ -191,11 +176,12 @@ def _fixed(item: Record) -> list[Any]:
     return [*(getattr(item, name) for name in names), item._extra]
 
 
-def _default_for(key: Attr[Any]) -> Any:
+@cache
+def _default_for(annotation: Any) -> Any:
     """The value of a field when it is left out; `attrs.NOTHING` if it is required."""
-    if NoneType in get_args(key.type):
+    if NoneType in get_args(annotation):
         return None
-    if get_origin(key.type) is tuple and ... in get_args(key.type):
+    if get_origin(annotation) is tuple and ... in get_args(annotation):
         return ()
     return attrs.NOTHING
 
@@ -230,23 +216,27 @@ def present_values(item: Record) -> dict[str, Any]:
     return {name: state[name] for name in item._keys if name in state} | dict(item._extra or ())
 
 
-def keys_within(annotation: Any) -> tuple[tuple[str, Attr[Any]], ...]:
+def keys_within(annotation: Any) -> _KeysByPath:
     """Every key inside a type, by its path: `caches.size`, or `ports.*.speed` for a mapping's records."""
     return _keys_within(annotation)
 
 
 @cache
-def _keys_within(annotation: Any) -> tuple[tuple[str, Attr[Any]], ...]:
+def _keys_within(annotation: Any) -> _KeysByPath:
     if isinstance(annotation, type) and issubclass(annotation, Record):
-        own = annotation._keys.items()
-        return tuple(pair for name, key in own for pair in _from(name, key, _keys_within(key.type)))
+        return _with_inner((name, key, _keys_within(key.type)) for name, key in annotation._keys.items())
     inner = tuple(pair for part in get_args(annotation) for pair in _keys_within(part))
     is_mapping = annotation is Any or get_origin(annotation) is Mapping
-    return tuple(_from("*", Attr(name="*"), inner)) if is_mapping else inner
+    return _with_inner([("*", Attr(name="*"), inner)]) if is_mapping else inner
 
 
-def _from(name: str, key: Attr[Any], inner: Iterable[tuple[str, Attr[Any]]]) -> list[tuple[str, Attr[Any]]]:
-    return [(name, key), *((f"{name}.{path}", each) for path, each in inner)]
+def _with_inner(keys: Iterable[tuple[str, Attr[Any], _KeysByPath]]) -> _KeysByPath:
+    pairs = []
+    for name, key, inner in keys:
+        pairs.append((name, key))
+        for path, each in inner:
+            pairs.append((f"{name}.{path}", each))
+    return tuple(pairs)
 
 
 @overload

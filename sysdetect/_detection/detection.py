@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-import attrs
-
 from .._base.forks import HOOK_SECONDS, ForkDelay
 from .._base.record import values_of
 from .._base.trace import trace_for
@@ -105,7 +103,7 @@ class Detection:
         def explain(vendor_id: int | None, runtime: str | None) -> Unavailable:
             own = loaded.plugin
             claims = own.claims if vendor_id is None else (Claim(vendor_id=vendor_id),)
-            return accounts_of(attrs.evolve(own, claims=claims, title=runtime or own.title)).why_none()
+            return accounts_of(own._replace(claims=claims, title=runtime or own.title)).why_none()
 
         host = Host(self._bus, self.journal, self.probes, loaded.plugin, explain)
         intake = Intake(host, self.journal, self.probes, loaded)

@@ -9,7 +9,7 @@ from .._model.status import Advice, Shortage, Status, Unavailable
 
 # A newer plugin fails at its first new name or argument, before it can state its interface.
 _NEWER = (
-    r"(Plugin|attr|Host\.\w+)(?:\.__init__)?\(\) got an unexpected keyword argument ('\w+')"
+    r"(Plugin|attr|Host\.\w+)(?:\(\) got an unexpected keyword argument| has no attribute) ('\w+')"
     r"|cannot import name ('\w+') from '(sysdetect(?:\.\w+)?)'"
 )
 

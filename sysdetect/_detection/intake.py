@@ -1,14 +1,17 @@
 """Taking in a plugin's devices: checking each value, and adding what the bus tells."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from .._base.errors import Mismatch
+from .._base.fit import choices_of, optional_of
 from .._base.record import merged, replaced
 from .._host.host import Host
 from .._host.journal import Journal
 from .._host.places import locate
 from .._model.devices import Device, Peripheral
+from .._model.inventory import core_record_of
 from .._model.pci import PciCard
 from .._model.plugin import Claim, claim_on
 from .._model.status import Shortage, Status, Unavailable
@@ -52,7 +55,7 @@ class Intake:
 
     def _without_wrong_values(self, index: int, device: Device) -> Device:
         values = {}
-        for name, annotations in self._loaded.value_types.items():
+        for name, annotations in self._value_types.items():
             try:
                 value = getattr(device, name)
                 for annotation in annotations:
@@ -83,3 +86,13 @@ class Intake:
         if device.pci_address and not (device.name or device.product_name):
             return replaced(device, product_name=self._host.product_name(device.pci_address))
         return device
+
+    @cached_property
+    def _value_types(self) -> dict[str, list[Any]]:
+        """The types of each attribute. The core computes with its own, so their types always hold too."""
+        record = self._loaded.plugin.record
+        types = {name: [key.type] for name, key in record._keys.items()}
+        for name, key in core_record_of(record)._keys.items():
+            if key.type not in types[name] and not choices_of(optional_of(key.type)):
+                types[name].append(key.type)
+        return types

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from itertools import starmap
 from typing import Any
 
-import attrs
-
+from .._base.frozen import Struct
 from .._base.record import Attr, Record, attr, keys_within, record
 from .devices import Device, LinkKind
 from .status import Advice, Finding, Status
@@ -13,8 +12,7 @@ from .status import Advice, Finding, Status
 PLAIN_KEY = Attr[Any](name="")
 
 
-@attrs.frozen(eq=False, repr=False, slots=False)
-class Declaration:
+class Declaration(Struct):
     """What queries and output must know of a type. Snapshots carry it, so that they need no plugin."""
 
     record: type[Record]
@@ -31,9 +29,11 @@ class Declaration:
     # For a snapshot of an earlier release: the keys by which that release made its fingerprint.
     earlier: "Declaration | None" = None
 
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     @classmethod
     def of(cls, record: type[Record], **details: Any) -> "Declaration":
-        return cls(record, dict(keys_within(record)), **details)
+        return cls(record=record, keys=dict(keys_within(record)), **details)
 
     def key(self, path: str) -> Attr[Any]:
         """The key at a dotted path, or a plain one where nothing is declared."""

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import attrs
-
-from .._base.frozen import FrozenDict
+from .._base.frozen import FrozenDict, Struct
 from .._base.record import Attr, Record, attr, record
 from .cpu import Cpu
 from .device_type import Declaration, DeviceType
@@ -38,18 +36,19 @@ class Machine(Record):
 HOST_DECLARATION = Declaration.of(Machine)
 
 
-def _frozen_types(types: Mapping[str, DeviceType]) -> Mapping[str, DeviceType]:
-    return FrozenDict(types)
-
-
-@attrs.frozen(kw_only=True)
-class Inventory:
+class Inventory(Struct):
     """The facts alone. `System` adds the queries as methods."""
 
     host: Machine
-    device_types: Mapping[str, DeviceType] = attrs.field(converter=_frozen_types, hash=False)
+    device_types: Mapping[str, DeviceType]
     # What a snapshot held at its top that this version does not know.
-    _extra: Mapping[str, Any] = attrs.field(factory=dict, alias="_extra", repr=False, hash=False)
+    _extra: Mapping[str, Any] = FrozenDict()
+
+    def _complete(self) -> None:
+        vars(self)["device_types"] = FrozenDict(self.device_types)
+
+    def __hash__(self) -> int:
+        return hash(self.host)
 
 
 def devices_of(inventory: Inventory, record: type[D]) -> tuple[D, ...]:

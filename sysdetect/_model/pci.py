@@ -31,7 +31,7 @@ LANE_RATES = {
 
 _NO_DRIVER_CODE, _DISABLED_CODE = 28, 22
 
-_ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])", re.IGNORECASE)
+_ADDRESS = r"(?i)(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])"
 
 
 class PciAddress(NamedTuple):
@@ -45,7 +45,7 @@ class PciAddress(NamedTuple):
     @classmethod
     def parse(cls, text: str | None) -> "PciAddress | None":
         """Read an address in capitals, with a padded domain or with none. Gives None for other text."""
-        match = _ADDRESS.fullmatch(text or "")
+        match = re.fullmatch(_ADDRESS, text or "")
         return cls(*(int(part, 16) for part in match.groups("0"))) if match else None
 
     @property

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-import attrs
-
+from .._base.frozen import Struct
 from .._base.record import Attr, Record, attr, record
 from .devices import Accelerator, Device, LinkKind
 from .pci import CARD_CLASSES, CO_PROCESSOR_CLASS, PciCard, is_of_class
@@ -56,8 +55,7 @@ class HwlocBackend(Record):
     matrix: Attr[str | None] = attr("What the names of its matrices of links begin with, such as NVLink")
 
 
-@attrs.frozen(kw_only=True)
-class Plugin:
+class Plugin(Struct):
     """What a plugin detects. Building it must touch no hardware.
 
     record: the class of its devices.

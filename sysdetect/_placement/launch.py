@@ -17,15 +17,16 @@ from .variables import DEVICE_INDICES, OWN_THREADS, THREADS
 Fellows = Callable[[Process, Launcher, str, int], list[Process]]
 
 _STEP_GPUS = "SLURM_STEP_GPUS"
-_OPEN_MPI_SETTING = re.compile(
-    r"(OMPI|PRTE)_MCA_(hwloc_\w*(binding_policy|cpu_set|cpu_list|bind_to)|rmaps_\w*(mapping_policy|cpus_per)|.*rank_?file)"
+_OPEN_MPI_SETTING = (
+    r"(OMPI|PRTE)_MCA_(hwloc_\w*(binding_policy|cpu_set|cpu_list|bind_to)"
+    r"|rmaps_\w*(mapping_policy|cpus_per)|.*rank_?file)"
 )
-_OPEN_MPI_OPTION = re.compile(r"--?(bind-?to|map-?by|rankfile|rf|cpu-set|cpu-list|cpus-per-\w+)(=(.*))?")
+_OPEN_MPI_OPTION = r"--?(bind-?to|map-?by|rankfile|rf|cpu-set|cpu-list|cpus-per-\w+)(=(.*))?"
 # These only say how many ranks a node gets.
-_PLAIN_MAPPING = re.compile(r"(ppr:\d+:)?(node|slot)?(:(no)?(oversubscribe|span|local))*", re.IGNORECASE)
-_INTEL_SETTING = re.compile(r"I_MPI_PIN_(DOMAIN|PROCESSOR|ORDER|CELL|UNIT)")
+_PLAIN_MAPPING = r"(?i)(ppr:\d+:)?(node|slot)?(:(no)?(oversubscribe|span|local))*"
+_INTEL_SETTINGS = tuple(f"I_MPI_PIN_{name}" for name in ("DOMAIN", "PROCESSOR", "ORDER", "CELL", "UNIT"))
 # mpiexec hands its option on to each node's proxy, with a number below 0 if it was not given.
-_HYDRA_GPUS = re.compile(r"--gpus-per-proc (\d+)")
+_HYDRA_GPUS = r"--gpus-per-proc (\d+)"
 
 
 class Launch(NamedTuple):
@@ -154,7 +155,8 @@ def _with_cpus(
         launch = launch._replace(are_cpus_asked=task.cpus != own.cpus or _has_asked_open_mpi(own, starters))
     elif launch.launcher is HYDRA and "I_MPI_PIN_INFO" in environment:
         is_pinned = environment["I_MPI_PIN_INFO"].split(",") == list(map(str, own.cpus))
-        launch = launch._replace(are_cpus_asked=not is_pinned or any(map(_INTEL_SETTING.match, environment)))
+        is_told = any(name.startswith(_INTEL_SETTINGS) for name in environment)
+        launch = launch._replace(are_cpus_asked=not is_pinned or is_told)
     if launch.are_cpus_asked is False or launch.cpus == launch.pool:
         return launch
     return launch._replace(cpus_of_ranks=[other.cpus for other in others()])
@@ -162,12 +164,12 @@ def _with_cpus(
 
 def _has_asked_open_mpi(own: Process, starters: Sequence[Process]) -> bool | None:
     """Tell a user's binding from Open MPI's own. Version 5 shows its options only on the node of mpirun."""
-    choices = [value for name, value in own.environment.items() if _OPEN_MPI_SETTING.match(name)]
+    choices = [value for name, value in own.environment.items() if re.match(_OPEN_MPI_SETTING, name)]
     program, words = (starters[0].program, starters[0].command) if starters else ("", ())
     for word, following in pairwise(words) if program == "prterun" else ():
-        if option := _OPEN_MPI_OPTION.fullmatch(word):
+        if option := re.fullmatch(_OPEN_MPI_OPTION, word):
             choices.append(option[3] or following)
-    if not all(map(_PLAIN_MAPPING.fullmatch, choices)):
+    if not all(re.fullmatch(_PLAIN_MAPPING, choice) for choice in choices):
         return True
     return None if {"PRTE_LAUNCHED", "OMPI_MCA_orte_bound_at_launch"} & own.environment.keys() else True
 
@@ -205,7 +207,7 @@ def _with_gpus(
             )
         if count == len(entries):
             return launch
-    elif option := _HYDRA_GPUS.search(" ".join(starter.command)):
+    elif option := re.search(_HYDRA_GPUS, " ".join(starter.command)):
         each = int(option[1])
         told = [tuple(str(rank * each + n) for n in range(each)) for rank in range(launch.ranks)]
         return launch._replace(has_own_gpus=True, gpus_of_ranks=told)

@@ -5,8 +5,6 @@ import os
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-import attrs
-
 from .._base.cpu_list import MAX_CPUS, format_cpu_list, format_ranges
 from .._base.errors import InputError
 from .._base.max_age import VARIABLE, max_age_of
@@ -79,7 +77,7 @@ def detect_as_rank(rank: Rank, timeout: float, max_age: float | None) -> Invento
     if not (later and _may_have_other_gpus(first)):
         return first
     types = {**first.device_types, **_detect_some(request._replace(reads_bus=False), later).device_types}
-    return attrs.evolve(first, device_types={name: types[name] for name in request.loaders})
+    return first._replace(device_types={name: types[name] for name in request.loaders})
 
 
 def _detect_some(request: Request, names: Collection[str]) -> Inventory:
@@ -129,7 +127,7 @@ def fitted_to_this_machine(told: Inventory, rank: Rank, timeout: float) -> Inven
             raise InputError("the machine that it was given is another host, whose GPUs have other UUIDs")
         if set_here := masks.keys() & rank.lineage[0].environment.keys():
             raise InputError(f"only this machine's drivers can tell what {min(set_here)} leaves")
-    return attrs.evolve(told, device_types={**told.device_types, **here.types})
+    return told._replace(device_types={**told.device_types, **here.types})
 
 
 def placement_of(rank: Rank, hardware: Hardware, policy: Policy) -> Placement:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-import attrs
-
 from .._base.deadline import start_thread
 from .._base.forks import ForkDelay
+from .._base.frozen import Struct
 from .._base.trace import Trace
 from .._model.status import Status, Unavailable
 from .failures import ProbeError, failure_of
@@ -23,8 +22,7 @@ T = TypeVar("T")
 _REAP_SECONDS = 0.3
 
 
-@attrs.frozen(kw_only=True, eq=False, slots=False)
-class DependsOn:
+class DependsOn(Struct):
     """What one probe's answer depends on, beyond what its plugin declares. Processes may then share it.
 
     libraries: the names or paths of the libraries that it opens.
@@ -38,9 +36,9 @@ class DependsOn:
     device_files: tuple[str, ...] = ()
     keeps: tuple[str, ...] = ()
 
-    def __attrs_post_init__(self) -> None:
+    def _complete(self) -> None:
         # Taken letter by letter, a name would leave its file out of the key.
-        if any(isinstance(names, str) for names in attrs.astuple(self)):
+        if any(isinstance(names, str) for names in vars(self).values()):
             raise TypeError("DependsOn takes tuples of names, not one name")
 
 

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-import attrs
-
 from .._base.converter import convert
 from .._base.record import Attr, Record, Scope, attr, record
 from .._detection.loading import Loaded
@@ -99,11 +97,11 @@ def _restore(type_name: str, own: Declaration | None, packed: bytes) -> Declarat
     keys = dict(own.keys)
     if "attributes" in plain:
         # The snapshot's word holds even where it is the default, so that its fingerprint never moves.
-        keys = {path: attrs.evolve(key, scope="hardware", approximate=False) for path, key in keys.items()}
+        keys = {path: key._replace(scope="hardware", approximate=False) for path, key in keys.items()}
     for key in stored.attributes:
         details = {name: value for name in _DETAILS if (value := getattr(key, name)) is not None}
         known = keys.get(key.name) or Attr(name=key.name.rpartition(".")[2])
-        keys[key.name] = attrs.evolve(known, **details)
+        keys[key.name] = known._replace(**details)
     told = {name: value for name in _OF_THE_RUNTIME if (value := getattr(stored, name)) is not None}
-    declaration = attrs.evolve(own, keys=keys, papi_report=stored.papi_report, stored=plain, **told)
+    declaration = own._replace(keys=keys, papi_report=stored.papi_report, stored=plain, **told)
     return migrate_declaration(declaration, type_name, plain, base)

@@ -6,8 +6,6 @@ from functools import lru_cache
 from types import GenericAlias
 from typing import Any
 
-import attrs
-
 from .._base.converter import convert, to_plain
 from .._base.errors import Mismatch
 from .._base.record import Attr, present_values, replaced
@@ -113,4 +111,4 @@ def _read_type(name: str, entry: object, installed: Declaration | None) -> Devic
 def _with_undeclared(declaration: Declaration, names: tuple[str, ...]) -> Declaration:
     """Add keys for the attributes that neither plugin nor snapshot declares, so that names reach them."""
     undeclared = {name: Attr[Any](name=name) for name in names if name not in declaration.keys}
-    return attrs.evolve(declaration, keys={**declaration.keys, **undeclared}) if undeclared else declaration
+    return declaration._replace(keys={**declaration.keys, **undeclared}) if undeclared else declaration

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
-import attrs
-
 from .._base.converter import convert
 from .._base.errors import Mismatch
 from .._model.device_type import Declaration
@@ -94,17 +92,16 @@ def migrate_declaration(
         return declaration
     # 0.1 spells `ports.*.speed` as `ports.speed`.
     respelt = {
-        path: attrs.evolve(flat, type=key.type)
+        path: flat._replace(type=key.type)
         for path, key in declaration.keys.items()
         if ".*." in path and key.name != "*" and (flat := declaration.keys.get(path.replace(".*", "")))
     }
-    return attrs.evolve(
-        declaration,
+    return declaration._replace(
         keys={**declaration.keys, **respelt},
         is_native=declaration.is_native or ("is_native" not in stored and type_name in ("cuda", "rocm")),
         links=declaration.links or _LINK_KINDS,
         # 0.1 saved network adapters as plain peripherals, which are in the fingerprint.
-        earlier=attrs.evolve(declaration, record=extends),
+        earlier=declaration._replace(record=extends),
     )
 
 

@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from sysdetect._base.frozen import Frozen, Struct
 from sysdetect._cli import main
 from sysdetect.plugin import Record
 
@@ -13,6 +14,7 @@ MODULES = ["sysdetect", *(f"sysdetect.{name}" for name in ("plugin", "driver", "
 MODULES += [f"sysdetect_{name}" for name in ("cuda", "rocm", "opencl", "level_zero", "net", "npu", "vulkan")]
 # Only the core makes these.
 NOT_CONSTRUCTED = ("Host", "Probe")
+PLUMBING = (Frozen, Struct)
 
 
 def surface():
@@ -37,14 +39,23 @@ def _lines(name, value):
         yield from _parameters(name, value)
     if not inspect.isclass(value):
         return
-    yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-1])
+    yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-1] if base not in PLUMBING)
     if issubclass(value, Record):
         for key in value._keys.values():
             yield f"{name}.{key.name}: {key.unit}{'' if key.name in value._defaults else ', required'}"
     elif issubclass(value, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value}" for member in value)
     else:
-        if inspect.isfunction(value.__init__) and value.__name__ not in NOT_CONSTRUCTED:
+        if issubclass(value, Struct):
+            for field in (field for field in value._types if not field.startswith("_")):
+                is_required = field not in value._defaults
+                yield (
+                    f"{name}({field}), required"
+                    if is_required
+                    else f"{name}({field}={value._defaults[field]!r})"
+                )
+                yield f"{name}.{field}"
+        elif inspect.isfunction(value.__init__) and value.__name__ not in NOT_CONSTRUCTED:
             yield from _parameters(name, value)
         for member in dir(value):
             if not member.startswith("_") and not hasattr(Exception, member):

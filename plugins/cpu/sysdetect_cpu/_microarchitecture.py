@@ -64,7 +64,7 @@ def _table(host: Host) -> Table | None:
 
 
 def _by_features(targets: list[Target], vendor: str | None, flags: frozenset[str]) -> list[Target]:
-    return [t for t in targets if flags and t.vendor in (vendor, _GENERIC) and t.features <= flags]
+    return [t for t in targets if flags and t.vendor in (vendor, _GENERIC) and flags.issuperset(t.features)]
 
 
 def _best_of_arm(
@@ -86,4 +86,4 @@ def _best(usable: list[Target], parts: Collection[str] = ()) -> str | None:
 
 
 def _rank(target: Target) -> tuple[int, int]:
-    return len(target.ancestors), len(target.features)
+    return len(target.ancestors), len(with_sse3(frozenset(target.features)))

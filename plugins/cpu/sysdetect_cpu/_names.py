@@ -13,10 +13,10 @@ S390_MACHINES = {
 }
 # fmt: on
 
-_CLOCK_IN_NAME = re.compile(r"@ *(\d{1,2}\.\d+) *GHz")
+_CLOCK_IN_NAME = r"@ *(\d{1,2}\.\d+) *GHz"
 
 
 def clock_in_name(name: str | None) -> int | None:
     """The base clock with which Intel ends a name, as in `@ 2.30GHz`."""
-    match = _CLOCK_IN_NAME.search(name or "")
+    match = re.search(_CLOCK_IN_NAME, name or "")
     return round(float(match[1]) * 1000) * 10**6 if match else None

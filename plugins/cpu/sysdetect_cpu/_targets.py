@@ -13,7 +13,7 @@ _SITE_VARIABLES = ("ARCHSPEC_CPU_DIR", "ARCHSPEC_EXTENSION_CPU_DIR")
 class Target(NamedTuple):
     name: str
     vendor: str
-    features: frozenset[str]
+    features: list[str]
     ancestors: frozenset[str]
     # Of POWER, and of Arm.
     generation: int
@@ -36,8 +36,8 @@ def load_table() -> Table:
         if name not in targets:
             row = rows[name]
             ancestors = frozenset(row["from"]).union(*(add(parent).ancestors for parent in row["from"]))
-            features, part = with_sse3(frozenset(row["features"])), row.get("cpupart", "")
-            targets[name] = Target(name, row["vendor"], features, ancestors, row.get("generation", 0), part)
+            generation, part = row.get("generation", 0), row.get("cpupart", "")
+            targets[name] = Target(name, row["vendor"], row["features"], ancestors, generation, part)
         return targets[name]
 
     for name in rows:

@@ -14,16 +14,16 @@ NVIDIA = 0x10DE
 _GPUS = "/proc/driver/nvidia/gpus"
 _GB10 = 0x2E12
 _NO_MODEL = (None, "Unknown")  # The module says so of a card that its own list lacks.
-_VERSION = re.compile(r"\s(\d+\.\d+(?:\.\d+)?)\s")
-_FIELD = re.compile(r"^(Model|GPU UUID):[ \t]*+(.*\S)", re.MULTILINE)
+_VERSION = r"\s(\d+\.\d+(?:\.\d+)?)\s"
+_FIELD = r"(?m)^(Model|GPU UUID):[ \t]*+(.*\S)"
 _CAPABILITIES = "/proc/driver/nvidia/capabilities"
-_MINOR = re.compile(r"^Device ?(?:File)?Minor:[ \t]*+(\d{1,9})$", re.MULTILINE)
+_MINOR = r"(?m)^Device ?(?:File)?Minor:[ \t]*+(\d{1,9})$"
 
 
 def module_version(host: Host) -> str | None:
     # The rest of the file names the user and host that built the module.
     text = host.read("/proc/driver/nvidia/version", omit=r"\([^\s()@]++@[^\s()]++\)")
-    return match[1] if (match := _VERSION.search(f"{text or ''}\n")) else None
+    return match[1] if (match := re.search(_VERSION, f"{text or ''}\n")) else None
 
 
 def cards_in_files(host: Host) -> list[CudaDevice]:
@@ -34,7 +34,7 @@ def cards_in_files(host: Host) -> list[CudaDevice]:
 
 
 def describe_card(host: Host, address: str | None, on_bus: PciCard | None) -> CudaDevice:
-    fields = dict(_FIELD.findall(host.read(f"{_GPUS}/{address}/information") or ""))
+    fields = dict(re.findall(_FIELD, host.read(f"{_GPUS}/{address}/information") or ""))
     model = readable(fields.get("Model"))
     uuid = readable(fields.get("GPU UUID")) or "?"  # Question marks, until something has opened the card.
     product_name = host.product_name(str(address)) if model in _NO_MODEL else None
@@ -69,4 +69,4 @@ def with_slice_files(
 
 
 def _minor_in(host: Host, path: str) -> str | None:
-    return match[1] if (match := _MINOR.search(host.read(path) or "")) else None
+    return match[1] if (match := re.search(_MINOR, host.read(path) or "")) else None

@@ -8,7 +8,7 @@ from ._device import CudaDevice
 
 MASK = "CUDA_VISIBLE_DEVICES"
 # As strtol does, the driver reads a number and ignores what follows it.
-_INDEX = re.compile(r"\s*([+-]?\d{1,9})")
+_INDEX = r"\s*([+-]?\d{1,9})"
 
 
 def apply_mask(mask: str | None, cards: Sequence[Card]) -> list[CudaDevice]:
@@ -35,13 +35,13 @@ def is_uuid(entry: str) -> bool:
 
 def repeats_an_entry(mask: str) -> bool:
     entries = [
-        int(match[1]) if (match := _INDEX.match(entry)) else entry.upper() for entry in mask.split(",")
+        int(match[1]) if (match := re.match(_INDEX, entry)) else entry.upper() for entry in mask.split(",")
     ]
     return len(set(entries)) < len(entries)
 
 
 def _by_index(entry: str, cards: Sequence[Card]) -> Sequence[CudaDevice]:
-    match = _INDEX.match(entry)
+    match = re.match(_INDEX, entry)
     return cards[int(match[1])].devices if match and 0 <= int(match[1]) < len(cards) else ()
 
 

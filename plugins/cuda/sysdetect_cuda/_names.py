@@ -3,7 +3,7 @@
 import re
 
 # Jetson's NVML has no query for this, so NVIDIA's own container tools go by the first two names.
-_INTEGRATED = re.compile(r"\(nvgpu\)|\bNVIDIA (Thor|GB10)\b")
+_INTEGRATED = r"\(nvgpu\)|\bNVIDIA (Thor|GB10)\b"
 
 
 def readable(text: str | None) -> str | None:
@@ -12,4 +12,4 @@ def readable(text: str | None) -> str | None:
 
 
 def names_an_integrated_gpu(name: str | None) -> bool:
-    return bool(name and _INTEGRATED.search(name))
+    return bool(name and re.search(_INTEGRATED, name))

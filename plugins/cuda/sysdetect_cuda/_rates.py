@@ -9,8 +9,8 @@ from ._device import CudaDevice
 
 # Export parts share this capability with the H100, and have a small fraction of its FP64 rate.
 _HOPPER = (9, 0)
-_FULL_HOPPER = re.compile(r"\bG?H[12]00\b")
-_CUT_HOPPER = re.compile(r"\b(H20|H800)\b")
+_FULL_HOPPER = r"\bG?H[12]00\b"
+_CUT_HOPPER = r"\b(H20|H800)\b"
 
 
 def with_rates(host: Host, device: CudaDevice, told_ratio: int | None) -> CudaDevice:
@@ -57,4 +57,8 @@ def _fp64_ratio(device: CudaDevice, architecture: Architecture, told: int) -> in
     if device.compute_capability != _HOPPER:
         return by_design
     name = device.name or ""
-    return by_design if (not _CUT_HOPPER.search(name) if told > 0 else _FULL_HOPPER.search(name)) else None
+    return (
+        by_design
+        if (not re.search(_CUT_HOPPER, name) if told > 0 else re.search(_FULL_HOPPER, name))
+        else None
+    )

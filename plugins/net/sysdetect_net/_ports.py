@@ -1,7 +1,6 @@
 """The kernel's two lists of ports: network interfaces, and the ports of RDMA devices."""
 
 import re
-from itertools import filterfalse
 from typing import NamedTuple
 
 from sysdetect.plugin import Host
@@ -11,7 +10,7 @@ _RDMA_DEVICES = "/sys/class/infiniband"
 _VERBS = "/sys/class/infiniband_verbs"
 _SLINGSHOT_DEVICES = "/sys/class/cxi"
 # The planes of a multi-plane port, which carry only management packets.
-_PLANES = re.compile(r"smi\d+")
+_PLANES = r"smi\d+"
 # By ARPHRD number.
 _LINK_LAYERS = {"1": "Ethernet", "32": "InfiniBand"}
 _DOWN_STATES = ("down", "lowerlayerdown", "notpresent", "dormant", "testing")
@@ -19,7 +18,7 @@ _DOWN_STATES = ("down", "lowerlayerdown", "notpresent", "dormant", "testing")
 _UNKNOWN_SPEEDS = (0xFFFF, 0xFFFFFFFF)
 _ACTIVE_STATES = ("4", "5")
 # The `phys_port_name` of a switchdev representor: a card's inner switch's port to one of its functions.
-_REPRESENTOR = re.compile(r"(c\d+)?pf\d+([vs]f\d+)?")
+_REPRESENTOR = r"(c\d+)?pf\d+([vs]f\d+)?"
 
 
 class Port(NamedTuple):
@@ -43,7 +42,7 @@ def read_interfaces(host: Host) -> list[Port]:
     for name in host.listdir(INTERFACES):
         folder = f"{INTERFACES}/{name}"
         device = host.real_path(f"{folder}/device")
-        if device and not _REPRESENTOR.fullmatch(host.read(f"{folder}/phys_port_name") or ""):
+        if device and not re.fullmatch(_REPRESENTOR, host.read(f"{folder}/phys_port_name") or ""):
             # Before Linux 3.15, dev_id told the ports of one function apart.
             index = host.parse(f"{folder}/dev_port", int) or host.parse(f"{folder}/dev_id", _parse_dev_id)
             ports.append(read_interface(host, name, device, (index or 0) + 1))
@@ -74,7 +73,7 @@ def read_rdma_ports(host: Host) -> list[Port]:
     ]
     # Slingshot's verbs driver shows the same port again.
     of_slingshot = {port.device for port in ports} - {None}
-    for name in filterfalse(_PLANES.fullmatch, host.listdir(_RDMA_DEVICES)):
+    for name in (name for name in host.listdir(_RDMA_DEVICES) if not re.fullmatch(_PLANES, name)):
         device = host.real_path(f"{_RDMA_DEVICES}/{name}/device")
         for number in () if device in of_slingshot else host.numbered(f"{_RDMA_DEVICES}/{name}/ports"):
             folder = f"{_RDMA_DEVICES}/{name}/ports/{number}"

@@ -15,7 +15,7 @@ _HIP_NAMES = [f"libamdhip64.so.{version}" for version in range(20, 4, -1)]
 # Windows keeps them side by side, and each knows other generations of card.
 HIP_LIBRARIES = ("amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll")
 _OPT = "/opt"
-_DISTRIBUTION_FOLDER = re.compile(r"(/usr)?/lib(64|/\w+-linux-\w+)?")
+_DISTRIBUTION_FOLDER = r"(/usr)?/lib(64|/\w+-linux-\w+)?"
 
 
 def find_hsa(host: Host) -> str | None:
@@ -43,7 +43,7 @@ def _folders_by_rank(host: Host) -> list[str]:
     roots += [sys.prefix, f"{_OPT}/rocm", f"{_OPT}/rocm/core"]
     roots += _newest_first(f"{_OPT}/rocm/core-*") + _newest_first(f"{_OPT}/rocm-*")
     # The system's own folders get onto LD_LIBRARY_PATH for the sake of other libraries.
-    others = [f for f in loader_path + _library_folders(roots) if not _DISTRIBUTION_FOLDER.fullmatch(f)]
+    others = [f for f in loader_path + _library_folders(roots) if not re.fullmatch(_DISTRIBUTION_FOLDER, f)]
     return _library_folders(named) + others
 
 

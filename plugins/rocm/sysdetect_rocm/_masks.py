@@ -15,14 +15,14 @@ HIP_MASKS = (HIP_MASK, _CUDA_MASK)
 MASKS = (ROCR_MASK, *HIP_MASKS)
 _OPENCL_MASK = "GPU_DEVICE_ORDINAL"
 _NVIDIA = 0x10DE
-_QUOTED = re.compile(r' *"(.*)" *', re.DOTALL)
+_QUOTED = r'(?s) *"(.*)" *'
 
 
 def read_hip_mask(host: Host) -> tuple[str, str | None]:
     """Find the variable that HIP obeys, and its list. HIP reads CUDA's where its own is not set."""
     for name in HIP_MASKS:
         mask = host.getenv(name)
-        if quoted := _QUOTED.fullmatch(mask or ""):
+        if quoted := re.fullmatch(_QUOTED, mask or ""):
             mask = quoted[1] or None  # An empty value hides every GPU, but empty quotes count as unset.
         if mask is not None:
             return name, mask

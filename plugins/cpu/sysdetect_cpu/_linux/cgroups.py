@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 # Other mounts name file servers and users, and a capture needs none of them.
 _OTHER_MOUNTS = r"^(?!.* (cgroup2?|cpuset) ).*\n?"
-_OCTAL_ESCAPE = re.compile(r"\\([0-7]{3})")
+_OCTAL_ESCAPE = r"\\([0-7]{3})"
 _MEMBERSHIP = "/proc/self/cgroup"
 _CONTROL_FILE = r"(cgroup|cpu|cpuset|cpuacct|memory|io|pids|hugetlb|rdma|misc)\.(?!slice$|scope$)"
 _MAX_DEPTH = 64
@@ -143,4 +143,4 @@ def _parse_membership(line: str) -> tuple[list[str], str] | None:
 
 
 def _unescape(path: str) -> str:
-    return _OCTAL_ESCAPE.sub(lambda match: chr(int(match[1], 8)), path)
+    return re.sub(_OCTAL_ESCAPE, lambda match: chr(int(match[1], 8)), path)
