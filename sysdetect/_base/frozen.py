@@ -4,8 +4,6 @@ import inspect
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
 
-import attrs
-
 
 class Frozen:
     """One constructor for all subclasses: having attrs write each its own would double our import time."""
@@ -29,7 +27,9 @@ class Frozen:
     if not TYPE_CHECKING:
 
         def __setattr__(self, name: str, value: object = None) -> None:
-            raise attrs.exceptions.FrozenInstanceError
+            from attrs.exceptions import FrozenInstanceError
+
+            raise FrozenInstanceError
 
         __delattr__ = __setattr__
 

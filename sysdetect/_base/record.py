@@ -20,8 +20,7 @@ from typing import (
     overload,
 )
 
-import attrs
-
+from .forks import ForkDelay
 from .frozen import Frozen, Struct, frozen
 
 T = TypeVar("T")
@@ -102,6 +101,9 @@ class _Fields:
 
 @cache
 def _fields_of(cls: Any) -> Any:
+    with ForkDelay():
+        import attrs
+
     types = {name: key.type for name, key in cls._keys.items()}
     fields = {
         name: attrs.field(alias=name, default=cls._defaults.get(name, attrs.NOTHING), type=types.get(name))
@@ -162,8 +164,10 @@ def record(cls: type[R]) -> type[R]:
         for_help = f"{key.meaning} [{key.unit}]" if key.unit else key.meaning
         vars(key).update(name=name, type=annotation.__args__[0], _owner=cls, __doc__=for_help)
         setattr(cls, name, key)
-        if (default := _default_for(key.type)) is not attrs.NOTHING:
-            cls._defaults[name] = default
+        if NoneType in (parts := get_args(key.type)):
+            cls._defaults[name] = None
+        elif ... in parts and get_origin(key.type) is tuple:
+            cls._defaults[name] = ()
     cls._field_names = cls._field_names.union(annotations)
     candidates = cls._keys.keys() & {*cls._mapping_fields, *annotations}
     cls._mapping_fields = tuple(name for name in candidates if _may_hold_mapping(cls._keys[name].type))
@@ -174,16 +178,6 @@ def _fixed(item: Record) -> list[Any]:
     """The values that equality compares: neither live readings nor this process's limits."""
     names = [name for name, key in item._keys.items() if key.scope not in ("process", "live")]
     return [*(getattr(item, name) for name in names), item._extra]
-
-
-@cache
-def _default_for(annotation: Any) -> Any:
-    """The value of a field when it is left out; `attrs.NOTHING` if it is required."""
-    if NoneType in get_args(annotation):
-        return None
-    if get_origin(annotation) is tuple and ... in get_args(annotation):
-        return ()
-    return attrs.NOTHING
 
 
 @cache

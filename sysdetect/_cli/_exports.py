@@ -168,6 +168,3 @@ def _at(place: str) -> Iterator[None]:
         yield
     except SysdetectError as error:
         raise InputError(f"{place}{error}") from None
-
-
-COMMANDS = (export, flags, check)

@@ -65,6 +65,3 @@ def paths(source: Source, as_json: bool) -> None:
     ]
     pairs = combinations((end.device for end in ends), 2)
     echo_json({"devices": devices, "paths": [path_between(hardware, *pair) for pair in pairs]})
-
-
-COMMANDS = (topology, paths)

@@ -10,10 +10,10 @@ from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, warn
 
 
-@click.command("attrs")
+@click.command()
 @click.argument("types", metavar="[TYPE]...", nargs=-1)
 @pass_source
-def attributes(source: Source, types: tuple[str, ...]) -> None:
+def attrs(source: Source, types: tuple[str, ...]) -> None:
     """List what can be asked."""
     from .._output import console, listings
 
@@ -79,6 +79,3 @@ def select(source: Source, conditions: tuple[str, ...], as_json: bool) -> None:
         echo_json([{"type": ref.type_name, "index": ref.index, "device": ref.device} for ref in refs])
     else:
         echo_lines(listings.selection(system._hardware, refs))
-
-
-COMMANDS = (attributes, plugins, doctor, select)

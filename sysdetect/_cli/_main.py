@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import click
@@ -26,33 +27,29 @@ _WITH_JSON = (
     "diff",
     "cluster",
 )
-
-
-def _command_groups() -> Iterator[tuple[click.Command, ...]]:
-    """Import the subcommands as far as they are needed. Those that run once for each rank come first."""
-    from . import _values
-
-    yield _values.COMMANDS
-    from . import _placement
-
-    yield _placement.COMMANDS
-    from . import _exports, _layout, _machine, _snapshots
-
-    yield from (module.COMMANDS for module in (_machine, _layout, _exports, _snapshots))
+# The module of each subcommand. Only the one that is called is imported.
+_MODULES = {
+    **dict.fromkeys(("show", "get"), "._values"),
+    **dict.fromkeys(("attrs", "plugins", "doctor", "select"), "._machine"),
+    **dict.fromkeys(("topology", "paths"), "._layout"),
+    **dict.fromkeys(("cpus", "plan", "audit"), "._placement"),
+    "run": "._run",
+    **dict.fromkeys(("export", "flags", "check"), "._exports"),
+    **dict.fromkeys(("schema", "diff", "capture", "cluster"), "._snapshots"),
+}
 
 
 class _Group(click.Group):
     """Gives Ctrl-C and a closed pipe their own statuses. click would exit 1, which is a negative answer."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for commands in _command_groups():
-            self.commands.update((str(command.name), command) for command in commands)
-            if cmd_name in self.commands:
-                break
+        # click suggests a name for a wrong one from among the commands that are added.
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
+            self.add_command(getattr(import_module(_MODULES[name], __package__), name))
         return self.commands.get(cmd_name)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(str(command.name) for commands in _command_groups() for command in commands)
+        return sorted(_MODULES)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _failures_reported(ctx):

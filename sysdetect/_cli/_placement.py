@@ -1,40 +1,20 @@
-"""The subcommands that tell where work should run, and put it there."""
+"""The subcommands that tell where work should run, and where it does."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from .._base.cpu_list import MAX_CPUS, format_cpu_list, parse_cpu_list
+from .._base.cpu_list import format_cpu_list, parse_cpu_list
 from .._base.errors import InputError, NoDeviceError, unknown_name
 from .._queries.handles import as_index
 from .._system import System
 from ._layout import check_picture_name
+from ._policy import DEFAULTS, RANKS, policy_options
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, tell, write_output
 
 _CONDITIONS = ("node", "socket", "l3", "kind", "near")
-_RANKS = click.IntRange(1, MAX_CPUS)
-_POLICY = {
-    "--reserve CPUS": "Leave out the cores of these CPUs; core-per-l3 is the first of each L3.",
-    "--cores-per-rank N": "Give each rank the first N of its nearest cores.",
-    "--gpus-per-rank N": "Give each rank N GPUs of its own.",
-    "--threads-per-core N": "Bind only the first N threads of each core.",
-    "--memory POLICY": "bind, prefer or interleave over the rank's nodes; hbm binds to the HBM beside them.",
-    "--nic LIBRARIES": "Set the variables of ucx, nccl or ofi to the rank's adapters.",
-}
-_DEFAULTS = (
-    "A variable such as SYSDETECT_RESERVE gives an option's default, and the value none sets that aside."
-)
-
-
-def _policy_options(command: Callable[..., None]) -> Callable[..., None]:
-    pin = "Set OMP_PLACES and OMP_PROC_BIND."
-    command = click.option("--pin-threads/--no-pin-threads", default=None, help=pin)(command)
-    for words, text in reversed(_POLICY.items()):
-        command = click.option(words.split()[0], metavar=words.split()[1], help=text)(command)
-    return command
 
 
 @click.command()
@@ -63,9 +43,9 @@ def cpus(source: Source, conditions: tuple[str, ...], one_per_core: bool) -> Non
     echo_lines([format_cpu_list(found)])
 
 
-@click.command(epilog=_DEFAULTS)
-@click.argument("ranks", type=_RANKS)
-@_policy_options
+@click.command(epilog=DEFAULTS)
+@click.argument("ranks", type=RANKS)
+@policy_options
 @json_option
 @click.option(
     "--format",
@@ -73,7 +53,7 @@ def cpus(source: Source, conditions: tuple[str, ...], one_per_core: bool) -> Non
     type=click.Choice(["srun", "pals", "rankfile", "sh"]),
     help="Print a launcher's options, Open MPI's rankfile, or a script that wraps a command.",
 )
-@click.option("--nodes", type=_RANKS, metavar="N", help="Write the rankfile for the first N nodes of a job.")
+@click.option("--nodes", type=RANKS, metavar="N", help="Write the rankfile for the first N nodes of a job.")
 @click.option("--output", "-o", metavar="FILE.svg", help="Draw the shares on the topology; - is stdout.")
 @pass_source
 def plan(
@@ -134,68 +114,6 @@ def _print_for_launch(
         tell(f"the {form} form cannot set {', '.join(missing)}; --format sh sets the whole plan")
 
 
-@click.command(context_settings={"allow_interspersed_args": False}, epilog=_DEFAULTS)
-@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
-@_policy_options
-@click.option("--report", is_flag=True, help="Print each rank's share on stderr.")
-@click.option("--strict", is_flag=True, help="Fail where the command would run unplaced.")
-@click.option(
-    "--keep-gpus",
-    is_flag=True,
-    help="Leave all GPUs visible, for a program that takes the device of its rank.",
-)
-@click.option("--rank", type=click.IntRange(0), metavar="R", help="The local rank, if no launcher tells it.")
-@click.option("--ranks", type=_RANKS, metavar="N", help="The number of ranks on this node.")
-@pass_source
-def run(
-    source: Source,
-    command: tuple[str, ...],
-    report: bool,
-    strict: bool,
-    keep_gpus: bool,
-    rank: int | None,
-    ranks: int | None,
-    **keywords: Any,
-) -> None:
-    """Run a command on this rank's own cores and GPUs.
-
-    Start it under any launcher, such as: srun -n 8 sysdetect run -- ./solver
-    """
-    from .._placement.binding import bind_cpus, bind_memory
-    from .._placement.processes import BINDING, announce
-    from .._placement.rank import detect_as_rank, fitted_to_this_machine, placement_of, read_rank, report_line
-    from .._placement.variables import share_variables
-    from .._queries.hardware import Hardware
-    from .._queries.plan.policy import UnmetPolicyError, policy_of
-    from ._exec import exec_command, first_environment
-
-    policy = policy_of(keywords, environment := first_environment())
-    # DeepSpeed's programs work out their LOCAL_RANK by themselves, when MPI starts them.
-    keep_gpus |= any(word.startswith("--deepspeed") for word in command)
-    own = read_rank(dict(environment), rank, ranks, keep_gpus, source.timeout)
-    try:
-        if source.is_here:
-            hardware = Hardware(detect_as_rank(own, source.timeout, source.max_age))
-        else:
-            hardware = Hardware(fitted_to_this_machine(source.system(), own, source.timeout))
-        share = placement_of(own, hardware, policy).share
-        bind_memory(share)
-        announce(BINDING)
-        bind_cpus(share.cpus, hardware.cpu)
-    except UnmetPolicyError:
-        raise
-    except Exception as error:  # No job should be lost to its wrapper.
-        if strict:
-            raise NoDeviceError(f"the command is not run, as it cannot be placed: {error}") from None
-        tell(f"the command runs unplaced: {error}")
-    else:
-        environment |= {**share.environment, **share_variables(share)}
-        tell(*share.notes if own.is_first else ())
-        if report:
-            tell(report_line(own, share, hardware.inventory.host.hostname or "this node"))
-    click.get_current_context().exit(exec_command(command, environment))
-
-
 @click.command()
 @click.argument("pids", metavar="PID...", type=click.IntRange(1, 1 << 31), nargs=-1, required=True)
 @json_option
@@ -229,6 +147,3 @@ def audit(source: Source, pids: tuple[int, ...], as_json: bool) -> None:
 
         console.emit(plan.audit(found), answer())
     click.get_current_context().exit(int(any(finding.is_fault for finding in found.findings)))
-
-
-COMMANDS = (cpus, plan, run, audit)

@@ -110,6 +110,3 @@ def cluster(source: Source, files: tuple[str, ...], as_json: bool) -> None:
     if unreadable := [failure.reason for failure in report.failures if files and not failure.device_type]:
         raise InputError(unreadable[0])
     click.get_current_context().exit(int(len(report.groups) > 1 or bool(report.failures or report.faults)))
-
-
-COMMANDS = (schema, diff, capture, cluster)

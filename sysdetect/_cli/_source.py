@@ -3,16 +3,18 @@
 import functools
 import os
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from .._detection.runner import Request, detect_in
 from .._host.tree import Tree
 from .._model.device_type import DeviceType
-from .._queries.values import ValuePath
 from .._system import System, detect, system_of
 from ._streams import path_or_stdin, quiet_plugins
+
+if TYPE_CHECKING:
+    from .._queries.values import ValuePath
 
 
 class Source(NamedTuple):
@@ -52,7 +54,7 @@ class Source(NamedTuple):
             return self.afresh().system(*names)
         return system
 
-    def system_at(self, paths: Collection[ValuePath]) -> System:
+    def system_at(self, paths: Collection["ValuePath"]) -> System:
         """A system that knows these values, for which no other plugin runs."""
         attributes = [path.steps[0] for path in paths if path.steps]
         if any(path.needs_every_type for path in paths):

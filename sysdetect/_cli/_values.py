@@ -162,6 +162,3 @@ def _as_json(value: object) -> str:
     import json
 
     return json.dumps(value, default=values_of)
-
-
-COMMANDS = (show, get)

@@ -1,5 +1,6 @@
 """Holding a plugin, and what it gives, to the interface."""
 
+import inspect
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -29,10 +30,11 @@ class Loaded(NamedTuple):
 
 
 class _Manager(pluggy.PluginManager):
-    """Passes over dunder names, on which pluggy would spend a third of a plugin's loading."""
+    """Passes over what cannot be a hook, on which pluggy would spend a third of its time."""
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+        is_function = inspect.isroutine(getattr(plugin, name, None))
+        return super().parse_hookimpl_opts(plugin, name) if is_function else None
 
     def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
         return None if name.startswith("__") else super().parse_hookspec_opts(module_or_class, name)

@@ -8,7 +8,7 @@ from functools import partial
 from importlib.metadata import Distribution, EntryPoint, distributions
 from typing import NamedTuple
 
-from .._base.deadline import deadline_after, run_together
+from .._base.deadline import deadline_after, head_start_of, run_together
 from .._base.errors import UnknownNameError, unknown_name
 from .._base.forks import ForkDelay
 from .._model.papi import own_type_names
@@ -88,7 +88,8 @@ def load_each(entries: Iterable[Entry], timeout: float) -> dict[str, Loaded | Un
         except BaseException as error:
             outcomes[name] = as_unavailable(error)
 
-    run_together([partial(load, name) for name in by_name], deadline_after(timeout))
+    jobs = [partial(load, name) for name in by_name]
+    run_together(jobs, deadline_after(timeout), head_start_of(len(jobs), timeout))
     return dict(outcomes)
 
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .._base.deadline import DEFAULT_TIMEOUT, deadline_after, run_together
+from .._base.deadline import DEFAULT_TIMEOUT, deadline_after, head_start_of, run_together
 from .._base.record import replaced
 from .._base.trace import trace_for
 from .._host.bus import Bus
@@ -27,7 +27,6 @@ from .registry import entries_named
 # Lets a detector whose probe timed out still return what its other sources gave.
 _GRACE_SECONDS = 0.6
 _BUS_SECONDS = 0.2
-_TURN_SECONDS = 0.25
 
 
 class Request(NamedTuple):
@@ -91,13 +90,10 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
 def _in_turns(
     detections: list[Detection], last_job: Callable[[], None], timeout: float
 ) -> Iterator[Callable[[], None]]:
-    """Give each detection a head start, which ends with its first probe. The CPU's comes last.
-
-    Threads that read files at once spend half their time passing Python's lock.
-    """
+    """Give each detection a head start, which ends with its first probe. The CPU's comes last."""
     for detection in sorted(detections, key=lambda detection: detection.name == "cpu"):
         yield detection.run
-        detection.probes.is_waiting.wait(min(_TURN_SECONDS, timeout / 10 / len(detections)))
+        detection.probes.is_waiting.wait(head_start_of(len(detections), timeout))
     yield last_job
 
 

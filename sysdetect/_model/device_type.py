@@ -9,7 +9,7 @@ from .._base.record import Attr, Record, attr, keys_within, record
 from .devices import Device, LinkKind
 from .status import Advice, Finding, Status
 
-PLAIN_KEY = Attr[Any](name="")
+PLAIN_KEY: Attr[Any] = Attr(name="")
 
 
 class Declaration(Struct):

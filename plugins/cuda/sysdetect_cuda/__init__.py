@@ -5,11 +5,8 @@ from collections.abc import Iterator
 from sysdetect import Finding, PciCard, Status
 from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, PciAddress, Plugin, hookimpl
 
-from ._detect import detect
-from ._device import PAPI_REPORT, CudaDevice
-from ._errors import CHECK_CARD
-from ._files import NVIDIA, describe_card
-from ._mask import MASK
+from ._device import CHECK_CARD, MASK, NVIDIA, PAPI_REPORT, CudaDevice
+from ._libraries import Answer, ask_libraries
 
 __all__ = ["CudaDevice"]
 
@@ -66,11 +63,18 @@ def sysdetect_plugin() -> Plugin:
 
 @hookimpl
 def sysdetect_detect(host: Host) -> list[CudaDevice]:
-    return detect(host)
+    answers = ask_libraries(host)
+    if host.is_live and all(answer == Answer() for answer in answers):
+        return []
+    from ._detect import detect
+
+    return detect(host, *answers)
 
 
 @hookimpl
 def sysdetect_describe_card(host: Host, card: PciCard) -> CudaDevice:
+    from ._files import describe_card
+
     return describe_card(host, card.pci_address, card)
 
 

@@ -8,18 +8,18 @@ from sysdetect import Status
 from sysdetect.plugin import Host, Unavailable, merged
 
 from ._answers import Card, as_slice_of, fp64_ratio, from_cuda, from_nvml, has_answered
-from ._device import CudaDevice
-from ._errors import CHECK_CARD, NVML_NO_PERMISSION, error_of, report_nvml_error
+from ._device import CHECK_CARD, MASK, CudaDevice
+from ._errors import NVML_NO_PERMISSION, error_of, report_nvml_error
 from ._files import card_files, cards_in_files, module_version, with_slice_files
-from ._libraries import Answer, ask_libraries
+from ._libraries import Answer
 from ._links import links_of
-from ._mask import MASK, apply_mask, is_uuid, mask_entries
+from ._mask import apply_mask, is_uuid, mask_entries
 from ._names import readable
 from ._rates import with_rates
 
 
-def detect(host: Host) -> list[CudaDevice]:
-    mask, (cuda, unmasked, nvml) = host.getenv(MASK), ask_libraries(host)
+def detect(host: Host, cuda: Answer, unmasked: Answer, nvml: Answer) -> list[CudaDevice]:
+    mask = host.getenv(MASK)
     cards = _nvml_cards(host, nvml) if host.is_live else list(map(Card, cards_in_files(host)))
     if host.is_live and cuda.status is None and any(map(has_answered, apply_mask(mask, cards))):
         problem = "no libcuda answered, so devices are in NVML's order and CUDA's limits are unknown"

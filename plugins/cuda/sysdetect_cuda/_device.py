@@ -3,6 +3,9 @@
 from sysdetect import Accelerator, Attr
 from sysdetect.plugin import attr, record
 
+NVIDIA = 0x10DE
+MASK = "CUDA_VISIBLE_DEVICES"
+CHECK_CARD = "look for Xid errors in dmesg or the Event Viewer; the card may need a reset"
 _PAPI = "PAPI_DEV_ATTR__CUDA_"
 
 

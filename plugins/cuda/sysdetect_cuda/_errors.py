@@ -3,11 +3,11 @@
 from sysdetect import Status
 from sysdetect.plugin import Host, Unavailable
 
+from ._device import MASK, NVIDIA
 from ._files import module_version
-from ._mask import MASK, repeats_an_entry
+from ._libraries import REMOVE_STUB
+from ._mask import repeats_an_entry
 
-CHECK_CARD = "look for Xid errors in dmesg or the Event Viewer; the card may need a reset"
-REMOVE_STUB = "take the toolkit's stubs out of LD_LIBRARY_PATH and the loader's folders"
 # CUresult and nvmlReturn_t.
 _NO_DEVICE, _INVALID_DEVICE, _NOT_PERMITTED, _MISMATCH = 100, 101, 800, 803
 NVML_NO_PERMISSION, _NVML_NOT_LOADED, _NVML_MISMATCH = 4, 9, 18
@@ -41,7 +41,7 @@ def error_of(host: Host, cuda: int | None, nvml: int | None, has_cards: bool) ->
     if cuda == _NOT_PERMITTED or nvml == NVML_NO_PERMISSION:
         step = "join the group that owns /dev/nvidia* (often video)"
         return Unavailable(Status.NO_PERMISSION, "this user has no permission to open the GPUs", step)
-    is_running = bool(host.pci_cards(0x10DE, bound_to=("nvidia",)))
+    is_running = bool(host.pci_cards(NVIDIA, bound_to=("nvidia",)))
     if nvml == _NVML_NOT_LOADED and is_running:
         reason = "NVML finds no driver, as when /dev/nvidiactl is missing"
         return Unavailable(

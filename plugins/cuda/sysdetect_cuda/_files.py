@@ -7,10 +7,9 @@ from typing import Any
 from sysdetect import PciCard
 from sysdetect.plugin import Host, merged
 
-from ._device import CudaDevice
+from ._device import NVIDIA, CudaDevice
 from ._names import names_an_integrated_gpu, readable
 
-NVIDIA = 0x10DE
 _GPUS = "/proc/driver/nvidia/gpus"
 _GB10 = 0x2E12
 _NO_MODEL = (None, "Unknown")  # The module says so of a card that its own list lacks.

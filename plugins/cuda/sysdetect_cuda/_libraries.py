@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from sysdetect import Status
 from sysdetect.plugin import Host, Probe, Unavailable
 
-from ._errors import REMOVE_STUB
-from ._mask import MASK
+from ._device import MASK
 
+REMOVE_STUB = "take the toolkit's stubs out of LD_LIBRARY_PATH and the loader's folders"
 # GKE mounts the driver here, and leaves it to the image to tell the loader.
 GKE_FOLDER = "/usr/local/nvidia/lib64"
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from ._answers import Card
 from ._device import CudaDevice
 
-MASK = "CUDA_VISIBLE_DEVICES"
 # As strtol does, the driver reads a number and ignores what follows it.
 _INDEX = r"\s*([+-]?\d{1,9})"
 
