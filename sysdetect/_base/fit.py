@@ -39,8 +39,7 @@ def _test_for(annotation: Any) -> Callable[[Any], bool]:
     if annotation is Any or annotation in _SCALAR_TESTS:
         return _SCALAR_TESTS.get(annotation, _is_plain)
     if (choices := choices_of(annotation)) is not None:
-        kinds, typed = {*map(type, choices)}, {(type(choice), choice) for choice in choices}
-        return lambda value: type(value) in kinds and (type(value), value) in typed
+        return lambda value: any(type(value) is type(choice) and value == choice for choice in choices)
     if (inner := optional_of(annotation)) is not None:
         test = _test_for(inner)
         return lambda value: value is None or test(value)
@@ -64,6 +63,8 @@ def _test_for_many(annotation: Any) -> Callable[[Sequence[Any]], bool]:
     """Test values column by column, which spares a call for each number of a machine's CPU sets."""
     if annotation in (str, bool):
         return partial(_are_of, annotation)
+    if (choices := choices_of(annotation)) and len(kinds := {*map(type, choices)}) == 1:
+        return lambda values: {*map(type, values)} <= kinds and {*values} <= {*choices}
     if annotation is int:
         return lambda values: _are_of(int, values) and sum(map(abs, values)) < _LIMIT
     if (inner := optional_of(annotation)) is not None:

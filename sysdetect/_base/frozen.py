@@ -1,25 +1,35 @@
 """Objects and mappings that cannot be changed."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
+
+_set_attribute = object.__setattr__
 
 
 class Frozen:
     """One constructor for all subclasses: having attrs write each its own would double our import time."""
 
     _defaults: ClassVar[dict[str, Any]] = {}
-    _field_names: ClassVar[frozenset[str]] = frozenset()
+    _required: ClassVar[frozenset[str]] = frozenset()
+    # Every field, with its default or else None.
+    _blank: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, /, **values: Any) -> None:
-        state = vars(self)
-        state.update(self._defaults, **values)
-        if state.keys() != self._field_names:
-            name = min(state.keys() ^ self._field_names)
-            raise TypeError(
-                f"{type(self).__name__} {'has no' if name in state else 'needs the'} attribute {name!r}"
-            )
-        self._complete()
+        cls = type(self)
+        if len(state := cls._blank | values) > len(cls._blank):
+            raise TypeError(f"{cls.__name__} has no attribute {min(values.keys() - cls._blank)!r}")
+        for name in cls._required:
+            if name not in values:
+                raise TypeError(f"{cls.__name__} needs the attribute {min(cls._required - values.keys())!r}")
+        _set_attribute(self, "__dict__", state)
+        cls._complete(self)
+
+    @classmethod
+    def _add_fields(cls, names: Iterable[str], defaults: dict[str, Any]) -> None:
+        cls._defaults = cls._defaults | defaults
+        cls._blank = cls._blank | dict.fromkeys(names) | cls._defaults
+        cls._required = frozenset(cls._blank.keys() - cls._defaults)
 
     def _complete(self) -> None:
         """Check or convert the values that the constructor has stored."""
@@ -42,9 +52,9 @@ class Struct(Frozen):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls._types = cls._types | inspect.get_annotations(cls)
-        cls._defaults = cls._defaults | {name: vars(cls)[name] for name in cls._types if name in vars(cls)}
-        cls._field_names = frozenset(cls._types)
+        own = inspect.get_annotations(cls)
+        cls._types = cls._types | own
+        cls._add_fields(own, {name: vars(cls)[name] for name in own if name in vars(cls)})
 
     def _replace(self, **changes: Any) -> Self:
         return type(self)(**{name: getattr(self, name) for name in self._types} | changes)

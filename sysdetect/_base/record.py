@@ -117,7 +117,7 @@ class Record(Frozen):
 
     _keys: ClassVar[dict[str, Attr[Any]]] = {}
     _defaults: ClassVar[dict[str, Any]] = {"_extra": None}
-    _field_names: ClassVar[frozenset[str]] = frozenset(_defaults)
+    _blank: ClassVar[dict[str, Any]] = _defaults
     _mapping_fields: ClassVar[tuple[str, ...]] = ()
     # What a snapshot held that this version does not declare.
     _extra: Mapping[str, Any] | None
@@ -150,12 +150,12 @@ class Record(Frozen):
 @dataclass_transform(eq_default=False, kw_only_default=True)
 def record(cls: type[R]) -> type[R]:
     """Make a frozen record of a class whose fields read `name: Attr[T] = attr(...)`."""
-    cls._keys, cls._defaults = dict(cls._keys), dict(cls._defaults)
+    cls._keys, defaults = dict(cls._keys), dict[str, Any]()
     annotations = inspect.get_annotations(cls, eval_str=True)
     for name, annotation in annotations.items():
         declared = vars(cls).get(name)
         if name.startswith("_"):
-            cls._defaults[name] = None
+            defaults[name] = None
             continue
         if getattr(annotation, "__origin__", None) is not Attr or not isinstance(declared, Attr):
             raise TypeError(f"declare {cls.__name__}.{name} as `{name}: Attr[...] = attr(...)`")
@@ -165,10 +165,10 @@ def record(cls: type[R]) -> type[R]:
         vars(key).update(name=name, type=annotation.__args__[0], _owner=cls, __doc__=for_help)
         setattr(cls, name, key)
         if NoneType in (parts := get_args(key.type)):
-            cls._defaults[name] = None
+            defaults[name] = None
         elif ... in parts and get_origin(key.type) is tuple:
-            cls._defaults[name] = ()
-    cls._field_names = cls._field_names.union(annotations)
+            defaults[name] = ()
+    cls._add_fields(annotations, defaults)
     candidates = cls._keys.keys() & {*cls._mapping_fields, *annotations}
     cls._mapping_fields = tuple(name for name in candidates if _may_hold_mapping(cls._keys[name].type))
     return cls

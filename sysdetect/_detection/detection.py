@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from .._base.forks import HOOK_SECONDS, ForkDelay
-from .._base.record import values_of
 from .._base.trace import trace_for
 from .._host.bus import Bus
 from .._host.host import Host
@@ -75,12 +74,12 @@ class Detection:
         plugin = self.loaded.plugin if self.loaded else _NOT_LOADED
         status = result.failure.status if result.failure else Status.OK
         why = Advice(result.failure.reason, result.failure.next_step) if result.failure else Advice("")
-        first = values_of(result.devices[0]) if result.devices else {}
-        vendor_id = first.get("vendor_id") if plugin.vendor_id is None else plugin.vendor_id
+        first = result.devices[0] if result.devices else None
+        vendor_id = getattr(first, "vendor_id", None) if plugin.vendor_id is None else plugin.vendor_id
         return DeviceType(
             name=self.name,
             id=plugin.id,
-            vendor=plugin.vendor or first.get("vendor"),
+            vendor=plugin.vendor or getattr(first, "vendor", None),
             vendor_id=vendor_id if type(vendor_id) is int else None,
             count=len(result.devices),
             status=status,
@@ -106,7 +105,7 @@ class Detection:
             return accounts_of(own._replace(claims=claims, title=runtime or own.title)).why_none()
 
         host = Host(self._bus, self.journal, self.probes, loaded.plugin, explain)
-        intake = Intake(host, self.journal, self.probes, loaded)
+        intake = Intake(host, self._bus, self.journal, self.probes, loaded)
         return host, intake, accounts_of(loaded.plugin)
 
     def _run_hooks(self, loaded: Loaded) -> None:

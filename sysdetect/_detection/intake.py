@@ -7,9 +7,9 @@ from typing import Any
 from .._base.errors import Mismatch
 from .._base.fit import choices_of, optional_of
 from .._base.record import merged, replaced
+from .._host.bus import Bus
 from .._host.host import Host
 from .._host.journal import Journal
-from .._host.places import locate
 from .._model.devices import Device, Peripheral
 from .._model.inventory import core_record_of
 from .._model.pci import PciCard
@@ -21,8 +21,9 @@ from .loading import Loaded, conformed
 
 
 class Intake:
-    def __init__(self, host: Host, journal: Journal, probes: Probes, loaded: Loaded) -> None:
-        self._host, self._journal, self._probes, self._loaded = host, journal, probes, loaded
+    def __init__(self, host: Host, bus: Bus, journal: Journal, probes: Probes, loaded: Loaded) -> None:
+        self._host, self._bus, self._journal = host, bus, journal
+        self._probes, self._loaded = probes, loaded
 
     def accept(self, given: Iterable[Any]) -> tuple[Device, ...]:
         """Complete the devices that a plugin gave. Raises `Unavailable` for one of another record."""
@@ -54,13 +55,13 @@ class Intake:
             yield item
 
     def _without_wrong_values(self, index: int, device: Device) -> Device:
-        values = {}
+        values, defaults = {}, device._defaults
         for name, annotations in self._value_types.items():
             try:
-                value = getattr(device, name)
-                for annotation in annotations:
-                    value = conformed(value, annotation, name)
-                values[name] = value
+                if (value := getattr(device, name)) is not defaults[name]:
+                    for annotation in annotations:
+                        value = conformed(value, annotation, name)
+                    values[name] = value
             except Exception as error:
                 if shortage := Shortage.from_error(error):
                     raise shortage from None
@@ -78,7 +79,7 @@ class Intake:
         has_switches = any(claim.own_switches is not None or claim.switch_ids for claim in plugin.claims)
         cards = self._host.pci_cards() if has_switches else ()
         claims = (claim_on(card, plugin) for card in cards if card.pci_address == device.pci_address)
-        device = locate(self._host, device, next(claims, None) or Claim())
+        device = self._bus.locate(self._journal, device, next(claims, None) or Claim())
         if device.pci_address and device.device_files is None and self._host.system == "linux":
             patterns = dict.fromkeys(claim.device_file for claim in plugin.claims if claim.device_file)
             files = [path for each in patterns for path in own_files(self._host, device.pci_address, each)]

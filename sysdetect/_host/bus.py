@@ -1,20 +1,18 @@
 """The cards on the PCI bus, read once for all the types of a detection."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
-from functools import partial
-from typing import Any, TypeVar
+from posixpath import dirname
+from typing import Any
 
 from .._base.record import replaced
 from .._model.pci import BLOCKING_DRIVERS, CARD_CLASSES, PciAddress, PciCard, is_of_class
 from .._model.plugin import Claim, Plugin, claim_on, claims_of
 from .._model.vendors import SERVER_VGA_CHIPS, card_name, maker_of
-from .files import Files
+from .files import Files, SharedFiles
 from .journal import Journal
-from .pci_tree import DEVICES, outer_link, parse_hexadecimal, parse_lanes, read_ids
-from .places import locate
+from .pci_tree import DEVICES, folder_of, outer_link, parse_hexadecimal, parse_lanes, read_ids
+from .places import P, locate
 from .tree import Tree
-
-T = TypeVar("T")
 
 
 class Bus:
@@ -22,14 +20,17 @@ class Bus:
         self.tree = tree
         self._known: dict[Hashable, Any] = {}
 
+    def locate(self, journal: Journal, device: P, claim: Claim) -> P:
+        return locate(SharedFiles(self.tree, journal, self._known), device, claim)
+
     def cards(
         self, journal: Journal, plugins: Mapping[str, Plugin], is_wanted: Callable[[PciCard], object] = bool
     ) -> tuple[PciCard, ...] | None:
         """List the cards, with the claims of these types' plugins. Gives None if there is no such list."""
         journal.check_open()
-        files, cards = Files(self.tree, journal), list[PciCard]()
+        files, cards = SharedFiles(self.tree, journal, self._known), list[PciCard]()
         claims = [claim for plugin in plugins.values() for claim in claims_of(plugin)]
-        if (functions := self._functions(files, journal, claims)) is None:
+        if (functions := self._functions(files, claims)) is None:
             return None
         for function in filter(is_wanted, functions):
             claimed = {name: claim for name, p in plugins.items() if (claim := claim_on(function, p))}
@@ -38,7 +39,7 @@ class Bus:
                 name, claim = next(iter(claimed.items()), ("", Claim()))
                 if self.tree.system == "linux":
                     key = (function.pci_address, claim.own_switches, claim.switch_ids)
-                    function = self._once(journal, key, partial(_with_place, files, function, claim))
+                    function = files.once(key, _with_place, function, claim)
                 of_plugin = plugins[name].vendor if claimed else None
                 maker = claim.vendor or maker_of(function.vendor_id) or of_plugin
                 card = replaced(
@@ -54,9 +55,9 @@ class Bus:
 
     def is_listed(self, journal: Journal) -> bool:
         """Whether Linux shows its bus. A sandbox may not."""
-        return bool(self._once(journal, "classes", partial(_read_classes, Files(self.tree, journal))))
+        return bool(SharedFiles(self.tree, journal, self._known).once("classes", _read_classes))
 
-    def _functions(self, files: Files, journal: Journal, claims: list[Claim]) -> list[PciCard] | None:
+    def _functions(self, files: SharedFiles, claims: list[Claim]) -> list[PciCard] | None:
         """The functions of the classes that may be cards, with their ids and drivers."""
         if self.tree.system == "windows":
             from .windows.cards import list_functions
@@ -64,7 +65,7 @@ class Bus:
             return list_functions(files)
         if self.tree.system != "linux":
             return None
-        classes = self._once(journal, "classes", partial(_read_classes, files))
+        classes = files.once("classes", _read_classes)
         # For each class, the makers whose functions of it may be cards. None stands for any.
         makers = {
             code: {None}
@@ -74,24 +75,14 @@ class Bus:
         }
 
         def is_of_a_maker(address: str, wanted: Collection[int | None]) -> bool:
-            read = partial(files.parse, f"{DEVICES}/{address}/vendor", parse_hexadecimal)
-            return None in wanted or self._once(journal, (address, "vendor"), read) in wanted
+            return None in wanted or files.parse(f"{DEVICES}/{address}/vendor", parse_hexadecimal) in wanted
 
         found = (
-            self._once(journal, address, partial(_read_function, files, address, code))
+            files.once(address, _read_function, address, code)
             for address, code in classes.items()
             if makers[code] and is_of_a_maker(address, makers[code])
         )
         return list(filter(None, found))
-
-    def _once(self, journal: Journal, key: Hashable, read: Callable[[], T]) -> T:
-        """Keep a reading for the other types, unless it met problems, which each type must have too."""
-        if key in self._known:
-            return self._known[key]  # type: ignore[no-any-return]
-        problem_count, value = journal.file_problem_count, read()
-        if journal.file_problem_count == problem_count:
-            self._known[key] = value
-        return value
 
 
 def _read_classes(files: Files) -> dict[str, int]:
@@ -105,20 +96,20 @@ def _read_function(files: Files, address: str, class_code: int) -> PciCard | Non
     """Gives None for a virtual function, which is a part of its card."""
     if files.link_name(f"{DEVICES}/{address}/physfn") is not None:
         return None
-    vendor_id, device_id = read_ids(files, address)
+    vendor_id, device_id = read_ids(files, f"{DEVICES}/{address}")
     driver = files.link_name(f"{DEVICES}/{address}/driver")
     return PciCard(
         pci_address=address, vendor_id=vendor_id, device_id=device_id, class_code=class_code, driver=driver
     )
 
 
-def _with_place(files: Files, card: PciCard, claim: Claim) -> PciCard:
-    link = outer_link(files, str(card.pci_address), claim)
+def _with_place(files: SharedFiles, card: PciCard, claim: Claim) -> PciCard:
+    link = outer_link(files, folder_of(files, str(card.pci_address)), claim)
     return replaced(
         locate(files, card, claim),
         link_width=files.parse(f"{link}/current_link_width", parse_lanes),
         max_link_width=files.parse(f"{link}/max_link_width", parse_lanes),
-        slot_link_width=files.parse(f"{link}/../max_link_width", parse_lanes),
+        slot_link_width=files.parse(f"{dirname(link)}/max_link_width", parse_lanes),
     )
 
 

@@ -1,7 +1,7 @@
 """A detector's access to files."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from .._model.status import Advice, Shortage
@@ -9,6 +9,7 @@ from .journal import Journal
 from .tree import Tree
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Files:
@@ -42,19 +43,19 @@ class Files:
 
     def read(self, path: str, *, omit: str | None = None) -> str | None:
         """A file's text, stripped. Captures leave out what the regular expression `omit` matches."""
-        self._journal.check_open()
-        try:
-            # Some kernels end their CPU masks with a NUL.
-            return self._read(path, omit).rstrip(b"\0\n").decode("utf-8", "replace").strip()
-        except (OSError, ValueError) as error:
-            self._journal.report_unreadable(path, error)
-            return None
+        return self.parse(path, str, omit=omit)
 
     def parse(self, path: str, parser: Callable[[str], T], *, omit: str | None = None) -> T | None:
         """A file's value. If the parser raises ValueError, the file is reported as garbled."""
-        text = self.read(path, omit=omit)
+        self._journal.check_open()
         try:
-            return None if text is None else parser(text)
+            data = self._read(path, omit)
+        except (OSError, ValueError) as error:
+            self._journal.report_unreadable(path, error)
+            return None
+        try:
+            # Some kernels end their CPU masks with a NUL.
+            return parser(data.decode("utf-8", "replace").rstrip("\0\n").strip())
         except ValueError as error:
             self._journal.report_file(f"{path} is garbled: {str(error)[:100]}")
             return None
@@ -70,8 +71,8 @@ class Files:
 
     def numbered(self, path: str, prefix: str = "") -> list[int]:
         """The sorted numbers of a folder's entries such as `cpu0` and `cpu12`."""
-        suffixes = (name[len(prefix) :] for name in self.listdir(path, prefix))
-        return sorted(int(suffix) for suffix in suffixes if suffix.isdecimal())
+        suffixes = [name.removeprefix(prefix) for name in self.listdir(path, prefix)]
+        return sorted(map(int, filter(str.isdecimal, suffixes)))
 
     def exists(self, path: str) -> bool:
         self._journal.check_open()
@@ -115,3 +116,23 @@ class Files:
             return answer
 
         return traced
+
+
+class SharedFiles(Files):
+    """Files that several types of a detection need. Each is read once, and so all get the same values."""
+
+    def __init__(self, tree: Tree, journal: Journal, known: dict[Hashable, Any]) -> None:
+        super().__init__(tree, journal)
+        self._known = known
+
+    def parse(self, path: str, parser: Callable[[str], T], *, omit: str | None = None) -> T | None:
+        return self.once((path, parser), lambda files: Files.parse(files, path, parser, omit=omit))
+
+    def once(self, key: Hashable, read: Callable[..., R], *args: object) -> R:
+        """Keep what `read` makes of these files, unless it met problems, which each type must have too."""
+        if key in self._known:
+            return self._known[key]  # type: ignore[no-any-return]
+        problem_count, value = self._journal.file_problem_count, read(self, *args)
+        if self._journal.file_problem_count == problem_count:
+            self._known[key] = value
+        return value

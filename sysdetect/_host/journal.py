@@ -8,7 +8,7 @@ from .._model.devices import Device
 from .._model.status import Advice, Shortage, Status, Unavailable
 
 # With these the kernel says that it has no such value, which is no problem.
-_ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.EINVAL, errno.ENODEV, errno.EOPNOTSUPP, errno.EBUSY}
+_ABSENT = {errno.ENOTDIR, errno.EINVAL, errno.ENODEV, errno.EOPNOTSUPP, errno.EBUSY}
 _MOST_FILE_PROBLEMS = 10
 
 
@@ -52,6 +52,8 @@ class Journal:
 
     def report_unreadable(self, path: str, error: Exception) -> None:
         """Note a file that cannot be read. Raises `Shortage` if the process is out of descriptors."""
+        if isinstance(error, FileNotFoundError):
+            return
         if shortage := Shortage.from_error(error):
             self.shortage = shortage
             raise shortage

@@ -1,6 +1,7 @@
 """A PCI function's place below its host bridge, and the links on the way."""
 
 import re
+from posixpath import dirname
 from typing import Any
 
 from .._model.devices import PcieLink
@@ -18,7 +19,7 @@ _GENERATIONS = {2.5: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}
 
 def place_in_tree(files: Files, address: str, claim: Claim | None) -> dict[str, Any]:
     """Read the attributes of a `Peripheral`, where sysfs has a tree. Only a card has a `claim`."""
-    if not (match := re.fullmatch(_BELOW_HOST_BRIDGE, files.real_path(f"{DEVICES}/{address}") or "")):
+    if not (match := re.fullmatch(_BELOW_HOST_BRIDGE, own_folder := folder_of(files, address))):
         return {}
     top, host_bridge, steps = match[1], match[2], match[3].split("/")
     folders = {
@@ -27,7 +28,7 @@ def place_in_tree(files: Files, address: str, claim: Claim | None) -> dict[str, 
     states = [_read_state(files, folder, "current") for folder in folders.values()]
     bandwidths = [link_bandwidth(*state) for state in states]
     # A link has two ends, and so every second function from the slot upwards is the lower end of one.
-    in_slot = len(folders) - 1 - outer_link(files, address, claim or Claim()).count("/..")
+    in_slot = len(folders) - 1 - own_folder.removeprefix(outer_link(files, own_folder, claim)).count("/")
     chain = list(folders.items())
     links = [
         _read_link(files, *chain[n], states[n] if all(states[n]) or not n else states[n - 1])
@@ -47,28 +48,32 @@ def place_in_tree(files: Files, address: str, claim: Claim | None) -> dict[str, 
     }
 
 
-def outer_link(files: Files, address: str, claim: Claim) -> str:
+def folder_of(files: Files, address: str) -> str:
+    """A function's folder, which lies in that of the bridge above it."""
+    return files.real_path(f"{DEVICES}/{address}") or f"{DEVICES}/{address}"
+
+
+def outer_link(files: Files, folder: str, claim: Claim | None) -> str:
     """The folder of the function that is plugged into the slot.
 
     Many cards have a switch of their own maker's on board, and the link inside it tells nothing.
     """
-    folder = f"{DEVICES}/{address}"
-    vendor_id = files.parse(f"{folder}/vendor", parse_hexadecimal)
+    vendor_id, claim = files.parse(f"{folder}/vendor", parse_hexadecimal), claim or Claim()
     for _ in range(1 if claim.own_switches is None else claim.own_switches):
         # A switch is a downstream and an upstream port, with the slot's port above them.
-        ports = [f"{folder}/..", f"{folder}/../.."]
-        ids = [read_ids(files, port.removeprefix(f"{DEVICES}/")) for port in ports]
+        ports = (dirname(folder), upstream := dirname(dirname(folder)))
+        ids = (read_ids(files, port) for port in ports)
         is_own = all(pair[0] == vendor_id or pair in claim.switch_ids for pair in ids)
-        if not (is_own and files.exists(f"{folder}/../../../vendor")):
+        if not (is_own and files.exists(f"{dirname(upstream)}/vendor")):
             break
-        folder = ports[1]
+        folder = upstream
     return folder
 
 
-def read_ids(files: Files, address: str) -> tuple[int | None, int | None]:
+def read_ids(files: Files, folder: str) -> tuple[int | None, int | None]:
     """Read a function's vendor id and device id."""
-    vendor_id = files.parse(f"{DEVICES}/{address}/vendor", parse_hexadecimal)
-    return vendor_id, files.parse(f"{DEVICES}/{address}/device", parse_hexadecimal)
+    vendor_id = files.parse(f"{folder}/vendor", parse_hexadecimal)
+    return vendor_id, files.parse(f"{folder}/device", parse_hexadecimal)
 
 
 def parse_hexadecimal(text: str) -> int:
@@ -85,7 +90,7 @@ def parse_lanes(text: str) -> int | None:
 def _read_link(files: Files, address: str, folder: str, state: tuple[int | None, int | None]) -> PcieLink:
     if not any(state):
         return PcieLink(pci_address=address)
-    own, port = (_read_state(files, end, "max") for end in (folder, folder.rpartition("/")[0]))
+    own, port = (_read_state(files, end, "max") for end in (folder, dirname(folder)))
     return PcieLink(
         pci_address=address,
         generation=state[0],

@@ -1,13 +1,13 @@
 """A peripheral's place in the machine, from its PCI address."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._base.cpu_list import MAX_CPUS, parse_cpu_list
 from .._base.record import replaced
 from .._model.devices import Accelerator, Peripheral
 from .._model.pci import PciAddress, PciCard
 from .._model.plugin import Claim
-from .files import Files
+from .files import Files, SharedFiles
 from .pci_tree import DEVICES, place_in_tree
 
 P = TypeVar("P", bound=Peripheral)
@@ -15,13 +15,14 @@ P = TypeVar("P", bound=Peripheral)
 _NODES = "/sys/devices/system/node"
 
 
-def locate(files: Files, device: P, claim: Claim) -> P:
+def locate(files: SharedFiles, device: P, claim: Claim) -> P:
     """Spell a device's address as the kernel does, and place it. The bus overrules the detector."""
     node, cpus = device.numa_node, device.local_cpus
-    address, place = PciAddress.parse(device.pci_address), {}
+    address, place = PciAddress.parse(device.pci_address), dict[str, Any]()
     if address:
-        is_card = isinstance(device, Accelerator | PciCard)
-        place = place_in_tree(files, str(address), claim if is_card else None)
+        of_card = claim if isinstance(device, Accelerator | PciCard) else None
+        key = (address, of_card and (claim.own_switches, claim.switch_ids))
+        place = files.once(key, place_in_tree, str(address), of_card)
         place = {name: value for name, value in place.items() if value is not None and _is_ours(device, name)}
         on_bus = files.parse(f"{DEVICES}/{address}/numa_node", int)
         # For -1 the kernel lists every CPU as local, and KFD links a GPU to node 0.

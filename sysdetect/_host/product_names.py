@@ -28,7 +28,7 @@ class ProductNames:
     def at(self, address: str) -> str | None:
         if name := self._files.read(f"{DEVICES}/{address}/product_name"):
             return name
-        vendor_id, device_id = read_ids(self._files, address)
+        vendor_id, device_id = read_ids(self._files, f"{DEVICES}/{address}")
         if vendor_id is None or device_id is None:
             return None
         if self._database is None:

@@ -13,12 +13,15 @@ from .._model.status import Shortage
 MAX_FILE_SIZE = 32 << 20
 _MAX_LINKS = 40
 _MAX_PATH_LENGTH = 4096
-# sysfs gives up to a page in one read, so well below that a second read would be wasted.
-_SHORT_SYSFS_FILE = 2048
+_DOTS = ("", ".", "..")
+# sysfs gives up to a page in one read, so below that a second read would be wasted. Python has
+# buffers of this size at hand.
+_SHORT_SYSFS_FILE = 448
 if sys.platform == "win32":
     _OPEN_FLAGS = os.O_RDONLY | os.O_BINARY
 else:  # A FIFO in a sysroot must not block the reader.
     _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
+_CAN_REFUSE_LINKS = sys.platform != "win32"
 # Either file alone makes a sysroot of its system.
 _SYSTEM_FILES = {"sysctl.txt": "macos", "processor-information.bin": "windows"}
 
@@ -33,13 +36,14 @@ class Tree:
         self.links: dict[str, str] = {}
         self.system = _live_system() if root is None else _system_of(self.root)
         self._resolved = {"": ""}
+        # Where there is no root to leave, the kernel may follow the links.
+        self._is_confined = root is not None or not _CAN_REFUSE_LINKS
         self._environment: dict[str, str] | None = None
 
     def read(self, path: str, omit: str | None = None) -> bytes:
         """A file's bytes. `omit` matters only to a capture."""
-        # Windows cannot be told not to follow a link.
-        folder, _, name = (self.resolve(path) if os.name == "nt" else path).rpartition("/")
-        place = self._resolved.get(folder) or self.resolve(folder)
+        folder, _, name = (path if _CAN_REFUSE_LINKS else self.resolve(path)).rpartition("/")
+        place = self._resolved.get(folder) or self._safe_path(folder)
         try:
             descriptor = os.open(f"{self.root}{place}/{name}", _OPEN_FLAGS)
         except OSError as error:
@@ -65,18 +69,18 @@ class Tree:
         return ask() if self.is_live else self.read(path)
 
     def list(self, path: str, prefix: str) -> list[str]:
-        folder = self.resolve(path)
-        names = []
-        with os.scandir(self.root + folder) as listing:
+        place, names = self._safe_path(path), []
+        start, own_start, resolved = f"{path}/", f"{place}/", self._resolved if self._is_confined else {}
+        with os.scandir(self.root + own_start) as listing:
             for entry in listing:
-                if (name := entry.name).startswith(prefix):
-                    names.append(name)
+                if not prefix or entry.name.startswith(prefix):
+                    names.append(name := entry.name)
                     if not entry.is_symlink():  # The listing tells this for free, which saves asking later.
-                        self._resolved[f"{path}/{name}"] = f"{folder}/{name}"
+                        resolved[start + name] = own_start + name
         return names
 
     def exists(self, path: str) -> bool:
-        return os.path.exists(self.root + self.resolve(path))
+        return os.path.exists(self.root + self._safe_path(path))
 
     def real_path(self, path: str) -> str | None:
         folder, _, name = path.rpartition("/")
@@ -90,6 +94,8 @@ class Tree:
         if self._environment is None:
             try:
                 entries = Tree.read(self, "/proc/self/environ").decode(errors="replace").split("\0")
+            except FileNotFoundError:
+                entries = []
             except OSError:
                 return None
             self._environment = {name: value for name, _, value in (e.partition("=") for e in entries)}
@@ -117,9 +123,24 @@ class Tree:
             self._resolved[known := f"{known}/{own_name}"] = place
         return place
 
+    def _safe_path(self, path: str) -> str:
+        """Spell a path so that the kernel stays below the root. Most lead to no link, in a known folder."""
+        if not self._is_confined and path.startswith("/"):
+            return path
+        parent, _, name = path.rpartition("/")
+        above = self._resolved.get(parent)
+        if (
+            not above
+            or path in self._resolved
+            or name in _DOTS
+            or os.path.islink(f"{self.root}{above}/{name}")
+        ):
+            return self.resolve(path)
+        return self._resolved.setdefault(path, f"{above}/{name}")
+
     def _step(self, folder: str, name: str) -> tuple[str, str | None]:
         """The place that a name leads to; or, for a link, where its target starts and that target."""
-        if name in ("", ".", ".."):
+        if name in _DOTS:
             return folder.rpartition("/")[0] if name == ".." else folder, None
         if len(place := f"{folder}/{name}") > _MAX_PATH_LENGTH:
             raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))

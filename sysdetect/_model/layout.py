@@ -2,8 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
+from .._base.groups import grouped
 from .cpu import Cache, Core, CoreKind, NumaNode, Socket
 
 # The level of each headline cache, and the kind that it is not.
@@ -45,13 +48,12 @@ def _cores_per_socket(cores: Sequence[Core], sockets: Sequence[Socket]) -> int |
 
 
 def _headline_caches(caches: Sequence[Cache], fastest: CoreKind) -> dict[str, int | None]:
-    cpus = set(fastest.cpus)
+    cpus, by_level = set(fastest.cpus), grouped(caches, attrgetter("level"))
     facts = {}
     for prefix, (level, other_kind) in _HEADLINE_CACHES.items():
-        fitting = (
-            c for c in caches if c.level == level and c.kind != other_kind and not cpus.isdisjoint(c.cpus)
-        )
-        if cache := min(fitting, key=lambda cache: cache.size is None, default=None):
+        fitting = (c for c in by_level.get(level, ()) if c.kind != other_kind and not cpus.isdisjoint(c.cpus))
+        if first := next(fitting, None):
+            cache = next((c for c in chain([first], fitting) if c.size is not None), first)
             for name in ("size", "line_size", "line_count", "associativity"):
                 facts[f"{prefix}_cache_{name}"] = getattr(cache, name)
     return facts

@@ -1,7 +1,7 @@
 """What is known of the PCI bus."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from .._base.record import Attr, attr, record
@@ -79,8 +79,9 @@ class PciCard(Peripheral):
     )
 
 
-def is_of_class(class_code: int, classes: Iterable[int]) -> bool:
-    return any(class_code >> (8 if wanted > 0xFF else 16) == wanted for wanted in classes)
+def is_of_class(class_code: int, classes: Collection[int]) -> bool:
+    """Each of the classes is one byte, or two with its subclass."""
+    return class_code >> 16 in classes or (class_code > 0xFFFF and class_code >> 8 in classes)
 
 
 def link_bandwidth(generation: int | None, width: int | None) -> int | None:

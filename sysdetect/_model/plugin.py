@@ -35,8 +35,8 @@ class Claim(Record):
 
     def matches(self, card: PciCard) -> bool:
         return (
-            self.admits_class(card.class_code)
-            and self.vendor_id in (None, card.vendor_id)
+            self.vendor_id in (None, card.vendor_id)
+            and self.admits_class(card.class_code)
             and (not self.device_ids or card.device_id in self.device_ids)
             and (card.pci_address or "").startswith(self.slot or "")
             and self.bound_to in (None, card.driver)

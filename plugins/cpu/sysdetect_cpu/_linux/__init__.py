@@ -7,6 +7,7 @@ from sysdetect.plugin import Host, Unavailable, layout_of, parse_cpu_list
 
 from .._arm import Design
 from .caches import read_caches
+from .cpufreq import Policies
 from .cpuinfo import PRIVATE, CpuInfo
 from .identity import read_designs, read_identity
 from .kinds import read_core_kinds
@@ -16,11 +17,11 @@ from .numbering import Numbering, read_numbering
 from .parsers import MemInfo, parse_meminfo
 from .settings import read_settings
 from .sockets import sockets_of
-from .topology import CPUS, read_cores, read_packages, report_crossings
+from .topology import CPUS, CpuSets, read_cores, read_packages, report_crossings
 
 # Old kernels count reserved memory, such as a crash kernel's, in the nodes alone.
 _MOST_NODE_EXCESS = 1.3
-# They put no cores with different L1 or L2 into one machine: AMD's dense cores differ only in their L3.
+# Like Intel's Xeons, they mix no cores with different L1 or L2: AMD's dense cores differ only in their L3.
 _VENDORS_OF_EQUAL_CORES = ("AuthenticAMD", "IBM")
 
 
@@ -36,8 +37,9 @@ def detect(host: Host) -> Cpu:
     online = numbering.online or (process.affinity if host.is_live else None)
     if not online:
         raise Unavailable(Status.NO_DEVICE, f"neither {CPUS} nor /proc/cpuinfo lists a CPU")
+    policies = Policies(host, online)
     if numbering.fits_folders:
-        layout = _read_layout(host, numbering, cpuinfo, designs, memory)
+        layout = _read_layout(host, numbering, policies, cpuinfo, designs, memory)
     else:
         layout = _layout_without_sysfs(host, numbering, memory.total)
     numbering = numbering._replace(online=online)
@@ -48,24 +50,31 @@ def detect(host: Host) -> Cpu:
         isolated_cpus=host.parse(f"{CPUS}/isolated", parse_cpu_list),
         free_memory=without_gpus(memory.available, layout.get("numa_nodes", ())),
         **layout,
-        **read_settings(host, cpuinfo, numbering),
+        **read_settings(host, cpuinfo, policies),
         **read_limits(host, online, process),
         **read_identity(host, cpuinfo, layout.get("core_kinds", ()), designs, numbering),
     )
 
 
 def _read_layout(
-    host: Host, numbering: Numbering, cpuinfo: CpuInfo, designs: dict[int, Design], memory: MemInfo
+    host: Host,
+    numbering: Numbering,
+    policies: Policies,
+    cpuinfo: CpuInfo,
+    designs: dict[int, Design],
+    memory: MemInfo,
 ) -> dict[str, Any]:
     online = numbering.online
-    cores, packages = read_cores(host, online), read_packages(host, online)
+    sets = CpuSets(host, online)
+    cores, packages = read_cores(sets), read_packages(sets)
     identity = cpuinfo.identity()
-    caches = read_caches(host, online, cores, may_be_hybrid=identity["vendor"] not in _VENDORS_OF_EQUAL_CORES)
+    has_equal_cores = identity["vendor"] in _VENDORS_OF_EQUAL_CORES or "Xeon" in (identity["name"] or "")
+    caches = read_caches(sets, cores, may_be_hybrid=not has_equal_cores)
     names = {cpu: name for cpu, design in designs.items() if (name := design.name)}
     names = names or (cpuinfo.riscv_designs() if numbering.fits_cpuinfo else {})
-    kinds = read_core_kinds(host, online, cores, caches, designs, names, identity)
+    kinds = read_core_kinds(host, policies, cores, caches, designs, names, identity)
     # A kernel built without NUMA has no node folders, and treats the machine as node 0.
-    nodes = read_numa_nodes(host, online) or [
+    nodes = read_numa_nodes(sets) or [
         NumaNode(id=0, cpus=online, local_cpus=online, memory_size=memory.total, free_memory=memory.unused)
     ]
     sockets = sockets_of(host, packages, cpuinfo, cores, kinds, nodes)

@@ -1,15 +1,13 @@
 """Cache instances."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sysdetect import Cache, Core
 from sysdetect.plugin import Host
 
 from .parsers import parse_count, parse_positive, parse_size
-from .topology import CPUS, CpuSet, read_cpu_set
+from .topology import CPUS, CpuSet, CpuSets
 
 Kind = Literal["data", "instruction", "unified"]
 
@@ -23,132 +21,143 @@ _SPARC_CACHES: dict[str, tuple[int, Kind]] = {
 }
 
 
-def read_caches(host: Host, online: CpuSet, cores: list[Core], *, may_be_hybrid: bool) -> list[Cache]:
+class _Shape(NamedTuple):
+    level: int
+    kind: Kind
+    size: int | None
+    line_size: int | None
+    ways: int | None = None
+
+
+# A cache's CPUs, its shape, and the name of its folder if it has one.
+_Found = tuple[CpuSet, _Shape, str | None]
+
+
+def read_caches(sets: CpuSets, cores: list[Core], *, may_be_hybrid: bool) -> list[Cache]:
     """List the caches. Most of a detection's reads are here, so none repeats what an earlier one told."""
-    reader = _IndexReader(host, set(online), may_be_hybrid)
-    core_of = {cpu: core.cpus for core in cores for cpu in core.cpus}
-    caches: dict[tuple[int, str, int], Cache] = {}
+    reader = _Reader(sets, may_be_hybrid)
+    core_of = {cpu: cpus for core in cores if (cpus := core.cpus) for cpu in cpus}
     done: set[int] = set()
-    for cpu in online:
-        if cpu in done:
-            continue
-        core = core_of.get(cpu, (cpu,))
-        indices = tuple(host.listdir(f"{CPUS}/cpu{cpu}/cache", "index"))
-        found = reader.read_new(cpu, indices, core) if indices else _read_sparc_caches(host, cpu, core)
-        for cache in found:
+    for cpu in sets.online:
+        if cpu not in done:
+            done.update(reader.read_new(cpu, core_of.get(cpu) or (cpu,)))
+    caches: list[Cache] = []
+    for (level, _), by_first in sorted(reader.found.items()):
+        found = [by_first[first] for first in sorted(by_first)]
+        if level >= 3 or any(cpus != core_of.get(cpus[0]) for cpus, _, _ in found):
+            found = _checked_by_ids(sets.host, level, found)
+        caches += [_cache(cpus, shape) for cpus, shape, _ in found]
+    return caches
+
+
+class _Index:
+    """The `indexN` folders of one N. It is no level, but means the same on CPUs with the same indices."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.covered: set[int] = set()
+        # One index of one size has one level, kind and line size. Its ways do differ between designs.
+        self.shapes: dict[int | None, _Shape] = {}
+
+
+class _Reader:
+    def __init__(self, sets: CpuSets, may_be_hybrid: bool) -> None:
+        self._sets, self._host, self._may_be_hybrid = sets, sets.host, may_be_hybrid
+        self._indices: dict[tuple[str, ...], list[_Index]] = {}
+        # By level and kind, and then by first CPU.
+        self.found: dict[tuple[int, Kind], dict[int, _Found]] = defaultdict(dict)
+
+    def read_new(self, cpu: int, core: CpuSet) -> CpuSet:
+        """Read those of a CPU's caches that are not yet known. Gives the CPUs that have no others."""
+        folder = f"{CPUS}/cpu{cpu}/cache"
+        if (names := tuple(self._host.listdir(folder, "index"))) not in self._indices:
+            self._indices[names] = list(map(_Index, names))
+        new, is_whole = [] if names else _read_sparc_caches(self._host, cpu, core), True
+        for index in self._indices[names]:
+            if cpu not in index.covered:
+                if found := self._read(f"{folder}/{index.name}", index, core):
+                    new.append(found)
+                is_whole &= cpu in index.covered
+        threads = None
+        for found in new:
+            cpus, shape, _ = found
+            known = self.found[shape.level, shape.kind]
             # Where one CPU's files are damaged, another that shares the cache tells more.
-            key = (cache.level, cache.kind, cache.cpus[0])
-            if key not in caches or _completeness(cache) > _completeness(caches[key]):
-                caches[key] = cache
-        # CPUs that share every L1 are threads of one core, and have no cache besides.
-        first_level = [set(cache.cpus) for cache in found if cache.level == 1]
-        if first_level and reader.has_read_all(cpu, indices):
-            done |= set.intersection(*first_level)
-    found = []
-    for role, same in groupby(sorted(caches), lambda key: key[:2]):
-        instances = [caches[key] for key in same]
-        is_private = role[0] < 3 and all(cache.cpus == core_of.get(cache.cpus[0]) for cache in instances)
-        found += instances if is_private else _checked_by_ids(host, instances, reader.index_of)
-    return found
+            if (first := cpus[0]) not in known or _completeness(found) > _completeness(known[first]):
+                known[first] = found
+            # CPUs that share every L1 are threads of one core, and have no cache besides.
+            if shape.level == 1 and cpus is not threads:
+                threads = cpus if threads is None else tuple({*cpus} & {*threads})
+        return threads if threads and is_whole else ()
+
+    def _read(self, folder: str, index: _Index, core: CpuSet) -> _Found | None:
+        host = self._host
+        size = host.parse(f"{folder}/size", parse_size)
+        if not (shape := index.shapes.get(size) or _read_shape(host, folder, size)):
+            return None
+        if (cpus := self._sets.read(folder, _SHARING_FILES)) is None:
+            return None
+        cpus = cpus or core  # Itanium leaves the mask of a core's own caches empty.
+        if size:
+            index.covered.update(cpus)
+        if self._may_be_hybrid or not shape.ways:
+            if (ways := host.parse(f"{folder}/ways_of_associativity", parse_positive)) != shape.ways:
+                shape = shape._replace(ways=ways)
+            if shape.line_size:
+                index.shapes[size] = shape
+        return cpus, shape, index.name
 
 
-def _completeness(cache: Cache) -> tuple[int, bool]:
-    return len(cache.cpus), cache.size is not None
+def _completeness(found: _Found) -> tuple[int, bool]:
+    cpus, shape, _ = found
+    return len(cpus), shape.size is not None
 
 
-def _checked_by_ids(
-    host: Host, caches: list[Cache], index_of: Mapping[tuple[int, str, int], str]
-) -> list[Cache]:
+def _checked_by_ids(host: Host, level: int, caches: list[_Found]) -> list[_Found]:
     """Check the masks of shared caches of one level and kind against their ids, and regroup if need be."""
 
-    def id_of(cache: Cache, cpu: int) -> int | None:
-        index = index_of.get((cache.level, cache.kind, cache.cpus[0]))
+    def id_of(index: str | None, cpu: int) -> int | None:
         return host.parse(f"{CPUS}/cpu{cpu}/cache/{index}/id", parse_count) if index else None
 
     # Kernels have got the masks wrong, as on six-core Ryzens.
     ids = []
-    for cache in caches:
-        if (first := id_of(cache, cache.cpus[0])) is None:
+    for cpus, _, index in caches:
+        if (first := id_of(index, cpus[0])) is None:
             return caches
-        ids.append({first, id_of(cache, cache.cpus[-1])} - {None})
+        ids.append({first, id_of(index, cpus[-1])} - {None})
     if len(set().union(*ids)) == sum(map(len, ids)) == len(caches):
         return caches
-    by_id: dict[int | None, dict[int, Cache]] = defaultdict(dict)
-    for cache in caches:
-        for cpu in cache.cpus:
-            by_id[id_of(cache, cpu)][cpu] = cache
+    by_id: dict[int | None, dict[int, _Shape]] = defaultdict(dict)
+    for cpus, shape, index in caches:
+        for cpu in cpus:
+            by_id[id_of(index, cpu)][cpu] = shape
     # Ids that make several equal shares have not come about by a fault.
     are_sound = len(by_id) > 1 and None not in by_id and len(set(map(len, by_id.values()))) == 1
     used = "the ids are used" if are_sound else "the masks are used, and may be wrong"
-    host.report(f"the sharing masks of the L{caches[0].level} caches contradict their ids; {used}")
+    host.report(f"the sharing masks of the L{level} caches contradict their ids; {used}")
     if not are_sound:
         return caches
-    shares = [(share[min(share)], tuple(sorted(share))) for share in sorted(by_id.values(), key=min)]
-    return [_cache(c.level, c.kind, cpus, c.size, c.line_size, c.associativity) for c, cpus in shares]
+    return [(tuple(sorted(share)), share[min(share)], None) for share in sorted(by_id.values(), key=min)]
 
 
-class _IndexReader:
-    """A reader of `indexN` folders. N is no level, but means the same on CPUs with the same indices."""
-
-    def __init__(self, host: Host, online: set[int], may_be_hybrid: bool) -> None:
-        self._host = host
-        self._online = online
-        self._may_be_hybrid = may_be_hybrid
-        # Without a mix of designs, caches of one index and size have equally many ways.
-        self._ways: dict[object, int | None] = {}
-        self._covered: dict[object, set[int]] = defaultdict(set)
-        # The folder of each cache that was read, by its level, kind and first CPU.
-        self.index_of: dict[tuple[int, str, int], str] = {}
-        self._roles: dict[object, tuple[int, Kind, int | None]] = {}
-
-    def read_new(self, cpu: int, indices: tuple[str, ...], core: CpuSet) -> list[Cache]:
-        unread = [index for index in indices if cpu not in self._covered[indices, index]]
-        return [cache for index in unread if (cache := self._read(cpu, indices, index, core))]
-
-    def has_read_all(self, cpu: int, indices: tuple[str, ...]) -> bool:
-        return all(cpu in self._covered[indices, index] for index in indices)
-
-    def _read(self, cpu: int, indices: tuple[str, ...], index: str, core: CpuSet) -> Cache | None:
-        host, folder = self._host, f"{CPUS}/cpu{cpu}/cache/{index}"
-        size = host.parse(f"{folder}/size", parse_size)
-        # One index of one size has one level, kind and line size. Its ways do differ between designs.
-        shape = (indices, index, size)
-        role = self._roles.get(shape) or _read_role(host, folder)
-        if role is None:
-            return None
-        level, kind, line_size = role
-        if line_size:
-            self._roles[shape] = role
-        if (cpus := read_cpu_set(host, folder, _SHARING_FILES, self._online)) is None:
-            return None
-        cpus = cpus or core  # Itanium leaves the mask of a core's own caches empty.
-        if size:
-            self._covered[indices, index].update(cpus)
-        self.index_of[level, kind, cpus[0]] = index
-        if self._may_be_hybrid or not self._ways.get(shape):
-            self._ways[shape] = host.parse(f"{folder}/ways_of_associativity", parse_positive)
-        return _cache(level, kind, cpus, size, line_size, self._ways[shape])
-
-
-def _read_role(host: Host, folder: str) -> tuple[int, Kind, int | None] | None:
+def _read_shape(host: Host, folder: str, size: int | None) -> _Shape | None:
     level, kind = host.parse(f"{folder}/level", parse_positive), host.parse(f"{folder}/type", _parse_kind)
-    return (
-        (level, kind, host.parse(f"{folder}/coherency_line_size", parse_positive)) if level and kind else None
-    )
+    if not (level and kind):
+        return None
+    return _Shape(level, kind, size, host.parse(f"{folder}/coherency_line_size", parse_positive))
 
 
-def _read_sparc_caches(host: Host, cpu: int, core: CpuSet) -> list[Cache]:
+def _read_sparc_caches(host: Host, cpu: int, core: CpuSet) -> list[_Found]:
     folder = f"{CPUS}/cpu{cpu}"
     return [
-        _cache(level, kind, core, size, host.parse(f"{folder}/{name}_line_size", parse_positive), ways=None)
+        (core, _Shape(level, kind, size, host.parse(f"{folder}/{name}_line_size", parse_positive)), None)
         for name, (level, kind) in _SPARC_CACHES.items()
         if (size := host.parse(f"{folder}/{name}_size", parse_size))
     ]
 
 
-def _cache(
-    level: int, kind: Kind, cpus: CpuSet, size: int | None, line_size: int | None, ways: int | None
-) -> Cache:
+def _cache(cpus: CpuSet, shape: _Shape) -> Cache:
+    level, kind, size, line_size, ways = shape
     line_count = size // line_size if size and line_size else None
     return Cache(
         level=level,

@@ -1,6 +1,7 @@
 """The cpufreq settings. A policy is a group of CPUs that change their clock together."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
 from sysdetect.plugin import Host
@@ -16,10 +17,15 @@ class Policies:
 
     def __init__(self, host: Host, online: CpuSet) -> None:
         self._host = host
-        self._online = online
+        self.online = online
         numbers = host.numbered(f"{CPUS}/cpufreq", "policy")
         # Each policy's folder, with the CPUs that are known to be in it without asking.
         self._folders = {f"{CPUS}/cpufreq/policy{n}": [n] for n in numbers} or self._folders_of_cpus()
+
+    def folder_of(self, cpu: int) -> str:
+        """A policy that is named after the CPU saves following a link."""
+        folder = f"{CPUS}/cpufreq/policy{cpu}"
+        return folder if folder in self._folders else f"{CPUS}/cpu{cpu}/cpufreq"
 
     def driver(self) -> str | None:
         """Return the first driver name found, since the kernel runs one driver for all policies."""
@@ -44,8 +50,8 @@ class Policies:
     def _folders_of_cpus(self) -> dict[str, list[int]]:
         """Map policy folders to CPUs. Before Linux 4.4, one CPU holds the folder and others link to it."""
         folders: dict[str, list[int]] = {}
-        if any(self._host.exists(f"{CPUS}/cpu{cpu}/cpufreq") for cpu in self._online[:1] + self._online[-1:]):
-            for cpu in self._online:
+        if any(self._host.exists(f"{CPUS}/cpu{cpu}/cpufreq") for cpu in self.online[:1] + self.online[-1:]):
+            for cpu in self.online:
                 if folder := self._host.real_path(f"{CPUS}/cpu{cpu}/cpufreq"):
                     folders.setdefault(folder, []).append(cpu)
         return folders
@@ -57,11 +63,11 @@ class Policies:
 
     def _read_each(self, name: str, parse: Callable[[str], T | None]) -> dict[int, T]:
         # A policy whose CPUs are all offline gives EBUSY, and so None.
-        read = ((folder, self._host.parse(f"{folder}/{name}", parse)) for folder in self._folders)
-        values = {folder: value for folder, value in read if value is not None}
+        read, parse = self._host.parse, cache(parse)
+        values = {f: value for f in self._folders if (value := read(f"{f}/{name}", parse)) is not None}
         if len(distinct := set(values.values())) < 2:
             return dict(enumerate(distinct))
-        online = set(self._online)
+        online = set(self.online)
         return {cpu: value for folder, value in values.items() for cpu in self._cpus(folder) if cpu in online}
 
     def _cpus(self, folder: str) -> CpuSet:

@@ -34,6 +34,7 @@ class CpuInfo:
             name, colon, value = line.partition(":")
             if colon and value.strip():
                 self.fields.setdefault(name.strip(), value.strip())
+        self._identity = _identity_in(self.fields)
 
     def damage(self) -> str | None:
         """Describe the sign that the file is garbled, if there is one. Its sound lines still count."""
@@ -86,13 +87,17 @@ class CpuInfo:
 
     def identity(self, design: Design | None = None) -> Identity:
         """The `Cpu` attributes that the file tells. On a hybrid Arm chip, they are those of this design."""
-        fields = self.fields
-        if listed := [cpu for cpu, own in self.arm_designs().items() if own == design]:
-            fields = fields | CpuInfo(self.blocks()[listed[0]]).fields
-        read = next((read for sign, read in _LAYOUTS.items() if sign in fields), _generic)
-        identity = _generic(fields) | read(fields)
-        identity.setdefault("vendor_id", PAPI_VENDOR_IDS.get(identity["vendor"]))
-        return identity
+        if listed := [cpu for cpu, own in self.arm_designs().items() if own == design] if design else []:
+            return _identity_in(self.fields | CpuInfo(self.blocks()[listed[0]]).fields)
+        return dict(self._identity)
+
+
+def _identity_in(fields: Fields) -> Identity:
+    identity = _generic(fields)
+    if read := next((read for sign, read in _LAYOUTS.items() if sign in fields), None):
+        identity |= read(fields)
+    identity.setdefault("vendor_id", PAPI_VENDOR_IDS.get(identity["vendor"]))
+    return identity
 
 
 def _generic(fields: Fields) -> Identity:

@@ -1,5 +1,6 @@
 """Core kinds. Cores are of one kind unless their design, own caches or speed clearly differ."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from itertools import pairwise
@@ -9,6 +10,7 @@ from sysdetect.plugin import Host, parse_cpu_list
 
 from .._arm import Design
 from .clocks import parse_clock, read_base_clock, read_table_clocks
+from .cpufreq import Policies
 from .cpuinfo import Identity
 from .parsers import parse_positive, parse_spaced_list
 from .topology import CPUS, CpuSet
@@ -24,7 +26,7 @@ _INTEL_KINDS = {"cpu_core": "P-core", "cpu_atom": "E-core", "cpu_lowpower": "low
 
 def read_core_kinds(
     host: Host,
-    online: CpuSet,
+    policies: Policies,
     cores: list[Core],
     caches: list[Cache],
     designs: Mapping[int, Design],
@@ -32,8 +34,8 @@ def read_core_kinds(
     identity: Identity,
 ) -> list[CoreKind]:
     """List the core kinds, fastest first. `designs` is for Arm chips, and `design_names` for any chip."""
-    members = {core.cpus[0]: core.cpus for core in cores} or {cpu: (cpu,) for cpu in online}
-    clocks = _read_each(host, members, _top_clock_files(host), parse_clock)
+    members = {core.cpus[0]: core.cpus for core in cores} or {cpu: (cpu,) for cpu in policies.online}
+    clocks = _read_each(host, members, lambda cpu: f"{policies.folder_of(cpu)}/cpuinfo_max_freq", parse_clock)
     capacities = _read_each(host, members, lambda cpu: f"{CPUS}/cpu{cpu}/cpu_capacity", parse_positive)
     cache_sizes = _own_cache_sizes(caches)
     outside_l3 = _outside_l3(members, caches) if identity["vendor"] == "GenuineIntel" else set()
@@ -57,7 +59,8 @@ def read_core_kinds(
         cache_sizes[1, "data"],
     ]
     measures = [measure for measure in measures if all(measure.keys() & firsts for firsts in kinds)]
-    kinds.sort(key=lambda firsts: [max(m[f] for f in firsts if f in m) for m in measures], reverse=True)
+    if kinds[1:]:
+        kinds.sort(key=lambda firsts: [max(m[f] for f in firsts if f in m) for m in measures], reverse=True)
 
     is_amd = identity["vendor"] == "AuthenticAMD"
 
@@ -87,7 +90,9 @@ def _group_cores(
     host: Host, members: Mapping[int, CpuSet], signs: list[Sign], caches: list[Cache]
 ) -> list[list[int]]:
     """Group cores by their signs. One that lacks a sign neither stands apart nor merges the others."""
-    signs = [sign for sign in signs if len({sign[first] for first in members if first in sign}) > 1]
+    signs = [sign for sign in signs if len({*map(sign.get, members)} - {None}) > 1]
+    if not signs:
+        return [sorted(members)]
     kinds: dict[tuple[object, ...], list[int]] = defaultdict(list)
     incomplete: list[int] = []  # A core may lack a sign because its file is garbled.
     for first in members:
@@ -117,10 +122,11 @@ def _nearest_kind(host: Host, first: int, kinds: list[list[int]], caches: list[C
 
 def _outside_l3(members: Mapping[int, CpuSet], caches: list[Cache]) -> set[int]:
     """Find Intel's low-power cores, which have an L2 but no share in the chip's one L3."""
-    third = [cache for cache in caches if cache.level == 3]
-    with_l2 = {cpu for cache in caches if cache.level == 2 and len(cache.cpus) > 1 for cpu in cache.cpus}
     single_threaded = {first for first, cpus in members.items() if len(cpus) == 1}
-    return (with_l2 & single_threaded) - set(third[0].cpus) if len(third) == 1 else set()
+    if not single_threaded or len(third := [cache for cache in caches if cache.level == 3]) != 1:
+        return set()
+    with_l2 = {cpu for cache in caches if cache.level == 2 and len(cache.cpus) > 1 for cpu in cache.cpus}
+    return (with_l2 & single_threaded) - set(third[0].cpus)
 
 
 def _read_intel_kinds(host: Host, outside_l3: set[int]) -> dict[int, str]:
@@ -132,12 +138,6 @@ def _read_intel_kinds(host: Host, outside_l3: set[int]) -> dict[int, str]:
     # One unit serves Meteor Lake's two kinds of E-core, and Lunar Lake has only the low-power kind.
     atoms = {cpu for cpu, name in names.items() if name == _INTEL_KINDS["cpu_atom"]}
     return names | dict.fromkeys(atoms & outside_l3, _INTEL_KINDS["cpu_lowpower"])
-
-
-def _top_clock_files(host: Host) -> Callable[[int], str]:
-    """Return a lookup of each CPU's top-clock file. A policy named after the CPU saves following a link."""
-    folders = {n: f"cpufreq/policy{n}" for n in host.numbered(f"{CPUS}/cpufreq", "policy")}
-    return lambda cpu: f"{CPUS}/{folders.get(cpu) or f'cpu{cpu}/cpufreq'}/cpuinfo_max_freq"
 
 
 def _read_each(
@@ -152,8 +152,10 @@ def _read_each(
         return {}
     values = {}
     for first, cpus in members.items():
-        if value := next(filter(None, (host.parse(file_of(cpu), parse) for cpu in cpus)), None):
-            values[first] = value
+        for cpu in cpus:
+            if value := host.parse(file_of(cpu), parse):
+                values[first] = value
+                break
     return values
 
 
@@ -161,12 +163,14 @@ def _own_cache_sizes(caches: list[Cache]) -> dict[tuple[int, str], dict[int, int
     """Each CPU's L1 and L2 sizes. L3 belongs to the die, and may vary among cores of one kind."""
     sizes: dict[tuple[int, str], dict[int, int]] = defaultdict(dict)
     for cache in caches:
-        if cache.level <= 2 and cache.size:
-            sizes[cache.level, cache.kind].update(dict.fromkeys(cache.cpus, cache.size))
+        if (level := cache.level) <= 2 and (size := cache.size):
+            own = sizes[level, cache.kind]
+            for cpu in cache.cpus:
+                own[cpu] = size
     return sizes
 
 
 def _speed_tiers(values: Mapping[int, int]) -> dict[int, int]:
     """Map each CPU to the number of wide gaps below its value."""
     steps = [high for low, high in pairwise(sorted(set(values.values()))) if high > low * _KIND_GAP]
-    return {cpu: sum(value >= step for step in steps) for cpu, value in values.items()}
+    return {cpu: bisect(steps, value) for cpu, value in values.items()}

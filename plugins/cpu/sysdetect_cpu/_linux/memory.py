@@ -8,7 +8,7 @@ from sysdetect import NumaNode
 from sysdetect.plugin import Host, parse_cpu_list
 
 from .parsers import MemInfo, parse_count, parse_meminfo
-from .topology import CpuSet, read_cpu_set
+from .topology import CpuSet, CpuSets
 
 _NODES = "/sys/devices/system/node"
 _DAX = "/sys/bus/dax/devices"
@@ -19,13 +19,14 @@ _SET_ASIDE = "set aside"
 _HBM_FACTOR = 2
 
 
-def read_numa_nodes(host: Host, online: CpuSet) -> list[NumaNode]:
-    nodes = {number: _read_node(host, number, set(online)) for number in host.numbered(_NODES, "node")}
+def read_numa_nodes(sets: CpuSets) -> list[NumaNode]:
+    host = sets.host
+    nodes = {number: _read_node(sets, number) for number in host.numbered(_NODES, "node")}
     without_cpus = [number for number, node in nodes.items() if not node["cpus"]]
     gpus = _read_gpu_nodes(host, without_cpus) if without_cpus else {}
     for number in without_cpus:
         on_bus = f"/sys/bus/pci/devices/{gpus.get(number)}"
-        of_gpu = gpus.get(number) and read_cpu_set(host, on_bus, ("local_cpus", "local_cpulist"), set(online))
+        of_gpu = gpus.get(number) and sets.read(on_bus, ("local_cpus", "local_cpulist"))
         nodes[number]["local_cpus"] = of_gpu or _nearest_cpus(host, number, nodes) or None
     kinds = _read_dax_kinds(host) | dict.fromkeys(gpus, "gpu") if len(nodes) > 1 else {}
     kinds |= _kinds_by_bandwidth(nodes, kinds)
@@ -45,9 +46,9 @@ def without_gpus(available: int | None, nodes: Sequence[NumaNode]) -> int | None
     return None if available is None else max(available - of_gpus, 0)
 
 
-def _read_node(host: Host, number: int, online: set[int]) -> dict[str, Any]:
-    folder = f"{_NODES}/node{number}"
-    cpus = read_cpu_set(host, folder, ("cpumap", "cpulist"), online) or ()
+def _read_node(sets: CpuSets, number: int) -> dict[str, Any]:
+    host, folder = sets.host, f"{_NODES}/node{number}"
+    cpus = sets.read(folder, ("cpumap", "cpulist")) or ()
     memory = host.parse(f"{folder}/meminfo", parse_meminfo) or MemInfo()
     node: dict[str, Any] = {
         "cpus": cpus,

@@ -16,16 +16,15 @@ class MemInfo(NamedTuple):
     available: int | None = None
 
 
-@lru_cache(maxsize=8)  # A core's caches all have the same mask.
 def parse_mask(text: str) -> tuple[int, ...]:
     """The CPUs of a hexadecimal mask such as `00000001,00000003`."""
-    mask = int(text.replace(",", ""), 16)
+    mask, cpus = int(text.replace(",", ""), 16), []
     if mask < 0 or mask.bit_length() > MAX_CPUS:
         raise ValueError(f"past the limit of {MAX_CPUS} CPUs")
-    bits, cpus, cpu = f"{mask:b}"[::-1], [], -1
-    while (cpu := bits.find("1", cpu + 1)) >= 0:
-        cpus.append(cpu)
-    return tuple(cpus)
+    while mask:
+        cpus.append(cpu := mask.bit_length() - 1)
+        mask ^= 1 << cpu
+    return tuple(cpus[::-1])
 
 
 def parse_count(text: str) -> int:

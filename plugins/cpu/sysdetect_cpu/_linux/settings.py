@@ -12,7 +12,6 @@ from sysdetect.plugin import Host, format_cpu_list
 
 from .cpufreq import Policies
 from .cpuinfo import CpuInfo
-from .numbering import Numbering
 from .parsers import parse_count, parse_word
 from .topology import CPUS
 
@@ -22,8 +21,7 @@ _POOL = re.compile(r"hugepages-(\d{1,12})kB")
 _BALANCING_MODES = {"0": "off", "1": "on", "2": "tiering", "3": "on+tiering"}
 
 
-def read_settings(host: Host, cpuinfo: CpuInfo, numbering: Numbering) -> dict[str, Any]:
-    policies = Policies(host, numbering.online)
+def read_settings(host: Host, cpuinfo: CpuInfo, policies: Policies) -> dict[str, Any]:
     driver = policies.driver()
     by_cpu: dict[str, Mapping[int, Any]] = {
         "governor": policies.governors(),
