@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from .._base.deadline import DEFAULT_TIMEOUT, deadline_after, head_start_of, run_together
@@ -76,7 +77,7 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
                 machine = replaced(machine, pci_cards=_with_product_names(files, cards, handles.values()))
 
     try:
-        run_together(_in_turns(detections, describe_host, request.timeout), deadline + _GRACE_SECONDS)
+        run_together(_in_turns(describe_host, detections, request.timeout), deadline + _GRACE_SECONDS)
         handles = {detection.name: detection.handle() for detection in detections}
         if request.reads_bus:
             run_together([list_cards], deadline + _GRACE_SECONDS + _BUS_SECONDS)
@@ -88,13 +89,20 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
 
 
 def _in_turns(
-    detections: list[Detection], last_job: Callable[[], None], timeout: float
+    describe_host: Callable[[], None], detections: list[Detection], timeout: float
 ) -> Iterator[Callable[[], None]]:
     """Give each detection a head start, which ends with its first probe. The CPU's comes last."""
-    for detection in sorted(detections, key=lambda detection: detection.name == "cpu"):
+    ordered = sorted(detections, key=lambda detection: detection.name == "cpu")
+
+    def begin() -> None:  # A thread of its own would cost more than the host's few files.
+        describe_host()
+        if ordered:
+            ordered[0].run()
+
+    yield begin
+    for previous, detection in pairwise(ordered):
+        previous.probes.is_waiting.wait(head_start_of(len(ordered), timeout))
         yield detection.run
-        detection.probes.is_waiting.wait(head_start_of(len(detections), timeout))
-    yield last_job
 
 
 def _with_product_names(

@@ -4,16 +4,16 @@ import glob
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from hashlib import blake2b
+from importlib.util import source_hash
 from itertools import islice
-from pathlib import Path, PurePosixPath
 
-from ..libraries import candidate_files
+from ..libraries import candidate_files, read_bytes
 from ..probe import DependsOn
 
 assert sys.platform == "linux"
 
 _LOADER_PREFIXES = ("LD_", "GLIBC_")
+_DRIVER_HELPERS = os.path.normpath(f"{__file__}/../../../driver.py")
 _CGROUPS = "/sys/fs/cgroup"
 # Of both versions. An effective cpuset already holds what the groups above it allow.
 _CPUSET_FILES = (
@@ -30,7 +30,7 @@ def describe_process() -> object:
     import resource
 
     return (
-        Path("/proc/sys/kernel/random/boot_id").read_bytes(),
+        read_bytes("/proc/sys/kernel/random/boot_id"),
         (os.getuid(), os.geteuid(), os.getegid(), sorted(os.getgroups())),
         os.readlink("/proc/self/ns/mnt"),
         sorted(set(_cgroup_limits())),
@@ -42,7 +42,7 @@ def describe_process() -> object:
 def describe_files(libraries: tuple[str, ...], device_files: tuple[str, ...], library_path: str) -> object:
     found = (path for name in libraries for path in candidate_files(name, {"LD_LIBRARY_PATH": library_path}))
     return (
-        [_version_of(path) for path in (str(Path(__file__).parents[2] / "driver.py"), *found)],
+        [_version_of(path) for path in (_DRIVER_HELPERS, *found)],
         # Asking for access obeys the device cgroup. To open the file could wake the card.
         [
             (path, _number_of(path), os.access(path, os.R_OK | os.W_OK), os.access(path, os.R_OK))
@@ -67,21 +67,25 @@ def key_of(
     ):
         raise OSError("the probe has no file")
     prefixes = (*_LOADER_PREFIXES, *depends_on.variables)
-    variables = {name: value for name, value in environment.items() if value is not None}
+    variables = {n: value for n, value in environment.items() if n.startswith(prefixes) and value is not None}
     parts = (
         process,
-        (read(code), function.__name__, args),
-        sorted(item for item in variables.items() if item[0].startswith(prefixes)),
+        (function.__name__, args),
+        sorted(variables.items()),
         files(
             tuple(depends_on.libraries), tuple(depends_on.device_files), variables.get("LD_LIBRARY_PATH", "")
         ),
     )
-    return blake2b(ascii(parts).encode(), digest_size=20).hexdigest()
+    # 64 bits tell one user's few replies apart, and hashlib would load OpenSSL.
+    return source_hash(ascii(parts).encode() + read(code)).hex()
 
 
 def _number_of(device_file: str) -> int | None:
     """A container may give any card any name, and an ended mount namespace's number is used again."""
-    return os.stat(device_file).st_rdev if os.path.exists(device_file) else None
+    try:
+        return os.stat(device_file).st_rdev
+    except OSError:
+        return None
 
 
 def _version_of(path: str) -> object:
@@ -94,12 +98,13 @@ def _version_of(path: str) -> object:
 
 def _cgroup_limits() -> Iterator[tuple[str, bytes]]:
     """The values, and not the groups' names: Slurm gives each rank a group of its own."""
-    for line in os.fsdecode(Path("/proc/self/cgroup").read_bytes()).splitlines():
+    for line in os.fsdecode(read_bytes("/proc/self/cgroup")).splitlines():
         _, controllers, group = line.split(":", 2)
         if {"", "cpuset", "memory"}.isdisjoint(controllers.split(",")):
             continue
         # A container's mount may begin anywhere on the way.
-        folders = [f"{_CGROUPS}/{controllers}{path}" for path in (group, *PurePosixPath(group).parents)]
+        steps = group.rstrip("/").split("/")
+        folders = [f"{_CGROUPS}/{controllers}{'/'.join(steps[:end])}" for end in range(len(steps), 0, -1)]
         for name in _CPUSET_FILES:
             yield from islice(_read_each(folders, (name,)), 1)
         yield from (size for size in _read_each(folders, _MEMORY_FILES) if size[1] != b"max\n")
@@ -111,4 +116,4 @@ def _read_each(folders: list[str], names: tuple[str, ...]) -> Iterator[tuple[str
     for folder in folders:
         for name in names:
             if os.access(path := f"{folder}/{name}", os.R_OK):
-                yield name, Path(path).read_bytes()
+                yield name, read_bytes(path)
