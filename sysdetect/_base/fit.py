@@ -26,7 +26,7 @@ _SCALAR_TESTS: dict[type, Callable[[Any], bool]] = {
 
 def fits(value: object, annotation: Any) -> bool:
     """Raises TypeError for a type that no attribute may have."""
-    return _test_for(annotation)(value)
+    return test_for(annotation)(value)
 
 
 def all_fit(values: Sequence[object], annotation: Any) -> bool:
@@ -34,20 +34,20 @@ def all_fit(values: Sequence[object], annotation: Any) -> bool:
 
 
 @cache
-def _test_for(annotation: Any) -> Callable[[Any], bool]:
+def test_for(annotation: Any) -> Callable[[Any], bool]:
     origin, args = get_origin(annotation), get_args(annotation)
     if annotation is Any or annotation in _SCALAR_TESTS:
         return _SCALAR_TESTS.get(annotation, _is_plain)
     if (choices := choices_of(annotation)) is not None:
         return lambda value: any(type(value) is type(choice) and value == choice for choice in choices)
     if (inner := optional_of(annotation)) is not None:
-        test = _test_for(inner)
+        test = test_for(inner)
         return lambda value: value is None or test(value)
     if origin is tuple and args[-1] is ...:
         test_all = _test_for_many(args[0])
         return lambda value: type(value) is tuple and test_all(value)
     if origin is tuple:
-        tests = [*map(_test_for, args)]
+        tests = [*map(test_for, args)]
         return lambda row: type(row) is tuple and len(row) == len(args) and all(map(call, tests, row))
     if origin is Mapping and args[0] is str:
         test_all = _test_for_many(args[1])
@@ -80,7 +80,7 @@ def _test_for_many(annotation: Any) -> Callable[[Sequence[Any]], bool]:
             not items
             or (_are_of(annotation, items) and all(test_all([*map(get, items)]) for get, test_all in columns))
         )
-    test = _test_for(annotation)
+    test = test_for(annotation)
     return lambda values: all(map(test, values))
 
 

@@ -44,17 +44,24 @@ class Frozen:
         __delattr__ = __setattr__
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True)
+@dataclass_transform(frozen_default=True)
 class Struct(Frozen):
-    """What `attrs.frozen(kw_only=True)` would make, for the classes that every detection imports."""
+    """A frozen class of annotated fields. Declaring one costs a tenth of a `NamedTuple` or an attrs class."""
 
     _types: ClassVar[dict[str, Any]] = {}
+    _positional: ClassVar[tuple[str, ...]] = ()
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
         super().__init_subclass__()
         own = inspect.get_annotations(cls)
         cls._types = cls._types | own
         cls._add_fields(own, {name: vars(cls)[name] for name in own if name in vars(cls)})
+        cls._positional = () if kw_only else (*cls._positional, *own)
+
+    def __init__(self, /, *args: Any, **values: Any) -> None:
+        if len(args) > len(self._positional):
+            raise TypeError(f"{type(self).__name__} takes {len(self._positional)} positional arguments")
+        super().__init__(**dict(zip(self._positional, args, strict=False)), **values)
 
     def _replace(self, **changes: Any) -> Self:
         return type(self)(**{name: getattr(self, name) for name in self._types} | changes)

@@ -30,7 +30,7 @@ Scope = Literal["hardware", "software", "identity", "process", "live"]
 _KeysByPath = tuple[tuple[str, "Attr[Any]"], ...]
 
 
-class Attr(Struct, Generic[T]):
+class Attr(Struct, Generic[T], kw_only=True):
     """The declaration of one attribute, and the typed key that asks for it."""
 
     name: str
@@ -125,9 +125,10 @@ class Record(Frozen):
 
     def _complete(self) -> None:
         for name in self._mapping_fields:
-            # A mapping that holds itself is left for the type check to refuse.
-            with contextlib.suppress(RecursionError):
-                vars(self)[name] = frozen(vars(self)[name])
+            if (value := getattr(self, name)) is not None and name in vars(self):
+                # A mapping that holds itself is left for the type check to refuse.
+                with contextlib.suppress(RecursionError):
+                    vars(self)[name] = frozen(value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Record) and type(other) is type(self) and _fixed(self) == _fixed(other)
@@ -188,8 +189,17 @@ def _may_hold_mapping(annotation: Any) -> bool:
 
 def replaced(item: R, /, **changes: Any) -> R:
     """A copy with other values. What was absent stays so."""
-    values = vars(item) | changes
-    return with_only(type(item)(**values), values)
+    if unknown := changes.keys() - item._blank:
+        raise TypeError(f"{type(item).__name__} has no attribute {min(unknown)!r}")
+    return _made_of(type(item), vars(item) | changes)
+
+
+def _made_of(cls: type[R], state: dict[str, Any]) -> R:
+    """Make a record without its constructor, through which a device's hundred values would be copied."""
+    item = object.__new__(cls)
+    object.__setattr__(item, "__dict__", state)
+    item._complete()
+    return item
 
 
 def with_only(item: R, present: Mapping[str, object]) -> R:
@@ -246,12 +256,12 @@ def known(values: Record | Mapping[str, Any]) -> Any:
 
 def merged(first: R, *others: Record | None) -> R:
     """Fill the unknown attributes of a record from other records. The earliest that knows a value counts."""
-    values = dict(vars(first))
+    keys, defaults, values = first._keys, first._defaults, first._blank | vars(first)
     for other in filter(None, others):
         for name, value in vars(other).items():
-            if value is not None and name in first._keys and values.get(name) is first._defaults.get(name):
+            if value is not None and name in keys and values[name] is defaults.get(name):
                 values[name] = value
-    return type(first)(**values)
+    return _made_of(type(first), values)
 
 
 def type_name(annotation: Any) -> str:

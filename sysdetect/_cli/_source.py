@@ -3,10 +3,11 @@
 import functools
 import os
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from .._base.frozen import Struct
 from .._detection.runner import Request, detect_in
 from .._host.tree import Tree
 from .._model.device_type import DeviceType
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from .._queries.values import ValuePath
 
 
-class Source(NamedTuple):
+class Source(Struct):
     sysroot: str | None
     snapshot: str | None
     timeout: float

@@ -138,8 +138,7 @@ class Accounts:
         return cards if len(cards) > addresses.count(None) else []
 
     def _take_hidden(self) -> None:
-        blank = self._plugin.record()
-        told = [each for each in self._journal.hidden if each.device != blank]
+        told = [each for each in self._journal.hidden if each.device != self._plugin.record()]
         self._nameless_count = len(self._journal.hidden) - len(told)
         lost = Lost(f"a hidden device of {self._title} does not answer")
         self._silent = [lost for each in told if not has_answered(each.device)]
@@ -213,7 +212,7 @@ class Accounts:
         cards = [card for card in self._unlisted() if self._is_needed(card)]
         journal = self._journal
         is_unexplained = not (journal.lost or journal.missing_libraries or journal.has_seen_unmasked)
-        if cards and is_unexplained and (mask := self._main_mask()) and not any(m for _, m in self._hidden):
+        if cards and is_unexplained and (mask := self._main_mask()) and not any(h.mask for h in self._hidden):
             devices = [device for device in self._offered if isinstance(device, Accelerator)]
             if len(parse_mask(mask[1], [*devices, *[Accelerator()] * len(cards)])) == len(devices):
                 self._hidden += [Hidden(self._intake.from_bus(card), mask[0]) for card in cards]
@@ -239,8 +238,10 @@ class Accounts:
         where = " or ".join(str(card.pci_address) for card in cards)
         counted = self._journal.lost or self._silent
         faults = [
-            reason + (f" at {where}" if len(cards) == len(counted) else "") + (f" ({error})" if error else "")
-            for reason, error in counted
+            lost.reason
+            + f" at {where}" * (len(cards) == len(counted))
+            + f" ({lost.error})" * bool(lost.error)
+            for lost in counted
         ]
         # A driver of Windows need not compute on every card that it drives.
         is_fault = bool(counted) or self._host.system == "linux"

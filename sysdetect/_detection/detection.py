@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
 
 from .._base.forks import HOOK_SECONDS, ForkDelay
+from .._base.frozen import Struct
 from .._base.trace import trace_for
 from .._host.bus import Bus
 from .._host.host import Host
@@ -23,7 +23,7 @@ from .loading import Loaded, conformed
 _NOT_LOADED = Plugin(record=Device)
 
 
-class Result(NamedTuple):
+class Result(Struct):
     """How far a detection has come. It has either devices or a failure."""
 
     devices: tuple[Device, ...] = ()
@@ -53,19 +53,23 @@ class Detection:
                 self._run_hooks(loaded)
             except BaseException as error:  # A plugin's sys.exit() too ends only that plugin.
                 self._result = Result(failure=as_unavailable(error))
-            handle = self.handle()
-            is_sound = bool(handle.devices) and not any(finding.is_fault for finding in handle.findings)
+            result, problems = self._outcome()
+            is_faulty = any(problems.values()) or any(finding.is_fault for finding in result.findings)
             # Ranks must all see the same devices, sound or not.
-            is_wanted = is_sound or self.probes.settings.is_rank
+            is_wanted = (bool(result.devices) and not is_faulty) or self.probes.settings.is_rank
             self.probes.finish_sharing(keep=is_wanted and not self.journal.is_closed)
         self.probes.is_waiting.set()
 
-    def handle(self) -> DeviceType:
-        result, problems = self._result, dict(self.journal.problems)
+    def _outcome(self) -> tuple[Result, dict[Advice, bool]]:
+        """The result and the problems, unless this process has run short of something."""
         errors = (self.journal.shortage, *self.probes.errors)
         if shortage := next((error for error in errors if isinstance(error, Shortage)), None):
-            result, problems = Result(failure=shortage), {}
-        culprit = "probe" if any(isinstance(error, ProbeError) for error in errors) else "driver"
+            return Result(failure=shortage), {}
+        return self._result, dict(self.journal.problems)
+
+    def handle(self) -> DeviceType:
+        result, problems = self._outcome()
+        culprit = "probe" if any(isinstance(error, ProbeError) for error in self.probes.errors) else "driver"
         faults = [
             Finding.fault(f"a {culprit} is not working", advice.reason, advice.next_step or CHECK_LOG)
             for advice, is_fault in problems.items()

@@ -1,11 +1,11 @@
 """Taking in a plugin's devices: checking each value, and adding what the bus tells."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from .._base.errors import Mismatch
-from .._base.fit import choices_of, optional_of
+from .._base.fit import choices_of, optional_of, test_for
 from .._base.record import merged, replaced
 from .._host.bus import Bus
 from .._host.host import Host
@@ -55,12 +55,13 @@ class Intake:
             yield item
 
     def _without_wrong_values(self, index: int, device: Device) -> Device:
+        record: Any = type(device)
         values, defaults = {}, device._defaults
-        for name, annotations in self._value_types.items():
+        for name, annotations in _value_types(record).items():
             try:
                 if (value := getattr(device, name)) is not defaults[name]:
-                    for annotation in annotations:
-                        value = conformed(value, annotation, name)
+                    for annotation, fits in annotations:
+                        value = value if fits(value) else conformed(value, annotation, name)
                     values[name] = value
             except Exception as error:
                 if shortage := Shortage.from_error(error):
@@ -88,12 +89,12 @@ class Intake:
             return replaced(device, product_name=self._host.product_name(device.pci_address))
         return device
 
-    @cached_property
-    def _value_types(self) -> dict[str, list[Any]]:
-        """The types of each attribute. The core computes with its own, so their types always hold too."""
-        record = self._loaded.plugin.record
-        types = {name: [key.type] for name, key in record._keys.items()}
-        for name, key in core_record_of(record)._keys.items():
-            if key.type not in types[name] and not choices_of(optional_of(key.type)):
-                types[name].append(key.type)
-        return types
+
+@cache
+def _value_types(record: Any) -> dict[str, list[tuple[Any, Callable[[Any], bool]]]]:
+    """List each attribute's types and their tests. The core computes with its own, so those hold too."""
+    types = {name: [key.type] for name, key in record._keys.items()}
+    for name, key in core_record_of(record)._keys.items():
+        if key.type not in types[name] and not choices_of(optional_of(key.type)):
+            types[name].append(key.type)
+    return {name: [(each, test_for(each)) for each in own] for name, own in types.items()}

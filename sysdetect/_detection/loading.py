@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import pluggy
 
 from .._base.fit import all_fit, fits
 from .._base.forks import ForkDelay
-from .._base.frozen import frozen
+from .._base.frozen import Struct, frozen
 from .._base.record import Attr, keys_within
 from .._model.device_type import Declaration
 from .._model.devices import Device
@@ -21,7 +21,7 @@ _CHECKED_APART = ("common", "next_steps")
 _KEY_DETAILS = ("meaning", "unit", "scope", "approximate", "headline", "papi")
 
 
-class Loaded(NamedTuple):
+class Loaded(Struct):
     """A plugin that is ready to be called."""
 
     plugin: Plugin
@@ -33,8 +33,9 @@ class _Manager(pluggy.PluginManager):
     """Passes over what cannot be a hook, on which pluggy would spend a third of its time."""
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        is_function = inspect.isroutine(getattr(plugin, name, None))
-        return super().parse_hookimpl_opts(plugin, name) if is_function else None
+        if inspect.ismodule(plugin) and not inspect.isroutine(vars(plugin).get(name)):
+            return None
+        return super().parse_hookimpl_opts(plugin, name)
 
     def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
         return None if name.startswith("__") else super().parse_hookspec_opts(module_or_class, name)
@@ -85,7 +86,7 @@ def _check_description(plugin: Plugin) -> None:
     own_keys = {
         path: key
         for path, key in keys_within(plugin.record)
-        if not key._owner.__module__.startswith(("sysdetect.", "builtins"))
+        if key._owner is not object and not key._owner.__module__.startswith("sysdetect.")
     }
     for annotation in dict.fromkeys(key.type for key in own_keys.values()):
         fits(None, annotation)  # Raises for a type that no attribute may have.

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from importlib.metadata import Distribution, EntryPoint, distributions
-from typing import NamedTuple
 
 from .._base.deadline import deadline_after, head_start_of, run_together
 from .._base.errors import UnknownNameError, unknown_name
 from .._base.forks import ForkDelay
+from .._base.frozen import Struct
 from .._model.papi import own_type_names
 from .._model.plugin import Plugin
 from .._model.status import Shortage, Status, Unavailable
@@ -21,7 +21,7 @@ from .loading import Loaded, load_module
 _GROUP, _DEFAULTS_GROUP = "sysdetect", "sysdetect.defaults"
 
 
-class Entry(NamedTuple):
+class Entry(Struct):
     """An installed plugin, not yet imported."""
 
     name: str

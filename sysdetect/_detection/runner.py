@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._base.deadline import DEFAULT_TIMEOUT, deadline_after, head_start_of, run_together
+from .._base.frozen import Struct
 from .._base.record import replaced
 from .._base.trace import trace_for
 from .._host.bus import Bus
@@ -30,7 +31,7 @@ _GRACE_SECONDS = 0.6
 _BUS_SECONDS = 0.2
 
 
-class Request(NamedTuple):
+class Request(Struct):
     """What to detect, and how. Without an environment, the tree is a sysroot."""
 
     # For each type, what loads its plugin.

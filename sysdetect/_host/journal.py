@@ -1,8 +1,8 @@
 """What one detector has told and met, for the core to judge afterwards."""
 
 import errno
-from typing import NamedTuple
 
+from .._base.frozen import Struct
 from .._base.trace import Trace
 from .._model.devices import Device
 from .._model.status import Advice, Shortage, Status, Unavailable
@@ -12,13 +12,13 @@ _ABSENT = {errno.ENOTDIR, errno.EINVAL, errno.ENODEV, errno.EOPNOTSUPP, errno.EB
 _MOST_FILE_PROBLEMS = 10
 
 
-class Hidden(NamedTuple):
+class Hidden(Struct):
     device: Device
     # The variable that hides it. Without one, it is closed to the process.
     mask: str | None = None
 
 
-class Lost(NamedTuple):
+class Lost(Struct):
     """A device that its driver counts, and that does not answer."""
 
     reason: str

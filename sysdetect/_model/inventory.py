@@ -36,7 +36,7 @@ class Machine(Record):
 HOST_DECLARATION = Declaration.of(Machine)
 
 
-class Inventory(Struct):
+class Inventory(Struct, kw_only=True):
     """The facts alone. `System` adds the queries as methods."""
 
     host: Machine

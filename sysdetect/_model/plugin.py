@@ -55,7 +55,7 @@ class HwlocBackend(Record):
     matrix: Attr[str | None] = attr("What the names of its matrices of links begin with, such as NVLink")
 
 
-class Plugin(Struct):
+class Plugin(Struct, kw_only=True):
     """What a plugin detects. Building it must touch no hardware.
 
     record: the class of its devices.

@@ -1,9 +1,9 @@
 """All that the core knows of makers: enough to name a card whose plugin is not installed."""
 
-from typing import NamedTuple
+from .._base.frozen import Struct
 
 
-class Vendor(NamedTuple):
+class Vendor(Struct):
     name: str
     plugin: str
     kernel_driver: str

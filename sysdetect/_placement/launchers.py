@@ -1,9 +1,9 @@
 """The launchers that are known, by the variables that they give their ranks."""
 
-from typing import NamedTuple
+from .._base.frozen import Struct
 
 
-class Launcher(NamedTuple):
+class Launcher(Struct):
     name: str
     local_rank: str
     local_size: str

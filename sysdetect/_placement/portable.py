@@ -2,8 +2,6 @@
 
 from collections.abc import Collection
 
-import attrs
-
 from .._base.record import replaced
 from .._queries.hardware import Hardware
 from .._queries.plan.gpus import Gpu, visible_gpus
@@ -18,6 +16,6 @@ def numbered_gpus(hardware: Hardware, set_variables: Collection[str]) -> list[Gp
         if is_masked or device.partition is not None or device.uuid not in masks.values():
             return gpu
         entries = {name: str(gpu.index) if entry == device.uuid else entry for name, entry in masks.items()}
-        return attrs.evolve(gpu, device=replaced(device, mask_names=entries))
+        return gpu._replace(device=replaced(device, mask_names=entries))
 
     return list(map(numbered, visible_gpus(hardware)))

@@ -7,9 +7,10 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from .._base.cpu_list import format_cpu_list, parse_cpu_list
+from .._base.frozen import Struct
 from .launchers import LAUNCHERS, Launcher
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _MOST_MARK_BYTES = 1 << 20
 _NAME = Path("/proc/self/comm")
 
 
-class Process(NamedTuple):
+class Process(Struct):
     environment: Mapping[str, str]
     cpus: tuple[int, ...] = ()
     command: tuple[str, ...] = ()
@@ -93,7 +94,7 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
 def announce(state: str) -> bool:
     """Tell the fellows how far this rank is, by its name on Linux, until it becomes its command."""
     try:
-        _NAME.write_text(state, "ascii")
+        _NAME.write_bytes(state.encode())
     except OSError:
         return False
     return True

@@ -3,10 +3,10 @@
 import glob
 import os
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
 
 from .._base.cpu_list import MAX_CPUS, format_cpu_list, format_ranges
 from .._base.errors import InputError
+from .._base.frozen import Struct
 from .._base.max_age import VARIABLE, max_age_of
 from .._base.record import replaced
 from .._detection.registry import usable_plugins
@@ -30,7 +30,7 @@ from .variables import OWN_THREADS, THREADS, is_pinned, threads_in
 _FILES_OF_GPUS_OFF_THE_BUS = ("/dev/dri/renderD*", "/dev/mali*", "/dev/kgsl*")
 
 
-class Rank(NamedTuple):
+class Rank(Struct):
     """This process as its launcher left it."""
 
     lineage: list[Process]

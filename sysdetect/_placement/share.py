@@ -7,6 +7,7 @@ Each rank works out the same table of all ranks' CPUs and GPUs, and takes its ow
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .._base.frozen import Struct
 from .._base.groups import grouped
 from .._base.record import replaced
 from .._model.plan import Share
@@ -30,7 +31,7 @@ class Placement(NamedTuple):
     gpus: Sequence[Gpu]
 
 
-class _Table(NamedTuple):
+class _Table(Struct):
     cpu_sets: Sequence[CpuSet]
     owned: Sequence[Sequence[Gpu]]
     row: int

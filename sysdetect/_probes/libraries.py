@@ -43,7 +43,7 @@ def candidate_files(name: str, environment: Mapping[str, str]) -> list[str]:
     cached = [os.fsdecode(text.rpartition(b"\0")[2]) for text in before_each]
     # Python's own run path comes first, and an empty entry is the working folder.
     folders = [f"{sys.base_prefix}/lib", *_loader_folders(environment), *cached, "/usr/local/lib", "."]
-    return [f"{folder}/{name}" for folder in folders]
+    return [f"{folder}/{name}" for folder in dict.fromkeys(folders)]
 
 
 def is_on_library_path(library: str, environment: Mapping[str, str]) -> bool:

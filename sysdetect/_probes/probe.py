@@ -22,7 +22,7 @@ T = TypeVar("T")
 _REAP_SECONDS = 0.3
 
 
-class DependsOn(Struct):
+class DependsOn(Struct, kw_only=True):
     """What one probe's answer depends on, beyond what its plugin declares. Processes may then share it.
 
     libraries: the names or paths of the libraries that it opens.

@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from .._base.forks import ForkDelay
+from .._base.frozen import Struct
 from .._base.trace import Trace
 from .._model.status import Unavailable
 from .probe import DependsOn, Probe
@@ -17,7 +18,7 @@ T = TypeVar("T")
 _STOP_SECONDS = 0.2
 
 
-class Settings(NamedTuple):
+class Settings(Struct):
     """What the caller asks of every probe. Under a sysroot there is no environment."""
 
     environment: Mapping[str, str] | None

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import NamedTuple
 
+from .._base.frozen import Struct
 from .._base.groups import total
 from .._model.cpu import Cpu
 from .._model.devices import Accelerator, Link, NetworkAdapter, Peripheral
@@ -15,7 +15,7 @@ from .named import Near, peripheral_of
 from .physical import DeviceRef
 
 
-class Endpoint(NamedTuple):
+class Endpoint(Struct):
     """A card or an adapter, once for its PCI address. No type lists a card without `refs`."""
 
     noun: str

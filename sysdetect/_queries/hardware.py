@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
+from .._base.frozen import Struct
 from .._base.groups import grouped
 from .._base.record import merged, replaced
 from .._model.cpu import Cpu
@@ -19,7 +19,7 @@ from .physical import DeviceRef, PhysicalDevice, join_views
 _3D_CONTROLLER = 0x0302
 
 
-class Card(NamedTuple):
+class Card(Struct):
     """A card that may compute, with all that the bus and the runtimes tell of it."""
 
     on_bus: PciCard | None = None

@@ -1,8 +1,8 @@
 """A type's devices as the machine has them, whatever this process is given. Comparisons rest on these."""
 
 from collections import Counter
-from typing import NamedTuple
 
+from .._base.frozen import Struct
 from .._base.record import merged, replaced
 from .._model.device_type import DeviceType
 from .._model.devices import Accelerator, Device, NetworkAdapter, has_answered
@@ -13,7 +13,7 @@ from .hardware import Hardware
 _LISTS = ("devices", "hidden_devices")
 
 
-class Listed(NamedTuple):
+class Listed(Struct):
     device: Device
     # Its list in the handle and its index there. A view that the type would have of a hidden card has none.
     steps: tuple[str, int] | None

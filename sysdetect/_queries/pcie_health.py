@@ -1,8 +1,8 @@
 """The PCIe links that have trained below what their ends can do."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
+from .._base.frozen import Struct
 from .._base.groups import alike, grouped
 from .._base.record import replaced
 from .._base.units import humanize
@@ -13,7 +13,7 @@ from .._model.status import Finding
 _RESEAT = "look again under load, as idle links may narrow; then reseat the card or its riser"
 
 
-class WeakLink(NamedTuple):
+class WeakLink(Struct):
     # Of its lower end.
     pci_address: str
     # Such as `x4 of x16`.

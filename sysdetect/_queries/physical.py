@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Generic, NamedTuple
+from typing import TYPE_CHECKING, Generic
 
 import attrs
 
+from .._base.frozen import Struct
 from .._base.record import merged, replaced
 from .._model.device_type import DeviceType
 from .._model.devices import Accelerator, Device
@@ -53,7 +54,7 @@ class PhysicalDevice:
         return {view.type_name: view.index for view in reversed(self.views)}
 
 
-class _View(NamedTuple):
+class _View(Struct):
     ref: DeviceRef[Accelerator]
     uuid: str | None
     pci_address: str | None

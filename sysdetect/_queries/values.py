@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._base.errors import InputError, NoDeviceError, UnknownNameError, unknown_name
+from .._base.frozen import Struct
 from .._base.record import Attr, Record, values_of
 from .._model.cpu import unset_limits
 from .._model.device_type import PLAIN_KEY, Declaration, DeviceType
@@ -25,7 +26,7 @@ class AbsentNameError(UnknownNameError):
     """A mapping lacks a name. Its names are data, so the question may be right on another machine."""
 
 
-class ValuePath(NamedTuple):
+class ValuePath(Struct):
     text: str
     type_name: str
     device: int | str | None
@@ -56,7 +57,7 @@ class ValuePath(NamedTuple):
         return EVERY in (self.device, *self.steps)
 
 
-class Value(NamedTuple):
+class Value(Struct):
     # With an index or a name in the place of each star.
     path: str
     value: Any

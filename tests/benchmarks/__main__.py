@@ -35,10 +35,13 @@ def python(code):
     return process(sys.executable, "-c", code)
 
 
+def timings(jobs, rounds):
+    """Each round's seconds for each job. They take turns, so that a busy spell costs them alike."""
+    return [[timeit.timeit(job, "gc.enable()", number=1) for job in jobs] for _ in range(rounds + 1)][1:]
+
+
 def medians(*jobs, rounds=31):
-    """Each job's median seconds. They take turns, so that a busy spell costs them alike."""
-    times = [[timeit.timeit(job, "gc.enable()", number=1) for job in jobs] for _ in range(rounds + 1)]
-    return [statistics.median(column[1:]) for column in zip(*times, strict=True)]
+    return [statistics.median(column) for column in zip(*timings(jobs, rounds), strict=True)]
 
 
 def peak_megabytes(code, *arguments):
@@ -54,8 +57,11 @@ def report(what, value, most, detail=""):
 
 
 def compare(what, ours, peer, most, rounds=31):
-    our_time, peer_time = medians(ours, peer, rounds=rounds)
-    report(what, our_time / peer_time, most, f"{our_time * 1000:.1f} ms against {peer_time * 1000:.1f} ms")
+    times = timings((ours, peer), rounds)
+    our_time, peer_time = map(statistics.median, zip(*times, strict=True))
+    # On a machine that has two speeds, each of those medians may fall on either.
+    ratio = statistics.median(own / other for own, other in times)
+    report(what, ratio, most, f"{our_time * 1000:.1f} ms against {peer_time * 1000:.1f} ms")
 
 
 def detection(*names, sysroot=None):
@@ -75,11 +81,7 @@ def cpu(folder):
     compare("2560 CPUs / 256 CPUs", detection("cpu", sysroot=large), detection("cpu", sysroot=small), 12)
 
     compare("import sysdetect / bare Python", python("import sysdetect"), python("pass"), 1.3, rounds=101)
-    get = process(BIN / "sysdetect", "get", "cpu.socket_count")
-    floor = python("import pluggy, attrs, click, importlib.metadata as m; m.entry_points(group='sysdetect')")
-    compare("get / bare imports", get, floor, 1.15, rounds=101)
-    first = python("import sysdetect; sysdetect.detect('cpu')")
-    compare("a first detect('cpu') / bare imports", first, floor, 1.15, rounds=101)
+    get = first_answers()
     compare("get / py-cpuinfo", get, process(sys.executable, "-m", "cpuinfo"), 1 / 3, rounds=7)
     code = "from sysdetect._cli import main; main(['get', 'cpu.socket_count'], standalone_mode=False)"
     report("get, peak MB", peak_megabytes(code), 40)
@@ -89,6 +91,15 @@ def cpu(folder):
         timeit.repeat("get(handle, 0, Cpu.l1d_cache_size)", globals=names, number=100_000)
     )
     report("get_dev_attr, microseconds", seconds * 10, 2)
+
+
+def first_answers():
+    get = process(shutil.which("sysdetect", path=f"{BIN}:{os.environ['PATH']}"), "get", "cpu.socket_count")
+    floor = python("import pluggy, attrs, click, importlib.metadata as m; m.entry_points(group='sysdetect')")
+    compare("get / bare imports", get, floor, 1.15, rounds=101)
+    first = python("import sysdetect; sysdetect.detect('cpu')")
+    compare("a first detect('cpu') / bare imports", first, floor, 1.15, rounds=101)
+    return get
 
 
 def fabric(folder):
@@ -220,6 +231,7 @@ def output(folder):
 
 
 def gpu(folder):
+    first_answers()
     cuinit = python("import ctypes; assert ctypes.CDLL('libcuda.so.1').cuInit(0) == 0")
     compare("detect('cuda') / bare cuInit", detection("cuda"), cuinit, 1.15, rounds=15)
     torch = python("import torch; torch.cuda.get_device_properties(0).name")

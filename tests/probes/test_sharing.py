@@ -518,7 +518,9 @@ def describe(tree, monkeypatch):
         root = tree(files | (changes or {}))
         monkeypatch.setattr(key, "_CGROUPS", f"{root}/cg")
         monkeypatch.setattr(
-            key, "Path", lambda path: Path(f"{root}{path}" if path.startswith("/proc") else path)
+            key,
+            "read_bytes",
+            lambda path: Path(f"{root}{path}" if path.startswith("/proc") else path).read_bytes(),
         )
         with monkeypatch.context() as patch:
             patch.setattr("os.readlink", lambda _: namespace)

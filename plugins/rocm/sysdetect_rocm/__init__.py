@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from sysdetect import Finding, PciCard, Status
 from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
 
-from ._device import PAPI_REPORT, RocmDevice
+from ._device import HIP_MASK, HIP_MASKS, PAPI_REPORT, ROCR_MASK, RocmDevice
 from ._libraries import HIP_LIBRARIES, HSA_NAMES, find_hsa
-from ._masks import HIP_MASK, MASKS, ROCR_MASK
 from ._targets import DEVICE_IDS_WITHOUT_KFD
 
 __all__ = ["RocmDevice"]
@@ -39,7 +38,7 @@ def sysdetect_plugin() -> Plugin:
         # On Linux the kernel alone lists the GPUs.
         libraries={"linux": (), "windows": HIP_LIBRARIES},
         device_files=("/dev/kfd", "/dev/dxg"),
-        masks=MASKS,
+        masks=(ROCR_MASK, *HIP_MASKS),
         variables=("HSA_", "ROCR_", "ROCM_", "ROC_", "HIP_", "GPU_", "AMD_"),
         links=(LinkKind(kind="xgmi", name="xGMI link", symbol="XG"),),
         hwloc=(

@@ -3,10 +3,10 @@
 from sysdetect import Status
 from sysdetect.plugin import Host, Unavailable, merged
 
-from ._device import RocmDevice
+from ._device import ROCR_MASK, RocmDevice
 from ._gpu import Gpu
 from ._kfd import read_topology
-from ._masks import ROCR_MASK, apply_hip_mask, entry_at, later_masks, read_hip_mask, rocr_entries
+from ._masks import apply_hip_mask, entry_at, later_masks, read_hip_mask, rocr_entries
 from ._partitions import Peers
 from ._record import to_device
 from ._runtime import ask_hsa, complete_from_hip

@@ -3,6 +3,10 @@
 from sysdetect import Accelerator, Attr
 from sysdetect.plugin import attr, record
 
+ROCR_MASK = "ROCR_VISIBLE_DEVICES"
+HIP_MASK = "HIP_VISIBLE_DEVICES"
+CUDA_MASK = "CUDA_VISIBLE_DEVICES"
+HIP_MASKS = (HIP_MASK, CUDA_MASK)
 _PAPI = "PAPI_DEV_ATTR__ROCM_"
 
 

@@ -5,14 +5,9 @@ from collections.abc import Sequence
 
 from sysdetect.plugin import Host
 
-from ._device import RocmDevice
+from ._device import CUDA_MASK, HIP_MASK, HIP_MASKS, RocmDevice
 from ._gpu import NO_UUID, Gpu
 
-ROCR_MASK = "ROCR_VISIBLE_DEVICES"
-HIP_MASK = "HIP_VISIBLE_DEVICES"
-_CUDA_MASK = "CUDA_VISIBLE_DEVICES"
-HIP_MASKS = (HIP_MASK, _CUDA_MASK)
-MASKS = (ROCR_MASK, *HIP_MASKS)
 _OPENCL_MASK = "GPU_DEVICE_ORDINAL"
 _NVIDIA = 0x10DE
 _QUOTED = r'(?s) *"(.*)" *'
@@ -65,7 +60,7 @@ def later_masks(host: Host) -> dict[str, str]:
     has_nvidia = any(card.vendor_id == _NVIDIA for card in host.pci_cards())  # CUDA's mask will be set.
     needed = {
         HIP_MASK: True,
-        _CUDA_MASK: not has_nvidia and host.getenv(_CUDA_MASK) is not None,
+        CUDA_MASK: not has_nvidia and host.getenv(CUDA_MASK) is not None,
         _OPENCL_MASK: host.getenv(_OPENCL_MASK) is not None,
     }
     return {name: "{position}" for name, is_needed in needed.items() if is_needed}

@@ -5,10 +5,9 @@ from typing import Any
 
 from sysdetect.plugin import Host, known, merged
 
-from ._device import RocmDevice
+from ._device import ROCR_MASK, RocmDevice
 from ._gpu import NO_UUID, Gpu
 from ._libraries import find_hip
-from ._masks import ROCR_MASK
 from ._record import peak_bandwidth
 
 _GLOBAL_SEGMENT, _GROUP_SEGMENT, _COARSE_GRAINED = 0, 3, 4

@@ -5,9 +5,9 @@ from typing import Any
 from sysdetect import Status
 from sysdetect.plugin import Host, PciAddress, Unavailable, known, merged
 
-from ._device import RocmDevice
+from ._device import HIP_MASK, HIP_MASKS, RocmDevice
 from ._libraries import HIP_LIBRARIES
-from ._masks import HIP_MASK, HIP_MASKS, entry_at, read_hip_mask
+from ._masks import entry_at, read_hip_mask
 from ._record import from_target, peak_bandwidth
 
 _FIRST_RDNA_CAPABILITY = (10, 0)

@@ -41,15 +41,8 @@ def describe_process() -> object:
 
 def describe_files(libraries: tuple[str, ...], device_files: tuple[str, ...], library_path: str) -> object:
     found = (path for name in libraries for path in candidate_files(name, {"LD_LIBRARY_PATH": library_path}))
-    return (
-        [_version_of(path) for path in (_DRIVER_HELPERS, *found)],
-        # Asking for access obeys the device cgroup. To open the file could wake the card.
-        [
-            (path, _number_of(path), os.access(path, os.R_OK | os.W_OK), os.access(path, os.R_OK))
-            for pattern in device_files
-            for path in sorted(glob.glob(pattern))
-        ],
-    )
+    devices = {path for pattern in device_files for path in glob.iglob(pattern)}
+    return list(map(_version_of, (_DRIVER_HELPERS, *found))), list(map(_describe_device, sorted(devices)))
 
 
 def key_of(
@@ -80,12 +73,14 @@ def key_of(
     return source_hash(ascii(parts).encode() + read(code)).hex()
 
 
-def _number_of(device_file: str) -> int | None:
-    """A container may give any card any name, and an ended mount namespace's number is used again."""
+def _describe_device(path: str) -> object:
+    # Asking for access obeys the device cgroup. To open the file could wake the card.
+    rights = os.access(path, os.R_OK | os.W_OK), os.access(path, os.R_OK)
+    # A container may give any card any name, and an ended mount namespace's number is used again.
     try:
-        return os.stat(device_file).st_rdev
+        return path, os.stat(path).st_rdev, rights
     except OSError:
-        return None
+        return path, None, rights
 
 
 def _version_of(path: str) -> object:

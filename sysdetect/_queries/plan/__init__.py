@@ -1,10 +1,10 @@
 """Sharing out cores, GPUs and network adapters among ranks. docs/placement.md has the rules."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ..._base.cpu_list import MAX_CPUS
 from ..._base.errors import InputError
+from ..._base.frozen import Struct
 from ..._base.record import replaced
 from ..._base.units import counted
 from ..._model.cpu import Cpu
@@ -22,7 +22,7 @@ from .pools import CpuSet, Pools
 from .shares import Shares
 
 
-class Dealt(NamedTuple):
+class Dealt(Struct):
     """A plan, with the GPUs that it names."""
 
     plan: Plan

@@ -5,8 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
-import attrs
-
+from ..._base.frozen import Struct
 from ..._base.groups import grouped
 from ..._base.record import replaced
 from ..._base.units import counted
@@ -19,8 +18,7 @@ from .policy import UnmetPolicyError
 from .pools import Pools, Reach
 
 
-@attrs.frozen(eq=False)
-class Gpu:
+class Gpu(Struct):
     """What a plan deals out: an accelerator, or a part of one."""
 
     # Its path for `get`.
@@ -29,6 +27,8 @@ class Gpu:
     near: tuple[int, ...]
     empty_mask: str = "-1"
     has_runtime_order: bool = True
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     @property
     def type_name(self) -> str:
@@ -89,8 +89,8 @@ def _tiles_of(gpu: Gpu) -> Iterator[Gpu]:
         return
     for number, entry in enumerate(gpu.device.tile_mask_names):
         masks = dict.fromkeys(gpu.device.mask_names, entry)
-        yield attrs.evolve(
-            gpu, device=replaced(gpu.device, partition=number, mask_names=masks, tile_mask_names=None)
+        yield gpu._replace(
+            device=replaced(gpu.device, partition=number, mask_names=masks, tile_mask_names=None)
         )
 
 
