@@ -95,12 +95,13 @@ def test_the_modules_of_get_and_of_a_first_detection():
         "_hwloc",
         "_queries.plan",
         "_queries.doctor",
-        "_cli._placement",
+        "_cli._run",
     )
     assert [name for name in modules if name.removeprefix("sysdetect.").startswith(unwanted)] == []
-    assert sum(name.startswith("sysdetect") for name in modules) <= 100
+    assert sum(name.startswith("sysdetect") for name in modules) <= 95
     modules = python("import sys, sysdetect; sysdetect.detect('cpu'); print(*sys.modules)").stdout.split()
-    assert {"click", "fractions", "sysdetect._queries.hardware"} & set(modules) == set()
+    assert {"attrs", "click", "fractions", "sysdetect._queries"} & set(modules) == set()
+    assert sum(name.startswith("sysdetect") for name in modules) <= 80
 
 
 def test_the_modules_of_run_on_a_machine_without_gpus():
@@ -108,17 +109,28 @@ def test_the_modules_of_run_on_a_machine_without_gpus():
         pytest.skip("needs a bus without GPUs")
     modules = modules_of("run", "--", "true")
     assert "sysdetect._placement.binding" in modules
-    probing = {f"sysdetect_{name}._detect" for name in ("opencl", "rocm", "level_zero")}
+    probing = {f"sysdetect_{name}._detect" for name in ("cuda", "opencl", "rocm", "level_zero")}
     heavy = {
         "rich",
         "cattrs",
         "subprocess",
+        "hashlib",
+        "sysdetect._cli._values",
         "sysdetect._output",
         "sysdetect._words",
         "sysdetect_vulkan._probe",
     }
     assert modules & (probing | heavy) == set()
-    assert sum(name.startswith("sysdetect") for name in modules) <= 175
+    assert sum(name.startswith("sysdetect") for name in modules) <= 155
+
+
+def test_a_run_with_shared_replies_imports_nothing_to_start_a_probe(tmp_path, monkeypatch):
+    install_nvidia(tmp_path, monkeypatch)
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+    monkeypatch.setenv("SYSDETECT_MAX_AGE", "3600")
+    cold, warm = (modules_of("run", "--", "true") for _ in range(2))
+    assert "subprocess" in cold
+    assert {"subprocess", "hashlib", "cattrs", "sysdetect_opencl._probe"} & warm == set()
 
 
 def test_a_detection_whose_values_fit_imports_no_converter(tmp_path, monkeypatch):

@@ -42,6 +42,7 @@ class Intake:
     def from_bus(self, card: PciCard) -> Device:
         """Make a device of a card that no driver lists, with what the plugin's files add."""
         record = self._loaded.plugin.record
+        card = self._bus.placed(self._journal, card, [self._loaded.plugin])
         told = self._loaded.hooks.sysdetect_describe_card(host=self._host, card=card)
         product_name = card.product_name or self._host.product_name(str(card.pci_address))
         plain = Peripheral(name=card.name, product_name=product_name, pci_address=card.pci_address)
@@ -78,7 +79,7 @@ class Intake:
     def _placed(self, device: Peripheral) -> Peripheral:
         plugin = self._loaded.plugin
         has_switches = any(claim.own_switches is not None or claim.switch_ids for claim in plugin.claims)
-        cards = self._host.pci_cards() if has_switches else ()
+        cards = (self._bus.cards(self._journal, {"": plugin}) or ()) if has_switches else ()
         claims = (claim_on(card, plugin) for card in cards if card.pci_address == device.pci_address)
         device = self._bus.locate(self._journal, device, next(claims, None) or Claim())
         if device.pci_address and device.device_files is None and self._host.system == "linux":

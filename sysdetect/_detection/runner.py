@@ -75,7 +75,8 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
         plugins = {each.name: each.loaded.plugin for each in detections if each.loaded}
         with contextlib.suppress(Unavailable):
             if (cards := bus.cards(journal, plugins)) is not None:
-                machine = replaced(machine, pci_cards=_with_product_names(files, cards, handles.values()))
+                placed = [bus.placed(journal, card, plugins.values()) for card in cards]
+                machine = replaced(machine, pci_cards=_with_product_names(files, placed, handles.values()))
 
     try:
         run_together(_in_turns(describe_host, detections, request.timeout), deadline + _GRACE_SECONDS)

@@ -1,10 +1,10 @@
 """The cards on the PCI bus, read once for all the types of a detection."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from posixpath import dirname
 from typing import Any
 
-from .._base.record import replaced
+from .._base.record import merged, replaced
 from .._model.pci import BLOCKING_DRIVERS, CARD_CLASSES, PciAddress, PciCard, is_of_class
 from .._model.plugin import Claim, Plugin, claim_on, claims_of
 from .._model.vendors import SERVER_VGA_CHIPS, card_name, maker_of
@@ -26,7 +26,7 @@ class Bus:
     def cards(
         self, journal: Journal, plugins: Mapping[str, Plugin], is_wanted: Callable[[PciCard], object] = bool
     ) -> tuple[PciCard, ...] | None:
-        """List the cards, with the claims of these types' plugins. Gives None if there is no such list."""
+        """List the cards, not yet placed, with these types' claims. Gives None if there is no such list."""
         journal.check_open()
         files, cards = SharedFiles(self.tree, journal, self._known), list[PciCard]()
         claims = [claim for plugin in plugins.values() for claim in claims_of(plugin)]
@@ -37,9 +37,6 @@ class Bus:
             is_card = claimed or is_of_class(function.class_code, CARD_CLASSES)
             if is_card and (function.vendor_id, function.device_id) not in SERVER_VGA_CHIPS:
                 name, claim = next(iter(claimed.items()), ("", Claim()))
-                if self.tree.system == "linux":
-                    key = (function.pci_address, claim.own_switches, claim.switch_ids)
-                    function = files.once(key, _with_place, function, claim)
                 of_plugin = plugins[name].vendor if claimed else None
                 maker = claim.vendor or maker_of(function.vendor_id) or of_plugin
                 card = replaced(
@@ -52,6 +49,15 @@ class Bus:
                 if not (cards and _is_second_function(card, cards[-1])):
                     cards.append(card)
         return tuple(cards)
+
+    def placed(self, journal: Journal, card: PciCard, plugins: Iterable[Plugin]) -> PciCard:
+        """Add a card's place and the lanes of its link, which only Linux tells here."""
+        if self.tree.system != "linux":
+            return card
+        files = SharedFiles(self.tree, journal, self._known)
+        claim = next(filter(None, (claim_on(card, plugin) for plugin in plugins)), Claim())
+        key = (card.pci_address, claim.own_switches, claim.switch_ids)
+        return merged(card, files.once(key, _read_place, str(card.pci_address), claim))
 
     def is_listed(self, journal: Journal) -> bool:
         """Whether Linux shows its bus. A sandbox may not."""
@@ -103,14 +109,16 @@ def _read_function(files: Files, address: str, class_code: int) -> PciCard | Non
     )
 
 
-def _with_place(files: SharedFiles, card: PciCard, claim: Claim) -> PciCard:
-    link = outer_link(files, folder_of(files, str(card.pci_address)), claim)
-    return replaced(
-        locate(files, card, claim),
+def _read_place(files: SharedFiles, address: str, claim: Claim) -> PciCard:
+    link = outer_link(files, folder_of(files, address), claim)
+    card = PciCard(
+        pci_address=address,
+        class_code=0,
         link_width=files.parse(f"{link}/current_link_width", parse_lanes),
         max_link_width=files.parse(f"{link}/max_link_width", parse_lanes),
         slot_link_width=files.parse(f"{dirname(link)}/max_link_width", parse_lanes),
     )
+    return locate(files, card, claim)
 
 
 def _is_second_function(card: PciCard, previous: PciCard) -> bool:

@@ -64,7 +64,8 @@ class Host(Files):
         cards = self._bus.cards(self._journal, {"": self._plugin}, lambda c: vendor_id in (None, c.vendor_id))
         if bound_to and self.system == "windows":
             return tuple(card for card in cards or () if not driver_fault(card, is_windows=True))
-        return tuple(card for card in cards or () if not bound_to or card.driver in bound_to)
+        bound = (card for card in cards or () if not bound_to or card.driver in bound_to)
+        return tuple(self._bus.placed(self._journal, card, [self._plugin]) for card in bound)
 
     def product_name(self, pci_address: str) -> str | None:
         """Look up what the card at an address is sold as. This reads pci.ids, so ask only at need."""

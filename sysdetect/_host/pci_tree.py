@@ -7,7 +7,7 @@ from typing import Any
 from .._model.devices import PcieLink
 from .._model.pci import PciAddress, link_bandwidth
 from .._model.plugin import Claim
-from .files import Files
+from .files import Files, SharedFiles
 
 DEVICES = "/sys/bus/pci/devices"
 
@@ -17,9 +17,10 @@ _BELOW_HOST_BRIDGE = r"(.*/pci([0-9a-f]{4,8}:[0-9a-f]{2}))/(.+)"
 _GENERATIONS = {2.5: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}
 
 
-def place_in_tree(files: Files, address: str, claim: Claim | None) -> dict[str, Any]:
+def place_in_tree(files: SharedFiles, address: str, claim: Claim | None) -> dict[str, Any]:
     """Read the attributes of a `Peripheral`, where sysfs has a tree. Only a card has a `claim`."""
-    if not (match := re.fullmatch(_BELOW_HOST_BRIDGE, own_folder := folder_of(files, address))):
+    own_folder = folder_of(files, address)
+    if not (match := re.fullmatch(_BELOW_HOST_BRIDGE, own_folder)):
         return {}
     top, host_bridge, steps = match[1], match[2], match[3].split("/")
     folders = {
@@ -48,9 +49,10 @@ def place_in_tree(files: Files, address: str, claim: Claim | None) -> dict[str, 
     }
 
 
-def folder_of(files: Files, address: str) -> str:
+def folder_of(files: SharedFiles, address: str) -> str:
     """A function's folder, which lies in that of the bridge above it."""
-    return files.real_path(f"{DEVICES}/{address}") or f"{DEVICES}/{address}"
+    link = f"{DEVICES}/{address}"
+    return files.once(link, Files.real_path, link) or link
 
 
 def outer_link(files: Files, folder: str, claim: Claim | None) -> str:

@@ -21,7 +21,8 @@ if sys.platform == "win32":
     _OPEN_FLAGS = os.O_RDONLY | os.O_BINARY
 else:  # A FIFO in a sysroot must not block the reader.
     _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
-_CAN_REFUSE_LINKS = sys.platform != "win32"
+# Windows cannot be told not to follow a link, and does not call a junction one.
+_HAS_PLAIN_LINKS = sys.platform != "win32"
 # Either file alone makes a sysroot of its system.
 _SYSTEM_FILES = {"sysctl.txt": "macos", "processor-information.bin": "windows"}
 
@@ -36,13 +37,11 @@ class Tree:
         self.links: dict[str, str] = {}
         self.system = _live_system() if root is None else _system_of(self.root)
         self._resolved = {"": ""}
-        # Where there is no root to leave, the kernel may follow the links.
-        self._is_confined = root is not None or not _CAN_REFUSE_LINKS
         self._environment: dict[str, str] | None = None
 
     def read(self, path: str, omit: str | None = None) -> bytes:
         """A file's bytes. `omit` matters only to a capture."""
-        folder, _, name = (path if _CAN_REFUSE_LINKS else self.resolve(path)).rpartition("/")
+        folder, _, name = (path if _HAS_PLAIN_LINKS else self.resolve(path)).rpartition("/")
         place = self._resolved.get(folder) or self._safe_path(folder)
         try:
             descriptor = os.open(f"{self.root}{place}/{name}", _OPEN_FLAGS)
@@ -69,15 +68,13 @@ class Tree:
         return ask() if self.is_live else self.read(path)
 
     def list(self, path: str, prefix: str) -> list[str]:
-        place, names = self._safe_path(path), []
-        start, own_start, resolved = f"{path}/", f"{place}/", self._resolved if self._is_confined else {}
-        with os.scandir(self.root + own_start) as listing:
-            for entry in listing:
-                if not prefix or entry.name.startswith(prefix):
-                    names.append(name := entry.name)
-                    if not entry.is_symlink():  # The listing tells this for free, which saves asking later.
-                        resolved[start + name] = own_start + name
-        return names
+        folder = self._safe_path(path)
+        with os.scandir(self.root + folder) as listing:
+            entries = [entry for entry in listing if entry.name.startswith(prefix)]
+        for entry in entries if _HAS_PLAIN_LINKS and not self.is_live else ():
+            if not entry.is_symlink():  # The listing tells this for free, which saves asking later.
+                self._resolved[f"{path}/{entry.name}"] = f"{folder}/{entry.name}"
+        return [entry.name for entry in entries]
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.root + self._safe_path(path))
@@ -125,18 +122,15 @@ class Tree:
 
     def _safe_path(self, path: str) -> str:
         """Spell a path so that the kernel stays below the root. Most lead to no link, in a known folder."""
-        if not self._is_confined and path.startswith("/"):
+        if not (_HAS_PLAIN_LINKS and path.startswith("/")):
+            return self.resolve(path)
+        if self.is_live:  # There is no root to leave.
             return path
         parent, _, name = path.rpartition("/")
-        above = self._resolved.get(parent)
-        if (
-            not above
-            or path in self._resolved
-            or name in _DOTS
-            or os.path.islink(f"{self.root}{above}/{name}")
-        ):
-            return self.resolve(path)
-        return self._resolved.setdefault(path, f"{above}/{name}")
+        above = None if path in self._resolved or name in _DOTS else self._resolved.get(parent)
+        if above and not os.path.islink(f"{self.root}{above}/{name}"):
+            self._resolved[path] = f"{above}/{name}"
+        return self._resolved.get(path) or self.resolve(path)
 
     def _step(self, folder: str, name: str) -> tuple[str, str | None]:
         """The place that a name leads to; or, for a link, where its target starts and that target."""

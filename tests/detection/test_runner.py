@@ -90,6 +90,14 @@ def test_a_plugin_that_hangs_holds_up_neither_the_others_nor_the_exit(plugin, so
     assert (types["widget"]["status"], types["cpu"]["status"]) == ("timed_out", "ok")
 
 
+def test_a_plugin_that_hangs_in_its_import_keeps_no_other_from_loading(plugin):
+    plugin("a_widget", "time.sleep(3600)")
+    lines = run(sys.executable, "-m", "sysdetect", "--timeout", "3", "attrs", status=None).stdout
+    assert "did not load within 3 s" in lines
+    assert lines.count("did not load") == 1
+    assert "compute_capability" in lines
+
+
 def test_a_repeated_name(plugin):
     plugin("cuda", GOOD)
     types = sysdetect.detect().device_types

@@ -28,6 +28,37 @@ def test_a_path_leads_where_the_kernel_would_lead(tmp_path_factory, links, asked
             assert f"{root}{tree.resolve(f'/sys/{path}')}" == os.path.realpath(f"{root}/sys/{path}")
 
 
+@pytest.mark.parametrize("is_listed_first", [True, False])
+@pytest.mark.parametrize("target", ["absolute", "relative"])
+def test_no_link_leads_out_of_a_folder_that_is_known(tmp_path, target, is_listed_first):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "secret").write_text("secret")
+    (root := tmp_path / "root").joinpath("sys/a").mkdir(parents=True)
+    (root / "sys/a/link").symlink_to(outside if target == "absolute" else "../../../outside")
+    tree = Tree(root)
+    assert tree.list("/sys/a", "") == ["link"] if is_listed_first else tree.exists("/sys/a")
+    assert not tree.exists("/sys/a/link")
+    for path in ("/sys/a/link/secret", "/sys/a/../../../outside/secret"):
+        with pytest.raises(FileNotFoundError):
+            tree.read(path)
+
+
+def test_on_this_machine_the_kernel_follows_the_links(tmp_path, monkeypatch):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/file").write_text("text")
+    (tmp_path / "link").symlink_to("folder")
+    monkeypatch.chdir(tmp_path)
+    tree, link = Tree(), f"{tmp_path}/link"
+    assert (tree.read(f"{link}/file"), tree.list(link, ""), tree.links) == (b"text", ["file"], {})
+    assert tree.real_path(f"{link}/file") == str((tmp_path / "folder/file").resolve())
+    assert not tree.exists("link/file")
+
+
+@pytest.mark.parametrize("size", [447, 448, 449, 4096])
+def test_a_long_file_of_sysfs_is_read_whole(tree, size):
+    assert Tree(tree({"/sys/file": "x" * size})).read("/sys/file").strip() == b"x" * size
+
+
 @pytest.mark.parametrize(
     "links",
     [

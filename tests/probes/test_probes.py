@@ -155,6 +155,7 @@ def test_a_real_pyinstaller_build(nvidia, tmp_path):
     (tmp_path / "app.py").write_text(
         "import sysdetect\nprint('started')\nfor isolate in (True, False):\n"
         "    print(*[h.status for h in sysdetect.enum_dev_type('cpu', 'cuda', isolate=isolate)])"
+        "\nassert all(getattr(sysdetect, name) for name in sysdetect.__all__)"
     )
     options = [
         f"--{kind}=sysdetect_{name}"

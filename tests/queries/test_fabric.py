@@ -12,6 +12,7 @@ from support.fabric import NAMES, answers, with_nvml
 from sysdetect import Accelerator, NetworkAdapter, Peripheral
 from sysdetect._capture.archive import _RecordingTree
 from sysdetect._detection.runner import Request, detect_in
+from sysdetect._host.tree import Tree
 from sysdetect.plugin import parse_cpu_list
 
 every_machine = pytest.mark.parametrize("name", NAMES)
@@ -323,6 +324,14 @@ def test_a_line_of_adapters_shows_the_farthest_of_their_paths(tree):
         files |= trees.on_bus(address, numa_node=0) | trees.port("net", f"eth{number}", address)
     text = cli("--sysroot", tree(files), "paths").stdout
     assert text.splitlines()[1].split() == ["NIC0-9", "PHB"]
+
+
+def test_the_types_read_each_link_once_between_them(monkeypatch):
+    paths, read = [], Tree.read
+    monkeypatch.setattr(Tree, "read", lambda tree, path, omit=None: paths.append(path) or read(tree, path))
+    sysdetect.detect(sysroot=recording("fabric", "xe8640-h100x4"))
+    of_links = [path for path in paths if path.endswith("_link_speed")]
+    assert len(of_links) == len(set(of_links)) > 20
 
 
 def test_a_cpu_question_reads_no_pci():
