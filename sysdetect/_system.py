@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 D = TypeVar("D", bound=Device)
 
 
-class System(Inventory):
+class System(Inventory, kw_only=True):
     """The result of `detect` or `load`."""
 
     @cached_property

@@ -44,12 +44,28 @@ class Frozen:
         __delattr__ = __setattr__
 
 
+class _Signature:
+    """What `help` shows of a constructor."""
+
+    def __get__(self, instance: object, owner: "type[Struct]") -> inspect.Signature:
+        part = inspect.Parameter
+        kind = part.POSITIONAL_OR_KEYWORD if owner._positional else part.KEYWORD_ONLY
+        return inspect.Signature(
+            [
+                part(name, kind, default=owner._defaults.get(name, part.empty), annotation=annotation)
+                for name, annotation in owner._types.items()
+                if not name.startswith("_")
+            ]
+        )
+
+
 @dataclass_transform(frozen_default=True)
 class Struct(Frozen):
     """A frozen class of annotated fields. Declaring one costs a tenth of a `NamedTuple` or an attrs class."""
 
     _types: ClassVar[dict[str, Any]] = {}
     _positional: ClassVar[tuple[str, ...]] = ()
+    __signature__: ClassVar[Any] = _Signature()
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
         super().__init_subclass__()

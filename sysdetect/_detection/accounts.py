@@ -237,12 +237,8 @@ class Accounts:
         """Report each device that does not answer, and each card that the driver does not count at all."""
         where = " or ".join(str(card.pci_address) for card in cards)
         counted = self._journal.lost or self._silent
-        faults = [
-            lost.reason
-            + f" at {where}" * (len(cards) == len(counted))
-            + f" ({lost.error})" * bool(lost.error)
-            for lost in counted
-        ]
+        at = f" at {where}" if len(cards) == len(counted) else ""
+        faults = [lost.reason + at + (f" ({lost.error})" if lost.error else "") for lost in counted]
         # A driver of Windows need not compute on every card that it drives.
         is_fault = bool(counted) or self._host.system == "linux"
         unexplained = len(cards) - len(counted) - self._nameless_count - self._told_addresses().count(None)

@@ -100,7 +100,7 @@ def _check_description(plugin: Plugin) -> None:
     conformed(frozen(steps), Mapping[str, str], "next_steps")
     if any(not (claim.device_file or "{}").endswith("{}") for claim in plugin.claims):
         raise Unavailable(Status.FAILED, "a claim's device_file must end in {}, which stands for its number")
-    for name in _KEY_DETAILS if own_keys else ():
+    for name in _KEY_DETAILS:
         annotation, column = Attr._types[name], [getattr(key, name) for key in own_keys.values()]
         if not all_fit(column, annotation):
             for path, value in zip(own_keys, column, strict=True):

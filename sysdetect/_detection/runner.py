@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import pairwise
 from typing import Any
 
 from .._base.deadline import DEFAULT_TIMEOUT, deadline_after, head_start_of, run_together
@@ -62,7 +61,9 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
     detections = [
         Detection(name, load, bus, settings, request.timeout) for name, load in request.loaders.items()
     ]
-    files, machine = Files(tree, journal), Machine()
+    files = Files(tree, journal)
+    machine: Machine | None = None
+    cards: tuple[PciCard, ...] | None = None
 
     # Without descriptors or time, what these two do not reach stays unknown.
     def describe_host() -> None:
@@ -71,19 +72,21 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
             machine = describe_machine(files, is_live=request.environment is not None)
 
     def list_cards() -> None:
-        nonlocal machine
+        nonlocal cards
         plugins = {each.name: each.loaded.plugin for each in detections if each.loaded}
         with contextlib.suppress(Unavailable):
-            if (cards := bus.cards(journal, plugins)) is not None:
-                placed = [bus.placed(journal, card, plugins.values()) for card in cards]
-                machine = replaced(machine, pci_cards=_with_product_names(files, placed, handles.values()))
+            if (found := bus.cards(journal, plugins)) is not None:
+                placed = [bus.placed(journal, card, plugins.values()) for card in found]
+                cards = _with_product_names(files, placed, handles.values())
 
     try:
-        run_together(_in_turns(describe_host, detections, request.timeout), deadline + _GRACE_SECONDS)
+        run_together(_in_turns(detections, describe_host, request.timeout), deadline + _GRACE_SECONDS)
         handles = {detection.name: detection.handle() for detection in detections}
+        jobs = [] if machine else [describe_host]  # No plugin ran, or the last one hangs.
         if request.reads_bus:
-            run_together([list_cards], deadline + _GRACE_SECONDS + _BUS_SECONDS)
-        return Inventory(host=machine, device_types=handles)
+            jobs.append(list_cards)
+        run_together(jobs, deadline + _GRACE_SECONDS + _BUS_SECONDS)
+        return Inventory(host=replaced(machine or Machine(), pci_cards=cards), device_types=handles)
     finally:
         for each in (journal, *(detection.journal for detection in detections)):
             each.is_closed = True
@@ -91,20 +94,20 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
 
 
 def _in_turns(
-    describe_host: Callable[[], None], detections: list[Detection], timeout: float
+    detections: list[Detection], last_job: Callable[[], None], timeout: float
 ) -> Iterator[Callable[[], None]]:
     """Give each detection a head start, which ends with its first probe. The CPU's comes last."""
     ordered = sorted(detections, key=lambda detection: detection.name == "cpu")
-
-    def begin() -> None:  # A thread of its own would cost more than the host's few files.
-        describe_host()
-        if ordered:
-            ordered[0].run()
-
-    yield begin
-    for previous, detection in pairwise(ordered):
-        previous.probes.is_waiting.wait(head_start_of(len(ordered), timeout))
+    for detection in ordered[:-1]:
         yield detection.run
+        detection.probes.is_waiting.wait(head_start_of(len(ordered), timeout))
+
+    def finish() -> None:  # A thread of its own would cost more than the last job does.
+        ordered[-1].run()
+        last_job()
+
+    if ordered:
+        yield finish
 
 
 def _with_product_names(

@@ -28,8 +28,9 @@ def place_in_tree(files: SharedFiles, address: str, claim: Claim | None) -> dict
     }
     states = [_read_state(files, folder, "current") for folder in folders.values()]
     bandwidths = [link_bandwidth(*state) for state in states]
+    ports_on_card = own_folder.count("/") - outer_link(files, own_folder, claim).count("/")
     # A link has two ends, and so every second function from the slot upwards is the lower end of one.
-    in_slot = len(folders) - 1 - own_folder.removeprefix(outer_link(files, own_folder, claim)).count("/")
+    in_slot = len(folders) - 1 - ports_on_card
     chain = list(folders.items())
     links = [
         _read_link(files, *chain[n], states[n] if all(states[n]) or not n else states[n - 1])

@@ -71,9 +71,10 @@ class Tree:
         folder = self._safe_path(path)
         with os.scandir(self.root + folder) as listing:
             entries = [entry for entry in listing if entry.name.startswith(prefix)]
-        for entry in entries if _HAS_PLAIN_LINKS and not self.is_live else ():
-            if not entry.is_symlink():  # The listing tells this for free, which saves asking later.
-                self._resolved[f"{path}/{entry.name}"] = f"{folder}/{entry.name}"
+        if _HAS_PLAIN_LINKS and not self.is_live:
+            for entry in entries:
+                if not entry.is_symlink():  # The listing tells this for free, which saves asking later.
+                    self._resolved[f"{path}/{entry.name}"] = f"{folder}/{entry.name}"
         return [entry.name for entry in entries]
 
     def exists(self, path: str) -> bool:

@@ -47,6 +47,10 @@ class Inventory(Struct, kw_only=True):
     def _complete(self) -> None:
         vars(self)["device_types"] = FrozenDict(self.device_types)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what `System` has worked out, which knows devices by their `id`."""
+        return {name: getattr(self, name) for name in self._types}
+
     def __hash__(self) -> int:
         return hash(self.host)
 

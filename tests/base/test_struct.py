@@ -1,11 +1,13 @@
 """The frozen classes that stand in for attrs' at start-up."""
 
+import copy
 import pickle
 
 import attrs
 import pytest
 
 import sysdetect
+from support import DATA
 from sysdetect import Attr, Core, Cpu, Device
 from sysdetect._base.frozen import Struct
 from sysdetect._base.record import replaced
@@ -60,6 +62,14 @@ def test_two_fields_may_share_a_declaration():
 def test_a_systems_types_are_its_own():
     system = sysdetect.detect("cpu")
     types = dict(system.device_types)
-    copy = sysdetect.System(host=system.host, device_types=types)
+    other = sysdetect.System(host=system.host, device_types=types)
     types.clear()
-    assert copy == system
+    assert other == system
+
+
+def test_a_copy_of_a_system_joins_its_devices_afresh():
+    system = sysdetect.load(DATA / "format-1/0.3-h200.json")
+    for make in (lambda own: own, copy.deepcopy, lambda own: pickle.loads(pickle.dumps(own))):
+        each = make(system)
+        card = next(device for device in each.physical_devices if len(device.views) > 1)
+        assert each._hardware.place_of(card.views[1].device) is card.combined

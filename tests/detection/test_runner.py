@@ -3,6 +3,7 @@
 import importlib
 import json
 import sys
+import threading
 
 import pytest
 
@@ -96,6 +97,22 @@ def test_a_plugin_that_hangs_in_its_import_keeps_no_other_from_loading(plugin):
     assert "did not load within 3 s" in lines
     assert lines.count("did not load") == 1
     assert "compute_capability" in lines
+
+
+def test_a_host_that_cannot_be_described_costs_no_plugin(monkeypatch):
+    over = threading.Event()
+    monkeypatch.setattr("sysdetect._detection.runner.describe_machine", lambda *_, **__: over.wait() and None)
+    system = sysdetect.detect("cpu", timeout=1)
+    over.set()
+    assert (system.device_types["cpu"].status, system.host.os) == ("ok", None)
+
+
+def test_a_plugin_that_hangs_does_not_cost_the_host(plugin):
+    plugin("widget", detector("time.sleep(3600)"))
+    output = run(
+        sys.executable, "-m", "sysdetect", "--timeout", "1", "get", "host.os", "widget.status"
+    ).stdout
+    assert output == "Linux\ntimed_out\n"
 
 
 def test_a_repeated_name(plugin):

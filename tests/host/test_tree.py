@@ -38,6 +38,7 @@ def test_no_link_leads_out_of_a_folder_that_is_known(tmp_path, target, is_listed
     tree = Tree(root)
     assert tree.list("/sys/a", "") == ["link"] if is_listed_first else tree.exists("/sys/a")
     assert not tree.exists("/sys/a/link")
+    assert all(tree.exists("/sys/a" + "/.." * count) for count in (1, 2, 3))
     for path in ("/sys/a/link/secret", "/sys/a/../../../outside/secret"):
         with pytest.raises(FileNotFoundError):
             tree.read(path)

@@ -47,15 +47,8 @@ def _lines(name, value):
         yield from (f"{name}.{member.name} = {member.value}" for member in value)
     else:
         if issubclass(value, Struct):
-            for field in (field for field in value._types if not field.startswith("_")):
-                is_required = field not in value._defaults
-                yield (
-                    f"{name}({field}), required"
-                    if is_required
-                    else f"{name}({field}={value._defaults[field]!r})"
-                )
-                yield f"{name}.{field}"
-        elif inspect.isfunction(value.__init__) and value.__name__ not in NOT_CONSTRUCTED:
+            yield from (f"{name}.{field}" for field in inspect.signature(value).parameters)
+        if inspect.isfunction(value.__init__) and value.__name__ not in NOT_CONSTRUCTED:
             yield from _parameters(name, value)
         for member in dir(value):
             if not member.startswith("_") and not hasattr(Exception, member):

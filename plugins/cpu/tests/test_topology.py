@@ -235,3 +235,10 @@ def test_each_caches_size_is_read_on_amd(level):
     )
     files["/proc/cpuinfo"] = files["/proc/cpuinfo"].replace("GenuineIntel", "AuthenticAMD")
     assert [cache.size for cache in cpu_of(files).caches] == [96 << 20, 32 << 20]
+
+
+@pytest.mark.parametrize("lost", ["shared_cpu_map", "ways_of_associativity"])
+def test_a_cache_with_a_missing_file_still_tells_its_line_size_to_the_next(lost):
+    files = trees.machine([[[0], [1]]], [(2, "Unified", "1024K", [cpu]) for cpu in (0, 1)])
+    del files[f"{CPUS}/cpu0/cache/index0/{lost}"], files[f"{CPUS}/cpu1/cache/index0/coherency_line_size"]
+    assert cpu_of(files).caches[-1].line_size == 64

@@ -21,7 +21,7 @@ from .topology import CPUS, CpuSets, read_cores, read_packages, report_crossings
 
 # Old kernels count reserved memory, such as a crash kernel's, in the nodes alone.
 _MOST_NODE_EXCESS = 1.3
-# Like Intel's Xeons, they mix no cores with different L1 or L2: AMD's dense cores differ only in their L3.
+# They put no cores with different L1 or L2 into one machine: AMD's dense cores differ only in their L3.
 _VENDORS_OF_EQUAL_CORES = ("AuthenticAMD", "IBM")
 
 
@@ -68,6 +68,7 @@ def _read_layout(
     sets = CpuSets(host, online)
     cores, packages = read_cores(sets), read_packages(sets)
     identity = cpuinfo.identity()
+    # Intel's hybrid chips are for desktops and laptops.
     has_equal_cores = identity["vendor"] in _VENDORS_OF_EQUAL_CORES or "Xeon" in (identity["name"] or "")
     caches = read_caches(sets, cores, may_be_hybrid=not has_equal_cores)
     names = {cpu: name for cpu, design in designs.items() if (name := design.name)}

@@ -26,11 +26,10 @@ class _Shape(NamedTuple):
     kind: Kind
     size: int | None
     line_size: int | None
-    ways: int | None = None
 
 
-# A cache's CPUs, its shape, and the name of its folder if it has one.
-_Found = tuple[CpuSet, _Shape, str | None]
+# A cache's CPUs, its shape, its ways, and the name of its folder if it has one.
+_Found = tuple[CpuSet, _Shape, int | None, str | None]
 
 
 def read_caches(sets: CpuSets, cores: list[Core], *, may_be_hybrid: bool) -> list[Cache]:
@@ -44,9 +43,9 @@ def read_caches(sets: CpuSets, cores: list[Core], *, may_be_hybrid: bool) -> lis
     caches: list[Cache] = []
     for (level, _), by_first in sorted(reader.found.items()):
         found = [by_first[first] for first in sorted(by_first)]
-        if level >= 3 or any(cpus != core_of.get(cpus[0]) for cpus, _, _ in found):
+        if level >= 3 or any(cpus != core_of.get(cpus[0]) for cpus, _, _, _ in found):
             found = _checked_by_ids(sets.host, level, found)
-        caches += [_cache(cpus, shape) for cpus, shape, _ in found]
+        caches += map(_cache, found)
     return caches
 
 
@@ -58,6 +57,7 @@ class _Index:
         self.covered: set[int] = set()
         # One index of one size has one level, kind and line size. Its ways do differ between designs.
         self.shapes: dict[int | None, _Shape] = {}
+        self.ways: dict[int | None, int | None] = {}
 
 
 class _Reader:
@@ -67,49 +67,48 @@ class _Reader:
         # By level and kind, and then by first CPU.
         self.found: dict[tuple[int, Kind], dict[int, _Found]] = defaultdict(dict)
 
-    def read_new(self, cpu: int, core: CpuSet) -> CpuSet:
+    def read_new(self, cpu: int, core: CpuSet) -> set[int]:
         """Read those of a CPU's caches that are not yet known. Gives the CPUs that have no others."""
         folder = f"{CPUS}/cpu{cpu}/cache"
-        if (names := tuple(self._host.listdir(folder, "index"))) not in self._indices:
+        names = tuple(self._host.listdir(folder, "index"))
+        if names not in self._indices:
             self._indices[names] = list(map(_Index, names))
-        new, is_whole = [] if names else _read_sparc_caches(self._host, cpu, core), True
+        new = [] if names else _read_sparc_caches(self._host, cpu, core)
+        has_read_all = True
         for index in self._indices[names]:
             if cpu not in index.covered:
                 if found := self._read(f"{folder}/{index.name}", index, core):
                     new.append(found)
-                is_whole &= cpu in index.covered
-        threads = None
+                has_read_all &= cpu in index.covered
         for found in new:
-            cpus, shape, _ = found
+            cpus, shape, _, _ = found
             known = self.found[shape.level, shape.kind]
             # Where one CPU's files are damaged, another that shares the cache tells more.
-            if (first := cpus[0]) not in known or _completeness(found) > _completeness(known[first]):
-                known[first] = found
-            # CPUs that share every L1 are threads of one core, and have no cache besides.
-            if shape.level == 1 and cpus is not threads:
-                threads = cpus if threads is None else tuple({*cpus} & {*threads})
-        return threads if threads and is_whole else ()
+            if cpus[0] not in known or _completeness(found) > _completeness(known[cpus[0]]):
+                known[cpus[0]] = found
+        # CPUs that share every L1 are threads of one core, and have no cache besides.
+        first_level = [cpus for cpus, shape, _, _ in new if shape.level == 1]
+        return set(first_level[0]).intersection(*first_level[1:]) if first_level and has_read_all else set()
 
     def _read(self, folder: str, index: _Index, core: CpuSet) -> _Found | None:
         host = self._host
         size = host.parse(f"{folder}/size", parse_size)
         if not (shape := index.shapes.get(size) or _read_shape(host, folder, size)):
             return None
+        if shape.line_size:
+            index.shapes[size] = shape
         if (cpus := self._sets.read(folder, _SHARING_FILES)) is None:
             return None
         cpus = cpus or core  # Itanium leaves the mask of a core's own caches empty.
         if size:
             index.covered.update(cpus)
-        if self._may_be_hybrid or not shape.ways:
-            if (ways := host.parse(f"{folder}/ways_of_associativity", parse_positive)) != shape.ways:
-                shape = shape._replace(ways=ways)
-            if shape.line_size:
-                index.shapes[size] = shape
-        return cpus, shape, index.name
+        if self._may_be_hybrid or not index.ways.get(size):
+            index.ways[size] = host.parse(f"{folder}/ways_of_associativity", parse_positive)
+        return cpus, shape, index.ways[size], index.name
 
 
 def _completeness(found: _Found) -> tuple[int, bool]:
-    cpus, shape, _ = found
+    cpus, shape, _, _ = found
     return len(cpus), shape.size is not None
 
 
@@ -121,23 +120,23 @@ def _checked_by_ids(host: Host, level: int, caches: list[_Found]) -> list[_Found
 
     # Kernels have got the masks wrong, as on six-core Ryzens.
     ids = []
-    for cpus, _, index in caches:
+    for cpus, _, _, index in caches:
         if (first := id_of(index, cpus[0])) is None:
             return caches
         ids.append({first, id_of(index, cpus[-1])} - {None})
     if len(set().union(*ids)) == sum(map(len, ids)) == len(caches):
         return caches
-    by_id: dict[int | None, dict[int, _Shape]] = defaultdict(dict)
-    for cpus, shape, index in caches:
+    by_id: dict[int | None, dict[int, tuple[_Shape, int | None]]] = defaultdict(dict)
+    for cpus, shape, ways, index in caches:
         for cpu in cpus:
-            by_id[id_of(index, cpu)][cpu] = shape
+            by_id[id_of(index, cpu)][cpu] = shape, ways
     # Ids that make several equal shares have not come about by a fault.
     are_sound = len(by_id) > 1 and None not in by_id and len(set(map(len, by_id.values()))) == 1
     used = "the ids are used" if are_sound else "the masks are used, and may be wrong"
     host.report(f"the sharing masks of the L{level} caches contradict their ids; {used}")
     if not are_sound:
         return caches
-    return [(tuple(sorted(share)), share[min(share)], None) for share in sorted(by_id.values(), key=min)]
+    return [(tuple(sorted(share)), *share[min(share)], None) for share in sorted(by_id.values(), key=min)]
 
 
 def _read_shape(host: Host, folder: str, size: int | None) -> _Shape | None:
@@ -150,14 +149,19 @@ def _read_shape(host: Host, folder: str, size: int | None) -> _Shape | None:
 def _read_sparc_caches(host: Host, cpu: int, core: CpuSet) -> list[_Found]:
     folder = f"{CPUS}/cpu{cpu}"
     return [
-        (core, _Shape(level, kind, size, host.parse(f"{folder}/{name}_line_size", parse_positive)), None)
+        (
+            core,
+            _Shape(level, kind, size, host.parse(f"{folder}/{name}_line_size", parse_positive)),
+            None,
+            None,
+        )
         for name, (level, kind) in _SPARC_CACHES.items()
         if (size := host.parse(f"{folder}/{name}_size", parse_size))
     ]
 
 
-def _cache(cpus: CpuSet, shape: _Shape) -> Cache:
-    level, kind, size, line_size, ways = shape
+def _cache(found: _Found) -> Cache:
+    cpus, (level, kind, size, line_size), ways, _ = found
     line_count = size // line_size if size and line_size else None
     return Cache(
         level=level,

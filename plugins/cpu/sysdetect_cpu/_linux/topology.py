@@ -33,12 +33,11 @@ class CpuSets:
         self._parse_mask, self._parse_list = parser(parse_mask), parser(parse_cpu_list)
 
     def read(self, folder: str, names: tuple[str, ...]) -> CpuSet | None:
-        """Read the first of these files that can be read. Each mask is followed by its list."""
-        parse, other = self._parse_mask, self._parse_list
+        """Read the first of these files that can be read."""
         for name in names:
+            parse = self._parse_list if "list" in name else self._parse_mask
             if (cpus := self.host.parse(f"{folder}/{name}", parse)) is not None:
                 return cpus
-            parse, other = other, parse
         return None
 
 
