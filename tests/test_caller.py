@@ -98,6 +98,7 @@ def test_the_modules_of_get_and_of_a_first_detection():
         "_cli._run",
     )
     assert [name for name in modules if name.removeprefix("sysdetect.").startswith(unwanted)] == []
+    assert "attrs" not in modules
     assert sum(name.startswith("sysdetect") for name in modules) <= 95
     modules = python("import sys, sysdetect; sysdetect.detect('cpu'); print(*sys.modules)").stdout.split()
     assert {"attrs", "click", "fractions", "sysdetect._queries"} & set(modules) == set()
@@ -112,7 +113,7 @@ def test_the_modules_of_run_on_a_machine_without_gpus():
     probing = {f"sysdetect_{name}._detect" for name in ("cuda", "opencl", "rocm", "level_zero")}
     heavy = {
         "rich",
-        "cattrs",
+        "attrs",
         "subprocess",
         "hashlib",
         "sysdetect._cli._values",
@@ -130,7 +131,7 @@ def test_a_run_with_shared_replies_imports_nothing_to_start_a_probe(tmp_path, mo
     monkeypatch.setenv("SYSDETECT_MAX_AGE", "3600")
     cold, warm = (modules_of("run", "--", "true") for _ in range(2))
     assert "subprocess" in cold
-    assert {"subprocess", "hashlib", "cattrs", "sysdetect_opencl._probe"} & warm == set()
+    assert {"subprocess", "hashlib", "attrs", "sysdetect_opencl._probe"} & warm == set()
 
 
 def test_a_detection_whose_values_fit_imports_no_converter(tmp_path, monkeypatch):

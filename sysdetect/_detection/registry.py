@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from importlib.metadata import Distribution, EntryPoint, distributions
 
 from .._base.deadline import deadline_after, head_start_of, run_together
@@ -81,15 +80,18 @@ def load_each(entries: Iterable[Entry], timeout: float) -> dict[str, Loaded | Un
     late = Unavailable(Status.TIMED_OUT, f"the plugin did not load within {timeout:g} s")
     by_name = {entry.name: entry for entry in entries}
     outcomes: dict[str, Loaded | Unavailable] = dict.fromkeys(by_name, late)
+    pending = iter(list(by_name))
 
-    def load(name: str) -> None:
-        try:
-            outcomes[name] = by_name[name].load()
-        except BaseException as error:
-            outcomes[name] = as_unavailable(error)
+    def load_the_rest() -> None:
+        for name in pending:
+            try:
+                outcomes[name] = by_name[name].load()
+            except BaseException as error:
+                outcomes[name] = as_unavailable(error)
 
-    jobs = [partial(load, name) for name in by_name]
-    run_together(jobs, deadline_after(timeout), head_start_of(len(jobs), timeout))
+    # A new thread may start on a cold core, so another takes over only when an import is slow.
+    jobs = (load_the_rest for _ in by_name if late in outcomes.values())
+    run_together(jobs, deadline_after(timeout), head_start_of(len(by_name), timeout))
     return dict(outcomes)
 
 

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Generic
 
-import attrs
-
 from .._base.frozen import Struct
 from .._base.record import merged, replaced
 from .._model.device_type import DeviceType
@@ -22,8 +20,7 @@ else:
     D = TypeVar("D", bound=Device, covariant=True)
 
 
-@attrs.frozen
-class DeviceRef(Generic[D]):
+class DeviceRef(Struct, Generic[D]):
     """A device, with its type and its index there."""
 
     type_name: str
@@ -34,8 +31,7 @@ class DeviceRef(Generic[D]):
         return f"{self.type_name}.{self.index}"
 
 
-@attrs.frozen(kw_only=True)
-class PhysicalDevice:
+class PhysicalDevice(Struct, kw_only=True):
     """A card, or one partition of a card, with each runtime's view of it, the native runtime's first."""
 
     views: tuple[DeviceRef[Accelerator], ...]
@@ -46,7 +42,11 @@ class PhysicalDevice:
     numa_node: int | None
     local_cpus: tuple[int, ...] | None
     # Each attribute of an accelerator, from the first view that knows it.
-    combined: Accelerator = attrs.field(factory=Accelerator, repr=False)
+    combined: Accelerator = Accelerator()
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)!r}" for name in self._types if name != "combined")
+        return f"PhysicalDevice({', '.join(shown)})"
 
     @property
     def indices(self) -> Mapping[str, int]:

@@ -19,7 +19,7 @@ from .hardware import Hardware
 
 EVERY, UNKNOWN = "*", "is unknown"
 _COUNTING = ("count", "devices", "hidden_devices", "PAPI_DEV_TYPE_ATTR__INT_COUNT")
-_COUNT = Attr[int](name="count", type=int)
+_COUNT: Attr[int] = Attr(name="count", type=int)
 
 
 class AbsentNameError(UnknownNameError):

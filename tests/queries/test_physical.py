@@ -1,5 +1,7 @@
 """Telling which runtimes' devices are one piece of hardware."""
 
+import pickle
+
 import pytest
 
 import sysdetect
@@ -99,3 +101,15 @@ def test_rocm_is_native_in_a_snapshot_that_does_not_say(monkeypatch):
     monkeypatch.setattr("sysdetect._snapshots.declarations.installed", dict)
     (device,) = with_accelerators(opencl=[gpu(uuid="1")], rocm=[gpu(uuid="1")]).physical_devices
     assert str(device.views[0]) == "rocm.0"
+
+
+def test_a_physical_device_is_a_value_whose_text_does_not_repeat_its_views():
+    view = sysdetect.DeviceRef("cuda", 0, sysdetect.Accelerator(name="H100"))
+    place = dict.fromkeys(("name", "uuid", "pci_address", "partition", "numa_node", "local_cpus"))
+    device = sysdetect.PhysicalDevice(views=(view,), combined=view.device, **place)
+    assert {device, pickle.loads(pickle.dumps(device))} == {device}
+    assert device != sysdetect.PhysicalDevice(views=(view,), **place)
+    assert repr(device).startswith("PhysicalDevice(views=(DeviceRef(type_name='cuda', index=0, device=")
+    assert repr(device).count("H100") == 1
+    with pytest.raises(AttributeError):
+        device.name = "H200"

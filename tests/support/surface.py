@@ -59,7 +59,9 @@ def _parameters(name, function):
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
         place = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{position}: "
         if not parameter.name.startswith("_"):
-            text = str(parameter.replace(annotation=parameter.empty))
+            # A record's text grows with each new attribute.
+            default = ... if isinstance(parameter.default, Record) else parameter.default
+            text = str(parameter.replace(annotation=parameter.empty, default=default))
             is_required = parameter.default is parameter.empty and not text.startswith("*")
             yield f"{name}({place}{text}){', required' if is_required else ''}"
 

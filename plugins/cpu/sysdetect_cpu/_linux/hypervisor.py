@@ -32,11 +32,10 @@ def read_hypervisor(host: Host, virtualized: bool | None) -> tuple[bool | None, 
         if "LPAR Number" in sysinfo:
             return True, "PR/SM"
     seems_hyper_v = False
-    for path in _SIGN_FILES:
-        text = (host.read(path) or "").lower()
+    for text in filter(None, map(host.read, _SIGN_FILES)):
         if name := hypervisor_in(text):
             return True, name
-        if re.search(_HYPER_V_SIGN, text):
+        if re.search(_HYPER_V_SIGN, text.lower()):
             seems_hyper_v = True
     return (True, "Hyper-V") if seems_hyper_v else _read_cloud(host, virtualized)
 
