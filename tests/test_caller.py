@@ -114,6 +114,7 @@ def test_the_modules_of_run_on_a_machine_without_gpus():
     heavy = {
         "rich",
         "attrs",
+        "cattrs",
         "subprocess",
         "hashlib",
         "sysdetect._cli._values",
@@ -131,7 +132,7 @@ def test_a_run_with_shared_replies_imports_nothing_to_start_a_probe(tmp_path, mo
     monkeypatch.setenv("SYSDETECT_MAX_AGE", "3600")
     cold, warm = (modules_of("run", "--", "true") for _ in range(2))
     assert "subprocess" in cold
-    assert {"subprocess", "hashlib", "attrs", "sysdetect_opencl._probe"} & warm == set()
+    assert {"subprocess", "hashlib", "attrs", "cattrs", "sysdetect_opencl._probe"} & warm == set()
 
 
 def test_a_detection_whose_values_fit_imports_no_converter(tmp_path, monkeypatch):

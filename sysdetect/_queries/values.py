@@ -19,6 +19,7 @@ from .hardware import Hardware
 
 EVERY, UNKNOWN = "*", "is unknown"
 _COUNTING = ("count", "devices", "hidden_devices", "PAPI_DEV_TYPE_ATTR__INT_COUNT")
+# Calling `Attr[int]` would try to set an attribute on the frozen key, and refusing that imports attrs.
 _COUNT: Attr[int] = Attr(name="count", type=int)
 
 
