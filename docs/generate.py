@@ -24,7 +24,7 @@ from sysdetect import (
     Share,
     Socket,
 )
-from sysdetect._base.record import Record, type_name
+from sysdetect._core.base.record import Record, type_name
 from sysdetect.plugin import Claim, HwlocBackend, LinkKind
 from sysdetect_cuda import CudaDevice
 from sysdetect_level_zero import LevelZeroDevice

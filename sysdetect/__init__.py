@@ -1,6 +1,6 @@
 """Hardware detection behind one typed API. Its names load on first use, so importing it is nearly free."""
 
-from ._base.forks import ForkDelay as _ForkDelay
+from ._core.base.forks import ForkDelay as _ForkDelay
 
 __all__ = [
     "Accelerator",

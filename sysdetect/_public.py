@@ -5,7 +5,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._base.errors import (
+from ._core.base.errors import (
     DetectionError,
     DeviceIndexError,
     InputError,
@@ -13,30 +13,26 @@ from ._base.errors import (
     SysdetectError,
     UnknownNameError,
 )
-from ._base.record import Attr
-from ._model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
-from ._model.device_type import DeviceType
-from ._model.devices import Accelerator, Device, Link, NetworkAdapter, PcieLink, Peripheral
-from ._model.inventory import Machine
-from ._model.pci import PciCard
-from ._model.status import Finding, Status
+from ._core.base.record import Attr
+from ._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
+from ._core.model.device_type import DeviceType
+from ._core.model.devices import Accelerator, Device, Link, NetworkAdapter, PcieLink, Peripheral
+from ._core.model.inventory import Machine
+from ._core.model.pci import PciCard
+from ._core.model.status import Finding, Status
 from ._system import System, detect, enum_dev_type, load
 
 # No detection needs these. Tools that freeze applications follow the import statements.
 if TYPE_CHECKING:
-    from ._model.difference import Difference
-    from ._model.path import DevicePath
-    from ._model.plan import CpuPlace, Plan, Share
+    from ._core.handles import get_dev_attr, get_dev_type_attr
+    from ._core.model.answers import CpuPlace, DevicePath, Difference, Plan, Share
     from ._placement import bind
-    from ._queries.handles import get_dev_attr, get_dev_type_attr
     from ._queries.physical import DeviceRef, PhysicalDevice
 
 _LATER = {
-    "._model.difference": ("Difference",),
-    "._model.path": ("DevicePath",),
-    "._model.plan": ("CpuPlace", "Plan", "Share"),
+    "._core.model.answers": ("CpuPlace", "DevicePath", "Difference", "Plan", "Share"),
     "._placement": ("bind",),
-    "._queries.handles": ("get_dev_attr", "get_dev_type_attr"),
+    "._core.handles": ("get_dev_attr", "get_dev_type_attr"),
     "._queries.physical": ("DeviceRef", "PhysicalDevice"),
 }
 

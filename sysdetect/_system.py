@@ -7,23 +7,21 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
-from ._base.deadline import DEFAULT_TIMEOUT
-from ._base.errors import InputError, NoDeviceError
-from ._base.forks import ForkDelay
-from ._base.max_age import max_age_of
-from ._base.text import printable
-from ._detection.runner import Request, detect_in
-from ._host.tree import Tree
-from ._model.cpu import Cpu
-from ._model.device_type import DeviceType
-from ._model.devices import Accelerator, Device, NetworkAdapter
-from ._model.inventory import Inventory, devices_of
-from ._model.status import Finding
+from ._core.base.deadline import DEFAULT_TIMEOUT
+from ._core.base.errors import InputError, NoDeviceError
+from ._core.base.forks import ForkDelay
+from ._core.base.text import printable
+from ._core.detection.runner import Request, detect_in
+from ._core.host.tree import Tree
+from ._core.model.cpu import Cpu
+from ._core.model.device_type import DeviceType
+from ._core.model.devices import Accelerator, Device, NetworkAdapter
+from ._core.model.inventory import Inventory, devices_of
+from ._core.model.status import Finding
+from ._core.probes.probes import max_age_of
 
 if TYPE_CHECKING:
-    from ._model.difference import Difference
-    from ._model.path import DevicePath
-    from ._model.plan import CpuPlace, Plan, PolicyKeywords
+    from ._core.model.answers import CpuPlace, DevicePath, Difference, Plan, PolicyKeywords
     from ._queries.hardware import Hardware
     from ._queries.named import Near
     from ._queries.physical import DeviceRef, PhysicalDevice
@@ -50,7 +48,7 @@ class System(Inventory, kw_only=True):
     def enum_dev_type(self, *names: str) -> tuple[DeviceType, ...]:
         """The handles of the named types, or of all."""
         with ForkDelay():
-            from ._queries.handles import handles_named
+            from ._core.handles import handles_named
 
         return handles_named(self, names)
 
@@ -112,14 +110,14 @@ class System(Inventory, kw_only=True):
         with ForkDelay():
             import json
 
-            from ._snapshots.document import to_json
+            from ._formats.snapshots.document import to_json
 
         return dict(json.loads(to_json(self)))
 
     def summary(self) -> str:
         """The text that `sysdetect` prints."""
         with ForkDelay():
-            from ._words.summary import summary_rows
+            from ._output.summary import summary_rows
 
         return "\n".join(f"{row.label}  {row.text}".rstrip() for row in summary_rows(self._hardware))
 
@@ -176,8 +174,8 @@ class System(Inventory, kw_only=True):
         The keywords are the options of `sysdetect plan`. Raises `InputError` if they cannot be met.
         """
         with ForkDelay():
-            from ._queries.plan import plan
-            from ._queries.plan.policy import policy_of
+            from ._placement.planner import plan
+            from ._placement.planner.policy import policy_of
 
         return plan(self._hardware, self.cpu, ranks, policy_of(policy, os.environ)).plan
 
@@ -208,16 +206,16 @@ class System(Inventory, kw_only=True):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot. A file is replaced whole or not at all; a device or pipe is written through."""
         with ForkDelay():
-            from ._base.writing import write_file
-            from ._snapshots.document import to_json
+            from ._formats.snapshots.document import to_json
+            from ._formats.writing import write_file
 
         write_file(path, to_json(self).encode())
 
     def export_hwloc(self, path: str | os.PathLike[str]) -> tuple[str, ...]:
         """Write hwloc's XML, as `save` writes a snapshot. Returns what hwloc's tree could not hold."""
         with ForkDelay():
-            from ._base.writing import write_file
-            from ._hwloc.writing import to_xml
+            from ._formats.hwloc.writing import to_xml
+            from ._formats.writing import write_file
 
         text, left_out = to_xml(self._hardware, DEFAULT_TIMEOUT)
         write_file(path, text.encode())
@@ -261,8 +259,8 @@ def load(path: str | os.PathLike[str], *, timeout: float = DEFAULT_TIMEOUT) -> S
     timeout: seconds after which a plugin that is still being imported counts as not installed.
     """
     with ForkDelay():
-        from ._snapshots.declarations import InstalledDeclarations
-        from ._snapshots.files import read_one
+        from ._formats.snapshots.declarations import InstalledDeclarations
+        from ._formats.snapshots.files import read_one
 
     return system_of(read_one(path, InstalledDeclarations(timeout)))
 

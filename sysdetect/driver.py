@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import sys
 
 TYPE_CHECKING = False  # Importing typing would add a third to a probe's start-up.
 if TYPE_CHECKING:
@@ -32,9 +34,7 @@ class Library:
     @classmethod
     def if_loaded(cls, *names: str) -> Library | None:
         """The first of these libraries that this process has loaded already."""
-        from ._base.loader import is_loaded
-
-        return next((cls(name) for name in names if is_loaded(name)), None)
+        return next((cls(name) for name in names if _is_loaded(name)), None)
 
     def call(self, function: str, *args: object) -> int | None:
         """A function's status, or None if the library lacks it. An int may be a 64-bit handle."""
@@ -82,6 +82,17 @@ class Library:
         if self.call(function, *args, ctypes.byref(count), items) != 0:
             return None
         return [_plain(output) for output in outputs[: count.value]]
+
+
+def _is_loaded(name: str) -> bool:
+    """Asking loads nothing."""
+    if sys.platform == "win32":
+        return bool(ctypes.WinDLL("kernel32").GetModuleHandleW(name))
+    try:
+        ctypes.CDLL(name, os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
 
 
 def _widened(arg: object) -> object:

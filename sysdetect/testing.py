@@ -11,11 +11,11 @@ from collections.abc import Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 
-from ._base.deadline import DEFAULT_TIMEOUT
-from ._detection.loading import load_module
-from ._detection.runner import Request, detect_in
-from ._host.tree import Tree
-from ._model.device_type import DeviceType
+from ._core.base.deadline import DEFAULT_TIMEOUT
+from ._core.detection.loading import load_module
+from ._core.detection.runner import Request, detect_in
+from ._core.host.tree import Tree
+from ._core.model.device_type import DeviceType
 
 __all__ = ["check_plugin", "detect_with", "write_tree"]
 

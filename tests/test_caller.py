@@ -90,10 +90,9 @@ def test_the_modules_of_get_and_of_a_first_detection():
     modules = modules_of("get", "cpu.socket_count")
     unwanted = (
         "_output",
-        "_words",
-        "_snapshots",
-        "_hwloc",
-        "_queries.plan",
+        "_formats.snapshots",
+        "_formats.hwloc",
+        "_placement",
         "_queries.doctor",
         "_cli._run",
     )

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support import COMMAND, run, trees
 from support.systems import gpu, with_accelerators
 from sysdetect import InputError, NoDeviceError, UnknownNameError
-from sysdetect._base.cpu_list import format_ranges
-from sysdetect._base.units import humanize
+from sysdetect._core.base.cpu_list import format_ranges
+from sysdetect._core.base.text import humanize
 from sysdetect._queries.conditions import parse_quantity
 from sysdetect.plugin import PciAddress, parse_cpu_list
 from sysdetect.testing import detect_with

@@ -6,9 +6,8 @@ from typing import NoReturn
 
 import click
 
-from ._ending import failure_status, last_steps
 from ._main import main
-from ._streams import take_over_streams
+from ._streams import failure_status, last_steps, take_over_streams
 
 __all__ = ["main", "run"]
 

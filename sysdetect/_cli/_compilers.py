@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 
-from .._base.errors import InputError, unknown_name
+from .._core.base.errors import InputError, unknown_name
 from .._queries.flags import GPU_COMPILERS, Compiler
 
 _NUMBERS = r"(\d{1,9}(?:\.\d{1,9})*)"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .._base.errors import InputError, NoDeviceError, SysdetectError
+from .._core.base.errors import InputError, NoDeviceError, SysdetectError
 from .._queries.completeness import require_finished
 from .._queries.hardware import Hardware
 from .._queries.values import ValuePath
@@ -46,7 +46,10 @@ def export(source: Source, form: str, texts: tuple[str, ...], output: str) -> No
 
 
 def _exported(hardware: Hardware, form: str, paths: list[ValuePath], source: Source) -> tuple[str, list[str]]:
-    from .._output.exports import c, constants, fortran, prometheus, scripts, slurm
+    from .._formats.exports import constants, prometheus, slurm
+    from .._formats.exports import languages as c
+    from .._formats.exports import languages as fortran
+    from .._formats.exports import languages as scripts
 
     if form == "prometheus":
         return prometheus.metrics(hardware), []
@@ -54,7 +57,7 @@ def _exported(hardware: Hardware, form: str, paths: list[ValuePath], source: Sou
         lines, notes = slurm.slurm_lines(hardware, is_here=source.is_here)
         return "".join(f"{line}\n" for line in lines), notes
     if form == "hwloc":
-        from .._hwloc.writing import to_xml
+        from .._formats.hwloc.writing import to_xml
 
         text, left_out = to_xml(hardware, source.timeout)
         return text, [f"left out {each}" for each in left_out]
@@ -101,7 +104,7 @@ def flags(source: Source, name: str, files: tuple[str, ...]) -> None:
 
 
 def _nodes_in(files: tuple[str, ...], timeout: float) -> Iterator[tuple[str, Hardware]]:
-    from .._snapshots.files import interpret, name_of
+    from .._formats.snapshots.files import interpret, name_of
     from ..cluster._files import contents
     from ..cluster._shapes import NodeReader
 
@@ -121,7 +124,7 @@ def check(source: Source, texts: tuple[str, ...], files: tuple[str, ...], as_jso
     A requirement is PATH OPERATOR VALUE, such as 'cuda.*.pcie_width=16', or N x CONDITION..., such as
     '2 x type=net is_up=true'. In a file, # begins a comment. An unknown value is a miss.
     """
-    from .._base.units import counted
+    from .._core.base.text import counted
     from .._queries.requirements import Requirement, judge
 
     places = [("", Requirement.parse(text)) for text in texts]

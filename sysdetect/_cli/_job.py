@@ -8,11 +8,11 @@ import stat
 import sys
 import time
 
-from .._base.errors import InputError, SysdetectError
+from .._core.base.errors import InputError, SysdetectError
 from .._placement.slurm import is_step
 from ..cluster import Report, gather
-from ._ending import failure_status
 from ._source import Source
+from ._streams import failure_status
 
 # mpiexec's come first: inside a Slurm job, it may start its own helpers with srun.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")

@@ -4,10 +4,10 @@ from itertools import combinations
 
 import click
 
-from .._base.errors import InputError
-from .._base.writing import is_written_through
-from .._model.cpu import Cpu
-from .._model.devices import Accelerator, NetworkAdapter, shown_name
+from .._core.base.errors import InputError
+from .._core.model.cpu import Cpu
+from .._core.model.devices import Accelerator, NetworkAdapter, shown_name
+from .._formats.writing import is_written_through
 from .._queries.completeness import require_all
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, write_output

@@ -2,10 +2,10 @@
 
 import click
 
-from .._base.errors import NoDeviceError
-from .._detection.loading import Loaded
-from .._detection.registry import entries_named, load_each
-from .._model.device_type import Declaration
+from .._core.base.errors import NoDeviceError
+from .._core.detection.loading import Loaded
+from .._core.detection.registry import entries_named, load_each
+from .._core.model.device_type import Declaration
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, warn
 

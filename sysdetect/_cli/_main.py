@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
-from .._base.deadline import DEFAULT_TIMEOUT
-from .._base.errors import SysdetectError
-from ._ending import failure_status
+from .._core.base.deadline import DEFAULT_TIMEOUT
+from .._core.base.errors import SysdetectError
 from ._source import Source, json_option
-from ._streams import answer, echo_lines, quiet_plugins
+from ._streams import answer, echo_lines, failure_status, quiet_plugins
 
 # The subcommands that can answer in JSON.
 _WITH_JSON = (
@@ -118,7 +117,7 @@ def main(
         return
     quiet_plugins()
     if form == "json":
-        from .._snapshots.document import to_json
+        from .._formats.snapshots.document import to_json
 
         click.echo(to_json(source.system()), answer(), nl=False)
     elif form == "papi":

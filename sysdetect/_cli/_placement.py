@@ -5,13 +5,12 @@ from typing import Any
 
 import click
 
-from .._base.cpu_list import format_cpu_list, parse_cpu_list
-from .._base.errors import InputError, NoDeviceError, unknown_name
-from .._queries.handles import as_index
+from .._core.base.cpu_list import format_cpu_list, parse_cpu_list
+from .._core.base.errors import InputError, NoDeviceError, unknown_name
+from .._core.handles import as_index
 from .._system import System
 from ._layout import check_picture_name
-from ._policy import DEFAULTS, RANKS, policy_options
-from ._source import Source, json_option, pass_source
+from ._source import DEFAULTS, RANKS, Source, json_option, pass_source, policy_options
 from ._streams import answer, echo_json, echo_lines, tell, write_output
 
 _CONDITIONS = ("node", "socket", "l3", "kind", "near")
@@ -92,9 +91,10 @@ def plan(
 def _print_for_launch(
     system: System, ranks: int, keywords: dict[str, Any], form: str, nodes: int | None, *, is_here: bool
 ) -> None:
-    from .._placement import options, portable, script
-    from .._queries.plan import plan
-    from .._queries.plan.policy import policy_of
+    from .._placement import forms as portable
+    from .._placement.forms import options, script
+    from .._placement.planner import plan
+    from .._placement.planner.policy import policy_of
 
     gpus = portable.numbered_gpus(hardware := system._hardware, os.environ if is_here else ())
     dealt = plan(hardware, system.cpu, ranks, policy_of(keywords, os.environ), gpus)
@@ -124,12 +124,13 @@ def audit(source: Source, pids: tuple[int, ...], as_json: bool) -> None:
     Exits 1 for shared cores or GPUs while others are idle, more threads than CPUs, or a GPU or memory on
     another socket.
     """
-    from .._detection.registry import usable_plugins
-    from .._detection.runner import Request, detect_in
-    from .._host.tree import Tree
-    from .._model.cpu import Cpu
-    from .._model.devices import Accelerator
-    from .._placement import audit, watching
+    from .._core.detection.registry import usable_plugins
+    from .._core.detection.runner import Request, detect_in
+    from .._core.host.tree import Tree
+    from .._core.model.cpu import Cpu
+    from .._core.model.devices import Accelerator
+    from .._placement import audit
+    from .._placement.audit import watching
     from .._queries.completeness import require_all
     from .._queries.hardware import Hardware
 

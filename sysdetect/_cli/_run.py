@@ -1,20 +1,23 @@
 """The subcommand that places a rank, and then becomes its command."""
 
-from typing import Any
+import contextlib
+import errno
+import os
+import signal
+import sys
+from typing import Any, NoReturn
 
 import click
 
-from .._base.errors import NoDeviceError
+from .._core.base.errors import NoDeviceError
 from .._placement.binding import bind_cpus, bind_memory
+from .._placement.planner.policy import UnmetPolicyError, policy_of
 from .._placement.processes import BINDING, announce
 from .._placement.rank import detect_as_rank, fitted_to_this_machine, placement_of, read_rank, report_line
 from .._placement.variables import share_variables
 from .._queries.hardware import Hardware
-from .._queries.plan.policy import UnmetPolicyError, policy_of
-from ._exec import exec_command, first_environment
-from ._policy import DEFAULTS, RANKS, policy_options
-from ._source import Source, pass_source
-from ._streams import tell
+from ._source import DEFAULTS, RANKS, Source, pass_source, policy_options
+from ._streams import give_back_streams, tell, warn
 
 
 @click.command(context_settings={"allow_interspersed_args": False}, epilog=DEFAULTS)
@@ -69,3 +72,44 @@ def run(
         if report:
             tell(report_line(own, share, hardware.inventory.host.hostname or "this node"))
     click.get_current_context().exit(exec_command(command, environment))
+
+
+def first_environment() -> dict[str, str]:
+    """Ask before any plugin runs. Where the locale is C, Python has set LC_CTYPE, which this undoes."""
+    environment = dict(os.environ)
+    if environment.get("LC_CTYPE") in ("C.UTF-8", "C.utf8"):
+        with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
+            entries = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
+            del environment["LC_CTYPE"]
+            environment |= {name: value for name, _, value in entries if name == "LC_CTYPE"}
+    return environment
+
+
+def exec_command(command: tuple[str, ...], environment: dict[str, str]) -> int:
+    """Returns, with a shell's status, only if it cannot be started. Windows must wait for it instead."""
+    give_back_streams()
+    try:
+        if sys.platform == "win32":
+            import subprocess
+
+            child = subprocess.Popen(command, env=environment)
+            while True:
+                with contextlib.suppress(KeyboardInterrupt):  # The console tells the command too.
+                    return child.wait()
+        else:
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec keeps that.
+                signal.signal(number, signal.SIG_DFL)
+            _execute(command, environment)
+    except (OSError, ValueError) as error:
+        warn(f"sysdetect: cannot run {command[0]!r}: {getattr(error, 'strerror', error)}")
+        return 126 if command[0] and not isinstance(error, FileNotFoundError) else 127
+
+
+def _execute(command: tuple[str, ...], environment: dict[str, str]) -> NoReturn:
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # A script without #! runs, as it does under env and taskset. The shell refuses a foreign binary.
+    os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], environment)

@@ -4,12 +4,11 @@ import os
 
 import click
 
-from .._base.errors import InputError
-from .._base.writing import is_written_through
-from .._model.status import UNFINISHED
-from ._ending import last_steps
+from .._core.base.errors import InputError
+from .._core.model.status import UNFINISHED
+from .._formats.writing import is_written_through
 from ._source import Source, json_option, pass_source
-from ._streams import answer, echo_json, echo_lines, is_stdout, path_or_stdin, warn, write_output
+from ._streams import answer, echo_json, echo_lines, is_stdout, last_steps, path_or_stdin, warn, write_output
 
 _MOST_PASSED_OVER = 24
 
@@ -18,7 +17,7 @@ _MOST_PASSED_OVER = 24
 @pass_source
 def schema(source: Source) -> None:
     """Print the snapshot's JSON Schema."""
-    from .._snapshots.schema import snapshot_schema
+    from .._formats.snapshots.schema import snapshot_schema
 
     document = snapshot_schema(source.timeout)
     echo_json(document)
@@ -56,7 +55,7 @@ def diff(source: Source, first: str, second: str | None, as_json: bool) -> None:
 @pass_source
 def capture(source: Source, archive: str) -> None:
     """Pack the files that detection reads, for a bug report. - is stdout."""
-    from .._capture.archive import capture
+    from .._formats.capture.archive import capture
 
     if source.snapshot is not None:
         raise InputError("a snapshot holds no files to capture; leave out --from")

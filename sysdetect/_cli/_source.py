@@ -1,4 +1,4 @@
-"""What the options before the subcommand ask for."""
+"""The options that several subcommands share, and the system that they ask for."""
 
 import functools
 import os
@@ -7,15 +7,28 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .._base.frozen import Struct
-from .._detection.runner import Request, detect_in
-from .._host.tree import Tree
-from .._model.device_type import DeviceType
+from .._core.base.cpu_list import MAX_CPUS
+from .._core.base.frozen import Struct
+from .._core.detection.runner import Request, detect_in
+from .._core.host.tree import Tree
+from .._core.model.device_type import DeviceType
 from .._system import System, detect, system_of
 from ._streams import path_or_stdin, quiet_plugins
 
 if TYPE_CHECKING:
     from .._queries.values import ValuePath
+RANKS = click.IntRange(1, MAX_CPUS)
+_POLICY = {
+    "--reserve CPUS": "Leave out the cores of these CPUs; core-per-l3 is the first of each L3.",
+    "--cores-per-rank N": "Give each rank the first N of its nearest cores.",
+    "--gpus-per-rank N": "Give each rank N GPUs of its own.",
+    "--threads-per-core N": "Bind only the first N threads of each core.",
+    "--memory POLICY": "bind, prefer or interleave over the rank's nodes; hbm binds to the HBM beside them.",
+    "--nic LIBRARIES": "Set the variables of ucx, nccl or ofi to the rank's adapters.",
+}
+DEFAULTS = (
+    "A variable such as SYSDETECT_RESERVE gives an option's default, and the value none sets that aside."
+)
 
 
 class Source(Struct):
@@ -64,8 +77,8 @@ class Source(Struct):
         return self.system_for(attributes, *types) if types else self.host_alone()
 
     def load(self, *paths: str) -> list[System]:
-        from .._snapshots.declarations import InstalledDeclarations
-        from .._snapshots.files import read_one
+        from .._formats.snapshots.declarations import InstalledDeclarations
+        from .._formats.snapshots.files import read_one
 
         declarations = InstalledDeclarations(self.timeout)
         return [system_of(read_one(path_or_stdin(path), declarations)) for path in paths]
@@ -86,3 +99,11 @@ def pass_source(command: Callable[..., None]) -> Callable[..., None]:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Answer in JSON.")
+
+
+def policy_options(command: Callable[..., None]) -> Callable[..., None]:
+    pin = "Set OMP_PLACES and OMP_PROC_BIND."
+    command = click.option("--pin-threads/--no-pin-threads", default=None, help=pin)(command)
+    for words, text in reversed(_POLICY.items()):
+        command = click.option(words.split()[0], metavar=words.split()[1], help=text)(command)
+    return command

@@ -1,25 +1,27 @@
-"""The standard streams. The answer has a descriptor of its own, which no plugin can reach."""
+"""The standard streams and the exit status. The answer has a descriptor that no plugin can reach."""
 
 import contextlib
 import errno
 import io
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import IO, TYPE_CHECKING, Any, TextIO
 
 import click
 
-from .._base.errors import InputError
-from .._base.text import printable
-from .._base.writing import own_descriptor, write_all, write_file
+from .._core.base.errors import InputError, NoDeviceError
+from .._core.base.text import printable
+from .._core.model.status import Shortage
+from .._formats.writing import own_descriptor, write_all, write_file
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
-
 # Our own streams, which stay whatever a plugin does to those in `sys`.
 _answer: TextIO | None = None
 _diagnostics: TextIO | None = None
+# What the process must do as it ends, given its exit status.
+last_steps: list[Callable[[int], None]] = []
 
 
 class _Descriptor(io.RawIOBase):
@@ -87,7 +89,7 @@ def echo_lines(lines: Iterable[str]) -> None:
 
 
 def echo_json(value: object) -> None:
-    from .._snapshots.document import dump
+    from .._formats.snapshots.document import dump
 
     click.echo(dump(value), answer(), nl=False)
 
@@ -140,3 +142,16 @@ def _text_stream(number: int, original: TextIO | None, *, may_fail: bool = False
     return io.TextIOWrapper(
         raw, original.encoding if original else None, "backslashreplace", write_through=True
     )
+
+
+def failure_status(error: BaseException) -> int:
+    """Say what went wrong. Ctrl-C and a closed pipe end quietly, as a shell reports their signals."""
+    if isinstance(error, KeyboardInterrupt):
+        return 130
+    if isinstance(error.__cause__ or error, BrokenPipeError):
+        return 141
+    if isinstance(error, OSError):
+        warn(f"sysdetect: {Shortage.from_error(error) or f'cannot write the answer: {error.strerror}'}")
+    else:
+        warn(f"sysdetect: {'out of memory' if isinstance(error, MemoryError) else error}")
+    return 1 if isinstance(error, NoDeviceError) else 2

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from .._base.cpu_list import parse_cpu_list
-from .._base.errors import InputError, NoDeviceError
-from .._base.record import Record, values_of
-from .._detection.registry import installed, usable_plugins
-from .._model.device_type import DeviceType
-from .._model.inventory import Machine
-from .._queries.handles import as_index, device_at
+from .._core.base.cpu_list import parse_cpu_list
+from .._core.base.errors import InputError, NoDeviceError
+from .._core.base.record import Record, values_of
+from .._core.detection.registry import installed, usable_plugins
+from .._core.handles import as_index, device_at
+from .._core.model.device_type import DeviceType
+from .._core.model.inventory import Machine
 from .._queries.hardware import Hardware
 from .._queries.values import Value, ValuePath, values_at, why_none
 from .._system import System
@@ -94,7 +94,7 @@ def _subjects(
 
 
 def _entries(subject: Machine | DeviceType, indices: _Indices) -> list[tuple[str, object]]:
-    from .._snapshots.document import entry_of
+    from .._formats.snapshots.document import entry_of
 
     if isinstance(subject, Machine):
         return [("host", subject)]

@@ -10,20 +10,18 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._base.converter import convert
-from .._base.deadline import DEFAULT_TIMEOUT, deadline_after
-from .._detection.detection import Detection
-from .._detection.failures import as_unavailable
-from .._detection.loading import Loaded, load_module
-from .._detection.runner import Request, detect_in
-from .._host.bus import Bus
-from .._host.pci_tree import DEVICES
-from .._host.tree import Tree
-from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, has_answered
-from .._model.masks import POSITION
-from .._model.status import Finding, Status, Unavailable
-from .._probes.probes import Settings, stop_all
+from .._core.base.converter import convert
+from .._core.base.deadline import DEFAULT_TIMEOUT, deadline_after
+from .._core.detection.detection import Detection
+from .._core.detection.loading import Loaded, as_unavailable, load_module
+from .._core.detection.runner import Request, detect_in
+from .._core.host.bus import Bus
+from .._core.host.places import DEVICES
+from .._core.host.tree import Tree
+from .._core.model.device_type import DeviceType
+from .._core.model.devices import POSITION, Accelerator, has_answered
+from .._core.model.status import Finding, Status, Unavailable
+from .._core.probes.probes import Settings, stop_all
 from .values import fixed_values, identity_breaches, value_breaches
 from .watch import Watch
 

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from .._base.converter import convert, to_plain
-from .._base.errors import Mismatch
-from .._base.record import Record, values_of
-from .._model.devices import Accelerator, Peripheral
-from .._model.masks import POSITION
-from .._model.pci import PciAddress
+from .._core.base.converter import convert, to_plain
+from .._core.base.errors import Mismatch
+from .._core.base.record import Record, values_of
+from .._core.model.devices import POSITION, Accelerator, Peripheral
+from .._core.model.pci import PciAddress
 
 _SCALED_UNIT = re.compile(r"([kmgt]i?(b|bit|hz|w)|(kilo|mega|giga|tera|milli)\w+)(/s|ps)?", re.IGNORECASE)
 _WHOLE_UNITS = ("bytes", "hertz", "bits", "bytes/s", "bits/s")

@@ -76,7 +76,7 @@ def _callers(frame: FrameType | None) -> Iterator[str]:
     packages: list[str] = []
     while frame:
         module = frame.f_globals.get("__name__", "")
-        if module == "sysdetect._host.files" and frame.f_code.co_name == "ask":
+        if module == "sysdetect._core.host.files" and frame.f_code.co_name == "ask":
             return
         if module.startswith("importlib") and not packages:  # Python's own search for a module.
             return

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple
 
-from .._base.text import shorten
+from .._core.base.text import shorten
 
 FONT_SIZE = 11
 LINE = 15

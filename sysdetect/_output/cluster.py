@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from rich.console import RenderableType
 
-from .._base.cpu_list import format_ranges, runs_of
-from .._base.groups import alike
-from .._base.units import counted
-from .._words.naming import listed
-from .._words.styles import FAULT, HEADING, QUIET, WARNING
+from .._core.base.cpu_list import format_ranges, runs_of
+from .._core.base.groups import alike
+from .._core.base.text import counted
 from ..cluster import Report
 from .console import indented, styled, table
 from .differences import difference_lines
+from .naming import FAULT, HEADING, QUIET, WARNING, listed
 
 _MOST_ROWS = 16
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)", re.DOTALL)

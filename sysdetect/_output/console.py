@@ -14,7 +14,7 @@ from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
-from .._base.text import printable
+from .._core.base.text import printable
 
 _USUAL_WIDTH = 80
 
@@ -59,7 +59,7 @@ def emit(parts: Iterable[RenderableType], stream: TextIO, *, may_colour: bool = 
     if has_colour and sys.platform == "win32":
         import msvcrt
 
-        from .._base.windows import enable_colours
+        from .._core.base.windows import enable_colours
 
         has_colour = enable_colours(msvcrt.get_osfhandle(stream.fileno()))
     console = Console(

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from .._base.groups import alike
-from .._base.text import shorten
-from .._base.units import humanize
-from .._model.difference import Difference
-from .._words.naming import listed
+from .._core.base.groups import alike
+from .._core.base.text import humanize, shorten
+from .._core.model.answers import Difference
+from .naming import listed
 
 _INDEX = re.compile(r"\.\d+(?=\.|$)")
 _VALUE_WIDTH = 60

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import attrs
 
-from .._base.groups import alike, total
-from .._base.units import humanize
-from .._model.devices import Link
+from .._core.base.groups import alike, total
+from .._core.base.text import humanize
+from .._core.model.devices import Link
 from .._queries.hardware import Hardware
-from .._words.captions import Caption, describe_indices
-from .._words.naming import listed
+from .captions import Caption, describe_indices
+from .naming import listed
 
 
 @attrs.frozen

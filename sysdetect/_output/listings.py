@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
 
-from .._base.record import type_name
-from .._base.units import counted
-from .._detection.loading import Loaded
-from .._detection.registry import Entry
-from .._model.device_type import Declaration
-from .._model.status import Finding, Unavailable
+from .._core.base.record import type_name
+from .._core.base.text import counted
+from .._core.detection.loading import Loaded
+from .._core.detection.registry import Entry
+from .._core.model.device_type import Declaration
+from .._core.model.status import Finding, Unavailable
 from .._queries.hardware import Hardware
 from .._queries.physical import DeviceRef
-from .._words.captions import caption_of
-from .._words.styles import FAULT, HEADING, QUIET, WARNING
-from .._words.summary import summary_rows
+from .captions import caption_of
 from .console import Cell, indented, styled, table
+from .naming import FAULT, HEADING, QUIET, WARNING
+from .summary import summary_rows
 
 
 def summary(hardware: Hardware) -> list[RenderableType]:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from .._base.errors import SysdetectError
-from .._base.record import values_of
-from .._base.units import humanize
-from .._model.cpu import Cpu
-from .._model.device_type import DeviceType
-from .._model.papi import status_text
-from .._queries.handles import descend
+from .._core.base.errors import SysdetectError
+from .._core.base.record import values_of
+from .._core.base.text import humanize
+from .._core.handles import descend
+from .._core.model.cpu import Cpu
+from .._core.model.device_type import DeviceType, status_text
 from .._system import System
 
 _WIDTH = 80

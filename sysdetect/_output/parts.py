@@ -6,14 +6,14 @@ from typing import Literal
 
 import attrs
 
-from .._base.groups import alike, grouped
-from .._base.units import humanize
-from .._model.cpu import Cache, Cpu, NumaNode
-from .._model.plan import Plan
+from .._core.base.groups import alike, grouped
+from .._core.base.text import humanize
+from .._core.model.answers import Plan
+from .._core.model.cpu import Cache, Cpu, NumaNode
 from .._queries.hardware import Hardware
-from .._words.captions import Caption, captions_of, captions_of_unlisted_cards
-from .._words.naming import cache_name, kind_name, memory_name, size_class
+from .captions import Caption, captions_of, captions_of_unlisted_cards
 from .links import Links
+from .naming import cache_name, kind_name, memory_name, size_class
 
 Kind = Literal["machine", "socket", "numa", "cache", "core", "bridge", "device"]
 

@@ -6,18 +6,16 @@ from itertools import groupby, product
 from rich.console import RenderableType
 from rich.text import Text
 
-from .._base.cpu_list import format_ranges
-from .._base.groups import alike
-from .._base.text import shorten
-from .._base.units import humanize
-from .._model.devices import Peripheral, shown_name
-from .._model.path import NEAREST_FIRST, PCIE_CLASSES, DevicePath
+from .._core.base.cpu_list import format_ranges
+from .._core.base.groups import alike
+from .._core.base.text import humanize, shorten
+from .._core.model.answers import NEAREST_FIRST, PCIE_CLASSES, DevicePath
+from .._core.model.devices import Peripheral, shown_name
 from .._queries.fabric import Endpoint, endpoints_of, path_between, pcie_class
 from .._queries.hardware import Hardware
-from .._words.captions import describe_weak_links
-from .._words.naming import listed
-from .._words.styles import HEADING, QUIET, WARNING
+from .captions import describe_weak_links
 from .console import styled, table
+from .naming import HEADING, QUIET, WARNING, listed
 
 _STYLES = {"PIX": "green", "PXB": "green", "SYS": QUIET}
 _MOST_NAMES = 3

@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 from rich.console import RenderableType
 
-from .._base.cpu_list import format_ranges
-from .._base.groups import alike
-from .._base.units import humanize
-from .._model.plan import Plan, Share
+from .._core.base.cpu_list import format_ranges
+from .._core.base.groups import alike
+from .._core.base.text import humanize
+from .._core.model.answers import Plan, Share
 from .._placement.audit import Audit, AuditedProcess
-from .._words.naming import listed
-from .._words.styles import WARNING
 from .console import styled, table
 from .listings import findings
+from .naming import WARNING, listed
 
 
 def _gpus(names: Iterable[str]) -> str:

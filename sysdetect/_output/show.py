@@ -9,17 +9,16 @@ from rich.cells import cell_len
 from rich.console import RenderableType
 from rich.text import Text
 
-from .._base.cpu_list import format_ranges
-from .._base.groups import alike
-from .._base.record import Attr, Record, values_of
-from .._base.text import printable
-from .._base.units import counted, humanize
-from .._model.cpu import unset_limits
-from .._model.device_type import Declaration, DeviceType
-from .._model.devices import Device, shown_name
-from .._model.inventory import HOST_DECLARATION, Machine
-from .._words.styles import HEADING, QUIET, WARNING
+from .._core.base.cpu_list import format_ranges
+from .._core.base.groups import alike
+from .._core.base.record import Attr, Record, values_of
+from .._core.base.text import counted, humanize, printable
+from .._core.model.cpu import unset_limits
+from .._core.model.device_type import Declaration, DeviceType
+from .._core.model.devices import Device, shown_name
+from .._core.model.inventory import HOST_DECLARATION, Machine
 from .console import indented, styled, table
+from .naming import HEADING, QUIET, WARNING
 
 Values = Mapping[str, Any]
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from colorsys import hls_to_rgb
 
-from .._base.cpu_list import format_ranges
-from .._base.units import humanize
-from .._words.captions import Caption, describe_indices
+from .._core.base.cpu_list import format_ranges
+from .._core.base.text import humanize
 from .boxes import FONT_SIZE, GAP, INK, LINE, Box, bar, centred, flow, frame, label, rectangle, stack
+from .captions import Caption, describe_indices
 from .link_pictures import link_pictures
 from .parts import Part, folded
 

@@ -3,12 +3,11 @@
 from rich.text import Text
 from rich.tree import Tree
 
-from .._base.cpu_list import format_ranges
-from .._base.units import counted
-from .._words.captions import describe_indices, describe_names
-from .._words.naming import listed, size_span, times
-from .._words.styles import HEADING, QUIET, WARNING
+from .._core.base.cpu_list import format_ranges
+from .._core.base.text import counted
+from .captions import describe_indices, describe_names
 from .console import styled
+from .naming import HEADING, QUIET, WARNING, listed, size_span, times
 from .parts import Part, folded
 
 _STYLES = {"machine": "bold", "socket": HEADING, "numa": "bold green", "device": "bold magenta"}

@@ -2,9 +2,9 @@
 
 from typing import Unpack
 
-from .._base.deadline import DEFAULT_TIMEOUT
-from .._base.forks import ForkDelay
-from .._model.plan import PolicyKeywords, Share
+from .._core.base.deadline import DEFAULT_TIMEOUT
+from .._core.base.forks import ForkDelay
+from .._core.model.answers import PolicyKeywords, Share
 
 
 def bind(

@@ -6,12 +6,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from .._base.cpu_list import format_ranges
-from .._base.errors import NoDeviceError
-from .._model.cpu import Cpu
-from .._model.plan import Share
-from .._queries.plan.policy import UnmetPolicyError
-from .._queries.plan.pools import GROUP_SIZE
+from .._core.base.cpu_list import format_ranges
+from .._core.base.errors import NoDeviceError
+from .._core.model.answers import Share
+from .._core.model.cpu import Cpu
+from .planner.policy import UnmetPolicyError
+from .planner.pools import GROUP_SIZE
 from .processes import threads_of
 
 # glibc has no wrapper for set_mempolicy, and libnuma is often absent.
@@ -41,7 +41,7 @@ def bind_cpus(cpus: Sequence[int], cpu: Cpu) -> None:
                 bound.add(thread)
         return
     if sys.platform == "win32" and max(cpu.online_cpus or cpus) >= GROUP_SIZE:
-        from .._base.windows import bind_to_group
+        from .._core.base.windows import bind_to_group
 
         bind_to_group(cpus[0] // GROUP_SIZE, sum(1 << number % GROUP_SIZE for number in cpus))
         return

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from .._model.devices import Accelerator
-from .._model.masks import parse_mask
+from .._core.model.devices import Accelerator, parse_mask
 from .._queries.hardware import Hardware
 from .._queries.machine_devices import machine_devices
-from .._queries.plan.gpus import Gpu, deal_by_cpus, gpu_of
-from .._queries.plan.pools import CpuSet
 from .launch import Launch
+from .planner.gpus import Gpu, deal_by_cpus, gpu_of
+from .planner.pools import CpuSet
 
 
 def table_of_gpus(hardware: Hardware, launch: Launch, own: Sequence[Gpu]) -> tuple[list[list[Gpu]], int]:

@@ -5,18 +5,19 @@ import ctypes
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
-from .._base.errors import NoDeviceError
-from .._base.loader import is_loaded
-from .._base.record import replaced
-from .._detection.loading import Loaded
-from .._detection.registry import entries_named, load_each
-from .._model.plan import Share
+from .._core.base.errors import NoDeviceError
+from .._core.base.record import replaced
+from .._core.detection.loading import Loaded
+from .._core.detection.registry import entries_named, load_each
+from .._core.model.answers import Share
 from .._queries.hardware import Hardware
-from .._queries.plan.gpus import Gpu, visible_gpus
-from .._queries.plan.policy import policy_of
+from ..driver import Library
 from .binding import bind_cpus, bind_memory
+from .planner.gpus import Gpu, visible_gpus
+from .planner.policy import policy_of
 from .processes import leave_mark, own_name_kept, threads_of
 from .rank import detect_as_rank, placement_of, read_rank
 from .share import Placement
@@ -90,7 +91,7 @@ def _started_runtimes(names: list[str], timeout: float) -> Iterator[tuple[str, S
         if loaded.hooks.sysdetect_started_devices.get_hookimpls():
             with contextlib.suppress(Exception):
                 addresses = loaded.hooks.sysdetect_started_devices()
-        elif not any(is_loaded(name) for names in (loaded.plugin.libraries or {}).values() for name in names):
+        elif not Library.if_loaded(*chain.from_iterable((loaded.plugin.libraries or {}).values())):
             addresses = None
         if addresses is not None:
             yield name, addresses
@@ -119,7 +120,7 @@ def _resize_thread_pools(libraries: set[str], count: int) -> None:
             if (
                 re.match(pattern, os.path.basename(path))
                 and own_variable not in os.environ
-                and is_loaded(path)
+                and Library.if_loaded(path)
             ):
                 with contextlib.suppress(AttributeError):
                     getattr(ctypes.CDLL(path), function)(count)

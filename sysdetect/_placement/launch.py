@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 
-from .._base.frozen import Struct
-from .._queries.plan.pools import CpuSet
+from .._core.base.frozen import Struct
 from . import slurm
 from .launchers import HYDRA, OPEN_MPI, SRUN, TORCHRUN, Launcher
-from .numbers import Place, UnknownPlaceError, innermost_place
+from .local_rank import Place, UnknownPlaceError, innermost_place
+from .planner.pools import CpuSet
 from .processes import PLACED, Process
 from .variables import DEVICE_INDICES, OWN_THREADS, THREADS
 

@@ -1,6 +1,6 @@
 """The launchers that are known, by the variables that they give their ranks."""
 
-from .._base.frozen import Struct
+from .._core.base.frozen import Struct
 
 
 class Launcher(Struct):

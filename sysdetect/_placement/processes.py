@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._base.cpu_list import format_cpu_list, parse_cpu_list
-from .._base.frozen import Struct
+from .._core.base.cpu_list import format_cpu_list, parse_cpu_list
+from .._core.base.frozen import Struct
 from .launchers import LAUNCHERS, Launcher
 
 if TYPE_CHECKING:

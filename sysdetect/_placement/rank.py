@@ -4,25 +4,25 @@ import glob
 import os
 from collections.abc import Collection, Mapping
 
-from .._base.cpu_list import MAX_CPUS, format_cpu_list, format_ranges
-from .._base.errors import InputError
-from .._base.frozen import Struct
-from .._base.max_age import VARIABLE, max_age_of
-from .._base.record import replaced
-from .._detection.registry import usable_plugins
-from .._detection.runner import Request, detect_in
-from .._host.pci_tree import DEVICES
-from .._host.tree import Tree
-from .._model.cpu import Cpu
-from .._model.devices import Accelerator, NetworkAdapter
-from .._model.inventory import Inventory
-from .._model.plan import Share
-from .._model.plugin import Plugin, is_native
-from .._model.status import Status
+from .._core.base.cpu_list import MAX_CPUS, format_cpu_list, format_ranges
+from .._core.base.errors import InputError
+from .._core.base.frozen import Struct
+from .._core.base.record import replaced
+from .._core.detection.registry import usable_plugins
+from .._core.detection.runner import Request, detect_in
+from .._core.host.places import DEVICES
+from .._core.host.tree import Tree
+from .._core.model.answers import Share
+from .._core.model.cpu import Cpu
+from .._core.model.devices import Accelerator, NetworkAdapter
+from .._core.model.inventory import Inventory
+from .._core.model.plugin import Plugin, is_native
+from .._core.model.status import Status
+from .._core.probes.probes import VARIABLE, max_age_of
 from .._queries.completeness import require_all
 from .._queries.hardware import Hardware
-from .._queries.plan.policy import Policy
 from .launch import Launch, given_masks, has_users_threads, read_launch
+from .planner.policy import Policy
 from .processes import PLACED, Process, fellow_ranks, lineage, mark_of
 from .share import Placement, place
 from .variables import OWN_THREADS, THREADS, is_pinned, threads_in

@@ -7,23 +7,23 @@ Each rank works out the same table of all ranks' CPUs and GPUs, and takes its ow
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._base.frozen import Struct
-from .._base.groups import grouped
-from .._base.record import replaced
-from .._model.plan import Share
+from .._core.base.frozen import Struct
+from .._core.base.groups import grouped
+from .._core.base.record import replaced
+from .._core.model.answers import Share
 from .._queries.cpus import allowed_cpus, cores_of
 from .._queries.hardware import Hardware
-from .._queries.plan import cores_for, deal
-from .._queries.plan.cores import share_cores
-from .._queries.plan.gpus import Gpu, deal_by_cpus, plannable_gpus, require_gpus, visible_gpus
-from .._queries.plan.limits import cut_given, reserved_cpus, without
-from .._queries.plan.matching import assign_evenly, distance_table
-from .._queries.plan.notes import notes_on, on_masks, on_nearness, on_shared_cores
-from .._queries.plan.policy import Policy
-from .._queries.plan.pools import CpuSet, Pools
-from .._queries.plan.shares import Shares
 from .given_gpus import is_given_a_part, nearest_gpus, table_of_gpus
 from .launch import Launch
+from .planner import cores_for, deal
+from .planner.cores import share_cores
+from .planner.gpus import Gpu, deal_by_cpus, plannable_gpus, require_gpus, visible_gpus
+from .planner.limits import cut_given, reserved_cpus, without
+from .planner.matching import assign_evenly, distance_table
+from .planner.notes import notes_on, on_masks, on_nearness, on_shared_cores
+from .planner.policy import Policy
+from .planner.pools import CpuSet, Pools
+from .planner.shares import Shares
 
 
 class Placement(NamedTuple):

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from .._base.cpu_list import format_cpu_list
-from .._model.plan import Share
+from .._core.base.cpu_list import format_cpu_list
+from .._core.model.answers import Share
 
 THREADS = "OMP_NUM_THREADS"
 # Holds the number of threads where it was we who chose it.

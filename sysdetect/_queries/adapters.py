@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from itertools import filterfalse
 
-from .._base.groups import alike
-from .._model.devices import NetworkAdapter
-from .._model.pci import link_bandwidth
+from .._core.base.groups import alike
+from .._core.model.devices import NetworkAdapter
+from .._core.model.pci import link_bandwidth
 
 _RDMA_LAYERS = ("InfiniBand", "Omni-Path", "Slingshot", "EFA")
 # Servers seldom give a port more than this many times the PCIe bandwidth that it needs.

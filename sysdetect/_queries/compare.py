@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .._model.devices import Device, Peripheral
-from .._model.difference import Difference
-from .._model.status import UNFINISHED, Status
+from .._core.model.answers import Difference
+from .._core.model.devices import Device, Peripheral
+from .._core.model.status import UNFINISHED, Status
 from .completeness import require_finished
 from .facts import Fact, facts_of
 from .hardware import Hardware

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from .._base.errors import DetectionError
-from .._model.cpu import Cpu
-from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device, NetworkAdapter
-from .._model.status import UNFINISHED
-from .._model.vendors import VENDORS
+from .._core.base.errors import DetectionError
+from .._core.model.cpu import Cpu
+from .._core.model.device_type import DeviceType
+from .._core.model.devices import Accelerator, Device, NetworkAdapter
+from .._core.model.pci import VENDORS
+from .._core.model.status import UNFINISHED
 from .hardware import Hardware
 
 

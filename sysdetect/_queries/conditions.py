@@ -8,11 +8,11 @@ from typing import Any
 
 import attrs
 
-from .._base.cpu_list import parse_cpu_list
-from .._base.errors import InputError
-from .._base.fit import choices_of, optional_of
-from .._base.record import Attr
-from .._base.units import BINARY, DECIMAL, UNITS
+from .._core.base.cpu_list import parse_cpu_list
+from .._core.base.errors import InputError
+from .._core.base.fit import choices_of, optional_of
+from .._core.base.record import Attr
+from .._core.base.text import BINARY, DECIMAL, UNITS
 
 _MAX_LENGTH = 1000
 _FORM = re.compile(r"\s*([A-Za-z_][\w.*@:+/-]*)\s*(==|!=|>=|<=|=|<|>|~)\s*([^\s=<>].*?)\s*", re.DOTALL)

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from .._base.cpu_list import format_ranges
-from .._base.errors import InputError, NoDeviceError
-from .._model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
-from .._model.plan import CpuPlace
+from .._core.base.cpu_list import format_ranges
+from .._core.base.errors import InputError, NoDeviceError
+from .._core.model.answers import CpuPlace
+from .._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from .hardware import Hardware
 from .named import Near, name_of, peripheral_of
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from .._base.cpu_list import format_ranges
-from .._base.record import present_values, replaced
-from .._base.units import counted, humanize
-from .._model.cpu import Cpu
-from .._model.device_type import DeviceType, advice_of
-from .._model.pci import driver_fault, placed_name
-from .._model.status import Finding, Status
+from .._core.base.cpu_list import format_ranges
+from .._core.base.record import present_values, replaced
+from .._core.base.text import counted, humanize
+from .._core.model.cpu import Cpu
+from .._core.model.device_type import DeviceType, advice_of
+from .._core.model.pci import driver_fault, placed_name
+from .._core.model.status import Finding, Status
 from .hardware import Card, Hardware
 from .link_health import down_link_findings
 

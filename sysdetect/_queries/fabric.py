@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from .._base.frozen import Struct
-from .._base.groups import total
-from .._model.cpu import Cpu
-from .._model.devices import Accelerator, Link, NetworkAdapter, Peripheral
-from .._model.path import NEAREST_FIRST, DevicePath
-from .._model.pci import PciAddress
+from .._core.base.frozen import Struct
+from .._core.base.groups import total
+from .._core.model.answers import NEAREST_FIRST, DevicePath
+from .._core.model.cpu import Cpu
+from .._core.model.devices import Accelerator, Link, NetworkAdapter, Peripheral
+from .._core.model.pci import PciAddress
 from .completeness import require_all
 from .hardware import Hardware
 from .named import Near, peripheral_of

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from .._base.record import Attr, Record, present_values
-from .._model.device_type import PLAIN_KEY, Declaration
-from .._model.inventory import HOST_DECLARATION
-from .._model.status import Status
+from .._core.base.record import Attr, Record, present_values
+from .._core.model.device_type import PLAIN_KEY, Declaration
+from .._core.model.inventory import HOST_DECLARATION
+from .._core.model.status import Status
 from .hardware import Hardware
 from .machine_devices import Listed, machine_devices
 

@@ -5,11 +5,11 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from .._base.record import Record, present_values, values_of
-from .._base.units import rounded
-from .._model.device_type import Declaration
-from .._model.devices import NetworkAdapter
-from .._model.inventory import HOST_DECLARATION
+from .._core.base.record import Record, present_values, values_of
+from .._core.base.text import rounded
+from .._core.model.device_type import Declaration
+from .._core.model.devices import NetworkAdapter
+from .._core.model.inventory import HOST_DECLARATION
 from .completeness import require_all_but_adapters
 from .hardware import Hardware
 from .machine_devices import devices_for_fingerprint

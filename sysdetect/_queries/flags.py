@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from .._base.errors import NoDeviceError
-from .._model.cpu import Cpu
-from .._model.devices import Accelerator, has_answered, shown_name
-from .._model.pci import placed_name
+from .._core.base.errors import NoDeviceError
+from .._core.model.cpu import Cpu
+from .._core.model.devices import Accelerator, has_answered, shown_name
+from .._core.model.pci import placed_name
 from .completeness import require_all
 from .hardware import Hardware
 

@@ -3,15 +3,24 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from .._base.frozen import Struct
-from .._base.groups import grouped
-from .._base.record import merged, replaced
-from .._model.cpu import Cpu
-from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device, Link, LinkKind, NetworkAdapter, Peripheral, shown_name
-from .._model.inventory import Inventory, devices_of
-from .._model.pci import ACCELERATOR_CLASS, DISPLAY_CLASS, PciAddress, PciCard, is_of_class
-from .._model.vendors import COHERENT_CHIPS, PARAVIRTUAL_CHIPS, VENDORS, distribution_of
+from .._core.base.frozen import Struct
+from .._core.base.groups import grouped
+from .._core.base.record import merged, replaced
+from .._core.model.cpu import Cpu
+from .._core.model.device_type import DeviceType
+from .._core.model.devices import Accelerator, Device, Link, LinkKind, NetworkAdapter, Peripheral, shown_name
+from .._core.model.inventory import Inventory, devices_of
+from .._core.model.pci import (
+    ACCELERATOR_CLASS,
+    COHERENT_CHIPS,
+    DISPLAY_CLASS,
+    PARAVIRTUAL_CHIPS,
+    VENDORS,
+    PciAddress,
+    PciCard,
+    distribution_of,
+    is_of_class,
+)
 from .adapters import fabric_among
 from .pcie_health import WeakLink, weak_links_of
 from .physical import DeviceRef, PhysicalDevice, join_views

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from .._base.groups import alike
-from .._model.devices import Accelerator, Link, shown_name
-from .._model.status import Finding
+from .._core.base.groups import alike
+from .._core.model.devices import Accelerator, Link, shown_name
+from .._core.model.status import Finding
 from .hardware import Hardware
 
 _RESET = "look at the kernel log and reset the GPU; if it stays down, have the board checked"

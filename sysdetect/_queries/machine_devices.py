@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from .._base.frozen import Struct
-from .._base.record import merged, replaced
-from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device, NetworkAdapter, has_answered
-from .._model.pci import PciAddress
-from .._model.status import Status
+from .._core.base.frozen import Struct
+from .._core.base.record import merged, replaced
+from .._core.model.device_type import DeviceType
+from .._core.model.devices import Accelerator, Device, NetworkAdapter, has_answered
+from .._core.model.pci import PciAddress
+from .._core.model.status import Status
 from .hardware import Hardware
 
 _LISTS = ("devices", "hidden_devices")

@@ -1,12 +1,11 @@
 """Finding a peripheral by what people call it: cuda.0, mlx5_0, eth0 or its PCI address."""
 
-from .._base.errors import InputError, unknown_name
-from .._model.devices import Device, NetworkAdapter, Peripheral
-from .._model.inventory import devices_of
-from .._model.pci import PciAddress
-from .._model.vendors import KNOWN_TYPES
+from .._core.base.errors import InputError, unknown_name
+from .._core.handles import device_at, handles_named
+from .._core.model.devices import Device, NetworkAdapter, Peripheral
+from .._core.model.inventory import devices_of
+from .._core.model.pci import KNOWN_TYPES, PciAddress
 from .completeness import require_all
-from .handles import device_at, handles_named
 from .hardware import Hardware
 from .physical import DeviceRef, PhysicalDevice
 

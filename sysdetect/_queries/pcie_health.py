@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._base.frozen import Struct
-from .._base.groups import alike, grouped
-from .._base.record import replaced
-from .._base.units import humanize
-from .._model.devices import NetworkAdapter, PcieLink, Peripheral
-from .._model.pci import PciCard, link_bandwidth, placed_name
-from .._model.status import Finding
+from .._core.base.frozen import Struct
+from .._core.base.groups import alike, grouped
+from .._core.base.record import replaced
+from .._core.base.text import humanize
+from .._core.model.devices import NetworkAdapter, PcieLink, Peripheral
+from .._core.model.pci import PciCard, link_bandwidth, placed_name
+from .._core.model.status import Finding
 
 _RESEAT = "look again under load, as idle links may narrow; then reseat the card or its riser"
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Generic
 
-from .._base.frozen import Struct
-from .._base.record import merged, replaced
-from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device
-from .._model.pci import PciAddress
+from .._core.base.frozen import Struct
+from .._core.base.record import merged, replaced
+from .._core.model.device_type import DeviceType
+from .._core.model.devices import Accelerator, Device
+from .._core.model.pci import PciAddress
 
 if TYPE_CHECKING:  # Checkers know this module. With the default, a bare `DeviceRef` is a whole annotation.
     from typing_extensions import TypeVar

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._base.errors import DeviceIndexError, InputError, NoDeviceError
-from .._base.record import Attr, Record, attr, record
-from .._base.units import humanize
-from .._model.devices import Peripheral, shown_name
+from .._core.base.errors import DeviceIndexError, InputError, NoDeviceError
+from .._core.base.record import Attr, Record, attr, record
+from .._core.base.text import humanize
+from .._core.model.devices import Peripheral, shown_name
 from .conditions import Condition
 from .hardware import Hardware
 from .select import sift

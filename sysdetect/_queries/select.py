@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from .._base.errors import InputError, NoDeviceError, unknown_name
-from .._base.groups import grouped
-from .._base.record import values_of
-from .._base.units import humanize
-from .._model.device_type import DeviceType
-from .._model.devices import Accelerator, Device, Peripheral, shown_name
-from .._model.inventory import Inventory
-from .._model.vendors import KNOWN_TYPES
+from .._core.base.errors import InputError, NoDeviceError, unknown_name
+from .._core.base.groups import grouped
+from .._core.base.record import values_of
+from .._core.base.text import humanize
+from .._core.handles import handles_named
+from .._core.model.device_type import DeviceType
+from .._core.model.devices import Accelerator, Device, Peripheral, shown_name
+from .._core.model.inventory import Inventory
+from .._core.model.pci import KNOWN_TYPES
 from .completeness import require_all, require_finished
 from .conditions import Condition
 from .cpus import are_on_other_sockets
 from .fabric import farness
-from .handles import handles_named
 from .hardware import Hardware
 from .named import peripheral_of
 from .physical import DeviceRef

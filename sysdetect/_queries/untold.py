@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from .._model.cpu import Cpu
-from .._model.difference import Difference
-from .._model.inventory import Inventory, devices_of
+from .._core.model.answers import Difference
+from .._core.model.cpu import Cpu
+from .._core.model.inventory import Inventory, devices_of
 
 # What hwloc takes from other sources. It also calls a whole hive linked, and evens out a kind's clocks.
 _IN_OTHER_WORDS = re.compile(

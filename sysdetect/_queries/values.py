@@ -4,17 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from .._base.errors import InputError, NoDeviceError, UnknownNameError, unknown_name
-from .._base.frozen import Struct
-from .._base.record import Attr, Record, values_of
-from .._model.cpu import unset_limits
-from .._model.device_type import PLAIN_KEY, Declaration, DeviceType
-from .._model.devices import Device
-from .._model.inventory import HOST_DECLARATION
-from .._model.papi import TYPE_ATTRIBUTES
-from .._model.vendors import KNOWN_TYPES
+from .._core.base.errors import InputError, NoDeviceError, UnknownNameError, unknown_name
+from .._core.base.frozen import Struct
+from .._core.base.record import Attr, Record, values_of
+from .._core.handles import as_index, descend, get_dev_attr, get_dev_type_attr, handles_named
+from .._core.model.cpu import unset_limits
+from .._core.model.device_type import PLAIN_KEY, TYPE_ATTRIBUTES, Declaration, DeviceType
+from .._core.model.devices import Device
+from .._core.model.inventory import HOST_DECLARATION
+from .._core.model.pci import KNOWN_TYPES
 from .completeness import require_finished
-from .handles import as_index, descend, get_dev_attr, get_dev_type_attr, handles_named
 from .hardware import Hardware
 
 EVERY, UNKNOWN = "*", "is unknown"

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .._base.deadline import DEFAULT_TIMEOUT
-from .._base.errors import InputError
-from .._base.record import replaced
+from .._core.base.deadline import DEFAULT_TIMEOUT
+from .._core.base.errors import InputError
+from .._core.base.record import replaced
+from .._formats.snapshots.collected import Found
+from .._formats.snapshots.files import Origin, interpret, name_of, read_all
 from .._queries.compare import changes, is_about_equal
 from .._queries.facts import facts_of
-from .._snapshots.collected import Found
-from .._snapshots.files import Origin, interpret, name_of, read_all
 from ._grouping import Grouping
 from ._report import Report
 from ._shapes import Node, NodeReader, Shape

@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from .._base.errors import DetectionError
-from .._base.units import counted, humanize
-from .._model.cpu import Cpu
-from .._model.devices import Accelerator, shown_name
-from .._model.difference import Difference
-from .._model.inventory import devices_of
-from .._model.status import UNFINISHED
+from .._core.base.errors import DetectionError
+from .._core.base.text import counted, humanize
+from .._core.model.answers import Difference
+from .._core.model.cpu import Cpu
+from .._core.model.devices import Accelerator, shown_name
+from .._core.model.inventory import devices_of
+from .._core.model.status import UNFINISHED
 from .._queries.compare import changes, is_about_equal
 from .._queries.facts import Fact, walk
 from .._queries.fingerprint import fingerprint

@@ -3,8 +3,8 @@
 import marshal
 from collections.abc import Sequence
 
-from .._base.record import values_of
-from .._model.status import UNFINISHED, Finding, Status
+from .._core.base.record import values_of
+from .._core.model.status import UNFINISHED, Finding, Status
 from .._queries.doctor import diagnose, status_finding
 from .._queries.hardware import Hardware
 from ._report import NodeFinding

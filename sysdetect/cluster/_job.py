@@ -4,14 +4,14 @@ import json
 from collections import Counter
 from typing import NamedTuple
 
-from .._base.record import replaced
-from .._model.cpu import Cpu
-from .._model.devices import shown_name
-from .._model.status import Finding
-from .._placement.checks import Node, Running, check_placement
+from .._core.base.record import replaced
+from .._core.model.cpu import Cpu
+from .._core.model.devices import shown_name
+from .._core.model.status import Finding
+from .._placement.audit.checks import Node, Running, check_placement
+from .._placement.planner.gpus import plannable_gpus, visible_gpus
 from .._queries.hardware import Hardware
 from .._queries.physical import PhysicalDevice
-from .._queries.plan.gpus import plannable_gpus, visible_gpus
 from ._grouping import Grouping
 from ._report import Rank, Report, UsedGpu
 from ._shapes import NodeReader

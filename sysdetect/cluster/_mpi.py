@@ -6,19 +6,19 @@ import socket
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from .._base.deadline import DEFAULT_TIMEOUT
-from .._base.errors import InputError, SysdetectError
-from .._base.max_age import max_age_of
-from .._detection.registry import usable_plugins
-from .._detection.runner import Request, detect_in
-from .._host.tree import Tree
-from .._model.devices import Accelerator
-from .._model.plugin import Plugin, device_file_patterns
-from .._model.status import UNFINISHED
+from .._core.base.deadline import DEFAULT_TIMEOUT
+from .._core.base.errors import InputError, SysdetectError
+from .._core.detection.registry import usable_plugins
+from .._core.detection.runner import Request, detect_in
+from .._core.host.tree import Tree
+from .._core.model.devices import Accelerator
+from .._core.model.plugin import Plugin, device_file_patterns
+from .._core.model.status import UNFINISHED
+from .._core.probes.probes import max_age_of
+from .._formats.snapshots.document import to_json
+from .._placement.audit.watching import memory_of, text_of
 from .._placement.slurm import number_in
 from .._placement.variables import is_pinned, threads_in
-from .._placement.watching import memory_of, text_of
-from .._snapshots.document import to_json
 from .._system import detect
 from ._job import Answer, assemble, gpus_in
 from ._report import Report

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from .._base.record import Attr, Record, attr, record
-from .._model.difference import Difference
-from .._model.status import Finding
+from .._core.base.record import Attr, Record, attr, record
+from .._core.model.answers import Difference
+from .._core.model.status import Finding
 
 
 @record

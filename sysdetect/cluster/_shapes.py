@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from .._base.converter import convert
-from .._base.errors import Mismatch
-from .._base.fit import fits
+from .._core.base.converter import convert
+from .._core.base.errors import Mismatch
+from .._core.base.fit import fits
+from .._formats.snapshots.declarations import InstalledDeclarations
+from .._formats.snapshots.document import to_inventory
+from .._formats.snapshots.migrate import migrate_document
 from .._queries.facts import Fact, Steps, facts_of, walk
 from .._queries.hardware import Hardware
-from .._snapshots.declarations import InstalledDeclarations
-from .._snapshots.document import to_inventory
-from .._snapshots.migrate import migrate_document
 
 _MOST_LAYOUTS = 8
 _MOST_SHAPES = 32

@@ -13,8 +13,8 @@ import pytest
 import sysdetect
 from support.systems import loaded, with_cpu
 from sysdetect import Attr, Core
-from sysdetect._base.fit import fits
-from sysdetect._base.record import type_name
+from sysdetect._core.base.fit import fits
+from sysdetect._core.base.record import type_name
 from sysdetect.plugin import Record, attr, record
 
 

@@ -9,8 +9,8 @@ import pytest
 import sysdetect
 from support import DATA
 from sysdetect import Attr, Core, Cpu, Device
-from sysdetect._base.frozen import Struct
-from sysdetect._base.record import replaced
+from sysdetect._core.base.frozen import Struct
+from sysdetect._core.base.record import replaced
 from sysdetect.plugin import DependsOn, Plugin, attr, record
 
 

@@ -101,7 +101,9 @@ def test_a_plugin_that_hangs_in_its_import_keeps_no_other_from_loading(plugin):
 
 def test_a_host_that_cannot_be_described_costs_no_plugin(monkeypatch):
     over = threading.Event()
-    monkeypatch.setattr("sysdetect._detection.runner.describe_machine", lambda *_, **__: over.wait() and None)
+    monkeypatch.setattr(
+        "sysdetect._core.detection.runner.describe_machine", lambda *_, **__: over.wait() and None
+    )
     system = sysdetect.detect("cpu", timeout=1)
     over.set()
     assert (system.device_types["cpu"].status, system.host.os) == ("ok", None)

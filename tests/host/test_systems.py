@@ -34,7 +34,7 @@ def windows(tmp_path):
 
 @pytest.fixture
 def become(monkeypatch):
-    return lambda system: monkeypatch.setattr("sysdetect._host.tree._live_system", lambda: system)
+    return lambda system: monkeypatch.setattr("sysdetect._core.host.tree._live_system", lambda: system)
 
 
 def test_windows_lists_its_cards(windows):

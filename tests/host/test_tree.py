@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import python, trees
-from sysdetect._host.tree import Tree
+from sysdetect._core.host.tree import Tree
 from sysdetect.testing import detect_with
 
 paths = st.lists(st.sampled_from(["a", "b", "x", "y", "."]), min_size=1, max_size=4).map("/".join)

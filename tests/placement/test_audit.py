@@ -12,8 +12,8 @@ import sysdetect
 from support import cli, trees
 from support.drivers import install_nvidia
 from support.systems import document_of, gpu, with_accelerators
-from sysdetect._placement.checks import Node, Running, check_placement
-from sysdetect._placement.watching import memory_of
+from sysdetect._placement.audit.checks import Node, Running, check_placement
+from sysdetect._placement.audit.watching import memory_of
 
 # Hashing lets go of the interpreter's lock, so these threads really run.
 PROGRAM = """import hashlib, sys, threading, time, sysdetect

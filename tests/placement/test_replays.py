@@ -9,13 +9,13 @@ import pytest
 from support import SCRATCH, recording, require, trees, unpacked
 from support.drivers import build
 from support.launchers import LAUNCHERS, TIOGA, XE8640, Server, Task, check
-from sysdetect._detection.runner import Request, detect_in
-from sysdetect._host.tree import Tree
+from sysdetect._core.detection.runner import Request, detect_in
+from sysdetect._core.host.tree import Tree
 from sysdetect._placement.launch import has_users_threads, read_launch
+from sysdetect._placement.planner.policy import Policy
 from sysdetect._placement.processes import Process
 from sysdetect._placement.share import place
 from sysdetect._queries.hardware import Hardware
-from sysdetect._queries.plan.policy import Policy
 from sysdetect.testing import write_tree
 
 ARCHIVE = LAUNCHERS / "launches.tar.xz"

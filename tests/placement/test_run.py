@@ -11,7 +11,7 @@ import pytest
 import sysdetect
 from support import COMMAND, mpich, opencl, program, run, trees, wait_until
 from support.drivers import CUDA, install_nvidia, logged_processes, nvidia_answers, write_table
-from sysdetect._host.tree import Tree
+from sysdetect._core.host.tree import Tree
 from sysdetect._placement.rank import detect_as_rank, read_rank
 
 # One write, so that two ranks' lines cannot mix.

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sysdetect._probes.wire import pack, unpack
+from sysdetect._core.probes.wire import pack, unpack
 
 keys = st.none() | st.booleans() | st.integers() | st.text(st.characters()) | st.binary()
 plain_data = st.recursive(

@@ -19,9 +19,9 @@ from support import cli, python, wait_until
 from support import opencl as icd
 from support.drivers import CUDA, install_hsa, install_nvidia, logged_processes
 from support.plugins import detector
-from sysdetect._probes import libraries
-from sysdetect._probes.sharing import key, replies
-from sysdetect._probes.sharing.folder import Folder
+from sysdetect._core.probes import libraries
+from sysdetect._core.probes.sharing import key, replies
+from sysdetect._core.probes.sharing.folder import Folder
 from sysdetect.plugin import DependsOn
 
 # Each begins at the same moment, once its stdin closes.
@@ -250,7 +250,7 @@ def test_a_bad_folder_is_a_miss(driver, folder, state, tmp_path, monkeypatch):
     if state in ("open", "read-only"):
         folder.chmod(0o755 if state == "open" else 0o500)
     elif state == "foreign":
-        monkeypatch.setattr("sysdetect._probes.sharing.folder._is_own", lambda _: True)
+        monkeypatch.setattr("sysdetect._core.probes.sharing.folder._is_own", lambda _: True)
         monkeypatch.setattr("os.geteuid", lambda: os.getuid() + 1)
     elif state == "full":
         monkeypatch.setattr("os.replace", lambda *_, **__: Path("/dev/full").write_text("x"))

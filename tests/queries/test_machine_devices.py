@@ -13,7 +13,7 @@ from support import cli, detect_live, trees
 from support import level_zero as ze
 from support import opencl as icd
 from support.drivers import h200, install_hsa, install_nvidia
-from sysdetect._queries.plan.matching import assign_evenly
+from sysdetect._placement.planner.matching import assign_evenly
 
 BUS = trees.server()
 for number in range(4):

@@ -92,13 +92,13 @@ def test_the_native_runtime_speaks_first_even_without_rates(plugin, tmp_path, mo
     system = sysdetect.detect("portable", "zeta")
     if not has_plugins:
         system.save(tmp_path / "s.json")
-        monkeypatch.setattr("sysdetect._snapshots.declarations.installed", dict)
+        monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
         system = sysdetect.load(tmp_path / "s.json")
     assert [device.name for device in system.physical_devices] == ["zeta"]
 
 
 def test_rocm_is_native_in_a_snapshot_that_does_not_say(monkeypatch):
-    monkeypatch.setattr("sysdetect._snapshots.declarations.installed", dict)
+    monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
     (device,) = with_accelerators(opencl=[gpu(uuid="1")], rocm=[gpu(uuid="1")]).physical_devices
     assert str(device.views[0]) == "rocm.0"
 

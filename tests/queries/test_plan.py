@@ -9,8 +9,8 @@ from support import cli, detect_live, detected, level_zero, opencl, recording, t
 from support.drivers import h200, install_hsa, install_nvidia, uuid_of
 from support.fabric import with_nvml
 from support.systems import document_of, gpu, with_accelerators, with_cpu
-from sysdetect._detection.registry import installed
-from sysdetect._queries.plan.packing import pack
+from sysdetect._core.detection.registry import installed
+from sysdetect._placement.planner.packing import pack
 from sysdetect_cuda import CudaDevice
 from sysdetect_cuda._mask import mask_entries
 
@@ -383,7 +383,7 @@ def test_unequal_cards_without_uuids_have_no_known_ordinal():
 
 def test_cards_whose_plugin_is_missing_are_named(tree, monkeypatch):
     only = {"cpu": installed()["cpu"]}
-    monkeypatch.setattr("sysdetect._detection.registry.installed", lambda: only)
+    monkeypatch.setattr("sysdetect._core.detection.registry.installed", lambda: only)
     root = tree(trees.server() | trees.card("0000:4e:00.0") | trees.card("0000:5f:00.0"))
     note = "no rank gets the 2 cards whose plugin is missing; install sysdetect-cuda"
     assert sysdetect.detect(sysroot=root).plan(2).notes == (note,)

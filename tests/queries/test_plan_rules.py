@@ -13,7 +13,7 @@ from support import detected, recording, recording_names
 from support.fabric import NAMES, answers
 from support.systems import document_of, gpu, with_accelerators
 from sysdetect import Accelerator, NetworkAdapter
-from sysdetect._snapshots.document import to_json
+from sysdetect._formats.snapshots.document import to_json
 from sysdetect.plugin import parse_cpu_list
 
 MACHINES = [(kind, name) for kind in ("cpu", "rocm") for name in recording_names(kind)]

@@ -9,7 +9,7 @@ import sysdetect
 from support import DATA, cli, trees
 from support.plugins import detector
 from support.systems import document_of, gpu, loaded, with_accelerators
-from sysdetect._snapshots.document import to_json
+from sysdetect._formats.snapshots.document import to_json
 
 SWITCH = """
 from collections.abc import Mapping
@@ -103,7 +103,7 @@ def test_the_scopes_of_a_record_inside_a_mapping(plugin, monkeypatch, has_plugin
         monkeypatch.setenv("PORTS", repr(ports))
         systems.append(sysdetect.detect("widget"))
     if not has_plugin:
-        monkeypatch.setattr("sysdetect._snapshots.declarations.installed", dict)
+        monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
     usual, *others = (loaded(to_json(system)) for system in systems)
     assert usual.fingerprint == systems[0].fingerprint
     assert [other.fingerprint == usual.fingerprint for other in others] == [True, False, False]

@@ -15,9 +15,9 @@ import sysdetect
 from support import COMMAND, DATA, cli, run
 from support.plugins import detector
 from support.systems import with_cpu
-from sysdetect._snapshots.collected import Reader
-from sysdetect._snapshots.document import to_json
-from sysdetect._snapshots.files import read_all
+from sysdetect._formats.snapshots.collected import Reader
+from sysdetect._formats.snapshots.document import to_json
+from sysdetect._formats.snapshots.files import read_all
 from sysdetect.cluster import from_files
 
 SAMPLE = DATA / "format-1/hybrid-container.json"

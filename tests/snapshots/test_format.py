@@ -14,7 +14,7 @@ from support.drivers import install_nvidia
 from support.plugins import GOOD
 from support.systems import SAMPLES, gpu, is_within, loaded, with_accelerators, with_cpu
 from sysdetect import InputError, get_dev_attr
-from sysdetect._snapshots.document import to_json
+from sysdetect._formats.snapshots.document import to_json
 from sysdetect_cuda import CudaDevice
 
 MACHINES = [("cuda", "h200"), *((kind, name) for kind in ("cpu", "rocm") for name in recording_names(kind))]
@@ -84,7 +84,7 @@ def test_a_snapshot_answers_alike_without_its_plugins(tmp_path, monkeypatch):
     assert get_dev_attr(sysdetect.load(path).enum_dev_type("cuda")[0], 1, CudaDevice.warp_size) == 32
     views = [view.split() for view in VIEWS if view not in ("attrs", "show")]
     with_plugins = [cli("--from", path, *view).stdout for view in views]
-    monkeypatch.setattr("sysdetect._snapshots.declarations.installed", dict)
+    monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
     assert [cli("--from", path, *view).stdout for view in views] == with_plugins
     reloaded = sysdetect.load(path)
     assert type(reloaded.device_types["cuda"].devices[0]) is sysdetect.Accelerator

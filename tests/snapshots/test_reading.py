@@ -6,7 +6,7 @@ import sysdetect
 from support import cli
 from support.systems import SAMPLES, with_cpu
 from sysdetect import InputError
-from sysdetect._snapshots.document import to_json
+from sysdetect._formats.snapshots.document import to_json
 
 
 def with_gpu(**attributes):

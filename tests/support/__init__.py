@@ -17,8 +17,8 @@ from click.testing import CliRunner
 
 import sysdetect
 from sysdetect._cli import main
-from sysdetect._detection.runner import Request, detect_in
-from sysdetect._host.tree import Tree
+from sysdetect._core.detection.runner import Request, detect_in
+from sysdetect._core.host.tree import Tree
 from sysdetect._system import system_of
 
 ROOT = Path(__file__).parents[2]

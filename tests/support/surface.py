@@ -6,8 +6,8 @@ from importlib import import_module
 
 import click
 
-from sysdetect._base.frozen import Frozen, Struct
 from sysdetect._cli import main
+from sysdetect._core.base.frozen import Frozen, Struct
 from sysdetect.plugin import Record
 
 MODULES = ["sysdetect", *(f"sysdetect.{name}" for name in ("plugin", "driver", "testing", "cluster"))]

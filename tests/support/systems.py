@@ -3,8 +3,8 @@
 import json
 
 import sysdetect
-from sysdetect._snapshots.declarations import InstalledDeclarations
-from sysdetect._snapshots.document import to_inventory, to_json
+from sysdetect._formats.snapshots.declarations import InstalledDeclarations
+from sysdetect._formats.snapshots.document import to_inventory, to_json
 from sysdetect._system import system_of
 
 from . import DATA

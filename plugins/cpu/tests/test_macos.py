@@ -398,7 +398,7 @@ def live_mac(tmp_path, monkeypatch):
         types = {key: "A" if STRINGS.fullmatch(key) else "Q" if QUADS.fullmatch(key) else "I" for key in keys}
         table = {key: f"{types[key]} {value}" for key, value in keys.items()} | (raw or {})
         monkeypatch.setenv("SYSCTL_STANDIN", drivers.write_table(tmp_path / "sysctl.table", table))
-        monkeypatch.setattr("sysdetect._host.tree._live_system", lambda: "macos")
+        monkeypatch.setattr("sysdetect._core.host.tree._live_system", lambda: "macos")
         monkeypatch.setattr("sysdetect_cpu._macos.sysctl._LIBRARY", str(library or drivers.build("sysctl.c")))
         # py-cpuinfo takes a second, and has its own tests.
         monkeypatch.setattr(sys, "frozen", True, raising=False)

@@ -102,9 +102,9 @@ def test_without_flags_it_is_unknown(tree):
 
 
 def test_a_capture_keeps_the_architecture_where_the_kernel_has_no_file_for_it(tmp_path, monkeypatch):
-    read = sysdetect._host.tree.Tree.read
+    read = sysdetect._core.host.tree.Tree.read
     monkeypatch.setattr(
-        sysdetect._host.tree.Tree,
+        sysdetect._core.host.tree.Tree,
         "read",
         lambda tree, path, omit=None: read(tree, "/proc/absent" if path == ARCH else path, omit),
     )

@@ -10,7 +10,7 @@ import sysdetect
 from support import cli, recording, trees, unpacked
 from support.trees import CPUS, NODES
 from support.windows import desktop, sysroot, three_groups
-from sysdetect._host.tree import Tree
+from sysdetect._core.host.tree import Tree
 from sysdetect.cluster import _shapes, from_files
 
 DMI = "/sys/class/dmi/id"

@@ -25,7 +25,7 @@ from support import (
 )
 from support.drivers import install_hsa, logged_processes
 from sysdetect import get_dev_attr
-from sysdetect._probes.libraries import find_library
+from sysdetect._core.probes.libraries import find_library
 from sysdetect.testing import detect_with, write_tree
 
 NODES = "/sys/class/kfd/kfd/topology/nodes"

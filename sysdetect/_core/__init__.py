@@ -1,0 +1,1 @@
+"""The framework: records, the model, `Host`, probes, detection and handles. It imports no other folder."""

@@ -1,0 +1,68 @@
+"""Values as text that people read, and that is safe to show. Records hold base units only."""
+
+from collections.abc import Mapping
+
+from .cpu_list import format_ranges
+from .record import Record, values_of
+
+DECIMAL = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
+BINARY = {"": 1, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50}
+# The symbol of each unit, and the prefixes that it is shown with.
+UNITS = {
+    "bytes": ("B", BINARY),
+    "bytes/s": ("B/s", DECIMAL),
+    "bits/s": ("bit/s", DECIMAL),
+    "hertz": ("Hz", DECIMAL),
+    "flop/s": ("FLOP/s", DECIMAL),
+    "watts": ("W", DECIMAL),
+}
+_SHORT_TIMES = (("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
+_SIGNIFICANT_BITS = 6
+
+
+def printable(text: object) -> str:
+    """Text with every control or format character spelt out, so that it cannot steer a terminal."""
+    text = str(text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shorten(text: object, width: int) -> str:
+    """One line of printable text, with runs of spaces closed up."""
+    line = printable(" ".join(str(text).split()))
+    return line if len(line) <= width else line[: width - 3] + "..."
+
+
+def humanize(value: object, unit: str | None = None) -> str:
+    """A value in few characters, such as `1.25 MiB` or `0-23,48-71`."""
+    if value is None:
+        return "unknown"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, tuple):
+        if unit == "cpus" and all(type(item) is int for item in value):
+            return format_ranges(value) or "none"
+        return " ".join(humanize(item, unit) for item in value) or "none"
+    if isinstance(value, Record | Mapping):
+        parts = values_of(value) if isinstance(value, Record) else value
+        units = {name: key.unit for name, key in value._keys.items()} if isinstance(value, Record) else {}
+        return f"({', '.join(f'{name} {humanize(item, units.get(name))}' for name, item in parts.items())})"
+    if not isinstance(value, int | float) or unit is None:
+        return f"{value:g}" if isinstance(value, float) else str(value)
+    if unit == "seconds" and 0 < value < 1:
+        symbol, factor = next(pair for pair in _SHORT_TIMES if value >= pair[1] or pair[0] == "ns")
+        return f"{value / factor:.4g} {symbol}"
+    if unit not in UNITS or not 0 < value < 2**128:
+        return f"{value} {unit}"
+    symbol, prefixes = UNITS[unit]
+    prefix = max((name for name in prefixes if prefixes[name] <= value), key=prefixes.__getitem__, default="")
+    return f"{value / prefixes[prefix]:.4g} {prefix}{symbol}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def rounded(number: int) -> int:
+    """An approximate value, made equal to those within about 2% of it."""
+    step = 1 << max(number.bit_length() - _SIGNIFICANT_BITS, 0)
+    return (number + step // 2) // step * step

@@ -1,0 +1,101 @@
+"""Taking in a plugin's devices: checking each value, and adding what the bus tells."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from ..base.errors import Mismatch
+from ..base.fit import choices_of, optional_of, test_for
+from ..base.record import merged, replaced
+from ..host.bus import Bus
+from ..host.host import Host
+from ..host.journal import Journal
+from ..model.devices import Device, Peripheral
+from ..model.inventory import core_record_of
+from ..model.pci import PciCard
+from ..model.plugin import Claim, claim_on
+from ..model.status import Shortage, Status, Unavailable
+from ..probes.probes import Probes
+from .access import own_files
+from .loading import Loaded, conformed
+
+
+class Intake:
+    def __init__(self, host: Host, bus: Bus, journal: Journal, probes: Probes, loaded: Loaded) -> None:
+        self._host, self._bus, self._journal = host, bus, journal
+        self._probes, self._loaded = probes, loaded
+
+    def accept(self, given: Iterable[Any]) -> tuple[Device, ...]:
+        """Complete the devices that a plugin gave. Raises `Unavailable` for one of another record."""
+        plugin, devices = self._loaded.plugin, []
+        for index, device in enumerate(self.until_the_deadline(given)):
+            if type(device) is not plugin.record:
+                found, wanted = type(device).__name__, plugin.record.__name__
+                raise Unavailable(Status.FAILED, f"sysdetect_detect gave {found} in the place of {wanted}")
+            device = merged(device, plugin.common) if plugin.common else device
+            device = self._without_wrong_values(index, device)
+            if self._probes.age is not None:
+                device = self._without_readings(device)
+            devices.append(self._placed(device) if isinstance(device, Peripheral) else device)
+        return tuple(devices)
+
+    def from_bus(self, card: PciCard) -> Device:
+        """Make a device of a card that no driver lists, with what the plugin's files add."""
+        record = self._loaded.plugin.record
+        card = self._bus.placed(self._journal, card, [self._loaded.plugin])
+        told = self._loaded.hooks.sysdetect_describe_card(host=self._host, card=card)
+        product_name = card.product_name or self._host.product_name(str(card.pci_address))
+        plain = Peripheral(name=card.name, product_name=product_name, pci_address=card.pci_address)
+        if told and told.name:
+            plain = Peripheral(pci_address=card.pci_address)
+        return self.accept([merged(told or record(), plain)])[0]
+
+    def until_the_deadline(self, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            self._journal.check_open()
+            yield item
+
+    def _without_wrong_values(self, index: int, device: Device) -> Device:
+        record: Any = type(device)
+        values, defaults = {}, device._defaults
+        for name, annotations in _value_types(record).items():
+            try:
+                if (value := getattr(device, name)) is not defaults[name]:
+                    for annotation, fits in annotations:
+                        value = value if fits(value) else conformed(value, annotation, name)
+                    values[name] = value
+            except Exception as error:
+                if shortage := Shortage.from_error(error):
+                    raise shortage from None
+                what = error if isinstance(error, Mismatch) else f"{name}: {type(error).__name__}"
+                self._host.report(f"device {index} has a value of the wrong type in {what}", explains=name)
+        return type(device)(**values)
+
+    def _without_readings(self, device: Device) -> Device:
+        """Drop the values that waver, which are of no use from a moment ago."""
+        readings = {name for name, key in device._keys.items() if key.scope == "live"}
+        return replaced(device, **{n: device._defaults[n] for n in readings - self._probes.kept_readings})
+
+    def _placed(self, device: Peripheral) -> Peripheral:
+        plugin = self._loaded.plugin
+        has_switches = any(claim.own_switches is not None or claim.switch_ids for claim in plugin.claims)
+        cards = (self._bus.cards(self._journal, {"": plugin}) or ()) if has_switches else ()
+        claims = (claim_on(card, plugin) for card in cards if card.pci_address == device.pci_address)
+        device = self._bus.locate(self._journal, device, next(claims, None) or Claim())
+        if device.pci_address and device.device_files is None and self._host.system == "linux":
+            patterns = dict.fromkeys(claim.device_file for claim in plugin.claims if claim.device_file)
+            files = [path for each in patterns for path in own_files(self._host, device.pci_address, each)]
+            device = replaced(device, device_files=tuple(files) or None)
+        if device.pci_address and not (device.name or device.product_name):
+            return replaced(device, product_name=self._host.product_name(device.pci_address))
+        return device
+
+
+@cache
+def _value_types(record: Any) -> dict[str, list[tuple[Any, Callable[[Any], bool]]]]:
+    """List each attribute's types and their tests. The core computes with its own, so those hold too."""
+    types = {name: [key.type] for name, key in record._keys.items()}
+    for name, key in core_record_of(record)._keys.items():
+        if key.type not in types[name] and not choices_of(optional_of(key.type)):
+            types[name].append(key.type)
+    return {name: [(each, test_for(each)) for each in own] for name, own in types.items()}

@@ -1,0 +1,156 @@
+"""Finding plugins through entry points, and loading each on its own."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import Distribution, EntryPoint, distributions
+
+from ..base.deadline import deadline_after, head_start_of, run_together
+from ..base.errors import UnknownNameError, unknown_name
+from ..base.forks import ForkDelay
+from ..base.frozen import Struct
+from ..model.device_type import own_type_names
+from ..model.pci import KNOWN_TYPES, distribution_of
+from ..model.plugin import Plugin
+from ..model.status import Shortage, Status, Unavailable
+from .loading import Loaded, as_unavailable, load_module
+
+_GROUP, _DEFAULTS_GROUP = "sysdetect", "sysdetect.defaults"
+
+
+class Entry(Struct):
+    """An installed plugin, not yet imported."""
+
+    name: str
+    point: EntryPoint | None
+    # The reason and the next step, if it cannot be loaded.
+    obstacle: tuple[str, str | None] | None = None
+
+    @property
+    def distribution(self) -> str:
+        return _describe(self.point.dist if self.point else None)
+
+    def load(self) -> Loaded:
+        """Import and check the plugin. Raises whatever its import raises."""
+        if self.obstacle:
+            raise Unavailable(Status.FAILED, *self.obstacle)
+        assert self.point
+        with ForkDelay():
+            return load_module(self.point.load())
+
+
+# Scanning costs as much as detecting a CPU, so it is done once for each value of `sys.path`.
+_scans: dict[tuple[str, ...], dict[str, Entry]] = {}
+
+
+def installed() -> dict[str, Entry]:
+    """Every installed plugin by its type's name: the CPU, then alphabetically. Raises `Shortage`."""
+    search_path = tuple(map(str, sys.path))
+    if search_path not in _scans:
+        try:
+            with ForkDelay():
+                _scans[search_path] = _scan()
+        except OSError as error:
+            unlisted = Shortage(Status.FAILED, f"cannot list the plugins: {error}")
+            raise Shortage.from_error(error) or unlisted from None
+    return _scans[search_path]
+
+
+def entries_named(names: Sequence[str]) -> list[Entry]:
+    """The plugins of these types, or all if none is named."""
+    names = own_type_names(names)
+    try:
+        entries = installed()
+    except Shortage as error:
+        return [Entry(name, None, (error.reason, error.next_step)) for name in names or ["cpu"]]
+    for name in names:
+        if name in KNOWN_TYPES - entries.keys():
+            raise UnknownNameError(
+                f"unknown device type {name!r}; install the plugin {distribution_of(name)}"
+            )
+        if name not in entries:
+            raise unknown_name("device type", name, entries)
+    return [entries[name] for name in names or entries]
+
+
+def load_each(entries: Iterable[Entry], timeout: float) -> dict[str, Loaded | Unavailable]:
+    """Each plugin by its type's name, or the reason why it cannot be used."""
+    late = Unavailable(Status.TIMED_OUT, f"the plugin did not load within {timeout:g} s")
+    by_name = {entry.name: entry for entry in entries}
+    outcomes: dict[str, Loaded | Unavailable] = dict.fromkeys(by_name, late)
+    pending = iter(list(by_name))
+
+    def load_the_rest() -> None:
+        for name in pending:
+            try:
+                outcomes[name] = by_name[name].load()
+            except BaseException as error:
+                outcomes[name] = as_unavailable(error)
+
+    # A new thread may start on a cold core, so another takes over only when an import is slow.
+    jobs = (load_the_rest for _ in by_name if late in outcomes.values())
+    run_together(jobs, deadline_after(timeout), head_start_of(len(by_name), timeout))
+    return dict(outcomes)
+
+
+def usable_plugins(timeout: float) -> dict[str, Plugin]:
+    outcomes = load_each(entries_named(()), timeout)
+    return {name: loaded.plugin for name, loaded in outcomes.items() if isinstance(loaded, Loaded)}
+
+
+def _scan() -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    points: list[EntryPoint] = []
+    for distribution in _distributions_with_plugins():
+        try:
+            points += distribution.entry_points
+        except (TypeError, ValueError, AssertionError):
+            name = _describe(distribution).split()[0]
+            entries[name] = Entry(name, None, (f"the entry points of {name} are damaged", "reinstall it"))
+    # Of two that claim a name, the package that is named after it wins.
+    for point in sorted(points, key=lambda p: (p.value != f"sysdetect_{p.name}", p.value)):
+        if point.group != _GROUP:
+            continue
+        if winner := entries.get(point.name):
+            loser = _describe(point.dist)
+            reason = f"{loser} repeats the type name {point.name!r} of {winner.distribution}"
+            name = f"{point.name}@{loser.split()[0]}"
+            entries[name] = Entry(name, point, (reason, "uninstall one of the two"))
+        else:
+            entries[point.name] = Entry(point.name, point)
+    for point in points:
+        if point.group == _DEFAULTS_GROUP:
+            entries.setdefault(point.name, Entry(point.name, point))
+    return dict(sorted(entries.items(), key=lambda item: (item[0] != "cpu", item[0])))
+
+
+def _distributions_with_plugins() -> Iterator[Distribution]:
+    """Find the packages that name our groups. No other is parsed, so its damage is harmless."""
+    # importlib would take a folder that it cannot open for an empty one, and remember that.
+    os.close(os.open(os.devnull, os.O_RDONLY))
+    first_of: dict[object, Distribution] = {}
+    for distribution in distributions():
+        with _unless_short():
+            # A copy further down the path is shadowed. The public name would cost a parse of each METADATA.
+            first = first_of.setdefault(getattr(distribution, "_normalized_name", distribution), distribution)
+            lines = (distribution.read_text("entry_points.txt") or "").splitlines()
+            if first is distribution and {f"[{_GROUP}]", f"[{_DEFAULTS_GROUP}]"} & {*map(str.strip, lines)}:
+                yield distribution
+
+
+def _describe(distribution: Distribution | None) -> str:
+    with _unless_short():
+        if distribution and distribution.name:
+            return f"{distribution.name} {distribution.version}"
+    return "unnamed"
+
+
+@contextlib.contextmanager
+def _unless_short() -> Iterator[None]:
+    """Pass over a damaged file, but not over a lack of descriptors."""
+    try:
+        yield
+    except Exception as error:
+        if Shortage.from_error(error):
+            raise

@@ -1,0 +1,1 @@
+"""Machines in files: snapshots, hwloc's XML, exports and captures."""

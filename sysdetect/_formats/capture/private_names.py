@@ -1,0 +1,152 @@
+"""Hiding MAC addresses, home folders and the host's name in a capture, in paths and in files alike."""
+
+import contextlib
+import os
+import re
+import socket
+from collections.abc import Iterable, Mapping
+
+from ..._core.host.tree import Tree
+
+# udev names an adapter that has no place on a bus after its MAC address.
+_MAC_NAME = re.compile(r"(?<=en|wl|ww)x([0-9a-f]{12})")
+_USUAL_HOME = r"(?:/home\w*|/[Uu]sers|\\Users)[/\\][^/\\\0:;\n]+"
+_OWN_FOLDERS = ("/sys/", "/proc/", "/dev/")
+_NAME_FILES = ("/proc/sys/kernel/hostname", "/etc/hostname")
+# A shorter name counts only as a whole word, or a host called "a" would rename every group.
+_SHORT_NAME = 3
+_USUAL_POINT = re.compile(
+    r"/sys/fs/cgroup(/(?:cpu|cpuset|cpuacct|memory|unified|systemd|pids|devices)(?=/|$))?"
+)
+_OCTAL_ESCAPE = re.compile(r"\\([0-7]{3})")
+_SYSTEMD_ESCAPE = re.compile(r"\\x([0-9a-f]{2})")
+
+
+class Anonymiser:
+    def __init__(self, tree: Tree, places: Iterable[str]) -> None:
+        # In their order, since interfaces are listed by name.
+        addresses = sorted({address for place in places for address in _MAC_NAME.findall(place)})
+        self._aliases = {address: f"x02{number:010x}" for number, address in enumerate(addresses)}
+        homes, users = (
+            _values(tree, names) for names in (("HOME", "USERPROFILE"), ("USER", "LOGNAME", "USERNAME"))
+        )
+        homes = {home.rstrip("/") for home in homes} - {""}
+        users = (users | {os.path.basename(home) for home in homes}) - {"root"}
+        own = [rf"(?<![\w.-]){re.escape(home)}(?![\w.-])" for home in sorted(homes, reverse=True)]
+        self._home = re.compile("|".join([*own, _USUAL_HOME]))
+        # Scratch and project folders are named after their users too.
+        self._user = re.compile(
+            "|".join(rf"(?<=[/\\]){re.escape(name)}(?![\w-])" for name in users) or "(?!)"
+        )
+
+    def place(self, place: str) -> str:
+        return self._without_macs(
+            place if f"{place}/".startswith(_OWN_FOLDERS) else self._without_users(place)
+        )
+
+    def content(self, place: str, data: bytes) -> bytes:
+        if place.endswith(".bin"):
+            return data
+        text = self._without_macs(os.fsdecode(data))
+        is_users = place.endswith("/environ") or not place.startswith(_OWN_FOLDERS)
+        return os.fsencode(self._without_users(text) if is_users else text)
+
+    def _without_macs(self, text: str) -> str:
+        return _MAC_NAME.sub(lambda match: self._aliases.get(match[1], "x020000000000"), text)
+
+    def _without_users(self, text: str) -> str:
+        return self._user.sub("user", self._home.sub("/home/user", text))
+
+
+def _values(tree: Tree, names: Iterable[str]) -> set[str]:
+    """Read variables of this process and of the sysroot's, without adding them to the capture."""
+    return {value for name in names for value in (os.environ.get(name), Tree.getenv(tree, name)) if value}
+
+
+class CgroupRenamer:
+    """Renames the groups that hold the host's name, in the process's files and below the mounts."""
+
+    def __init__(self, tree: Tree, files: Mapping[str, bytes]) -> None:
+        self._files = files
+        self._host_name = _host_name_pattern(tree)
+        self._aliases: dict[str, str] = {}
+        self._contents: dict[str, bytes] = {}
+        # Each cgroup mount's place, and what it becomes.
+        self._points: dict[str, str] = {"/sys/fs/cgroup": "/sys/fs/cgroup"}
+        rewrites = {
+            "/proc/self/cgroup": self._membership,
+            "/proc/self/cpuset": self._groups,
+            "/proc/self/mountinfo": self._mountinfo_line,
+            "/proc/mounts": self._mounts_line,
+        }
+        for path, rewrite in rewrites.items():
+            with contextlib.suppress(OSError, KeyError):
+                lines = os.fsdecode(files[place := tree.resolve(path)]).split("\n")
+                self._contents[place] = os.fsencode("\n".join(map(rewrite, lines)))
+
+    def content(self, place: str) -> bytes:
+        return self._contents.get(place, self._files[place])
+
+    def place(self, place: str) -> str:
+        """Rename the groups in a path. A group's own files, such as `cpu.max`, keep their names."""
+        point = end = place.rpartition("/")[0] if place in self._files else place
+        while point and point not in self._points:
+            point = point.rpartition("/")[0]
+        if not point:
+            return place
+        return self._points[point] + self._groups(end[len(point) :]) + place[len(end) :]
+
+    def _groups(self, path: str) -> str:
+        return "/".join(map(self._alias, path.split("/")))
+
+    def _alias(self, group: str) -> str:
+        if not self._host_name.search(_SYSTEMD_ESCAPE.sub(lambda match: chr(int(match[1], 16)), group)):
+            return group
+        return self._aliases.setdefault(group, f"group-{len(self._aliases)}")
+
+    def _membership(self, line: str) -> str:
+        *before, path = line.split(":", 2)
+        return ":".join([*before, self._groups(path)])
+
+    def _mountinfo_line(self, line: str) -> str:
+        fields = line.split(" ")
+        if len(fields) > 4:
+            fields[3:5] = self._escaped_groups(fields[3]), self._mount_point(fields[4])
+        return " ".join(fields)
+
+    def _mounts_line(self, line: str) -> str:
+        fields = line.split(" ")
+        fields[1:2] = map(self._mount_point, fields[1:2])
+        return " ".join(fields)
+
+    def _mount_point(self, field: str) -> str:
+        """Rename a mount point, which may be named after its container too."""
+        usual = match[0] if (match := _USUAL_POINT.match(field)) else ""
+        point = usual + self._escaped_groups(field[len(usual) :])
+        self._points[_unescaped(field)] = _unescaped(point)
+        return point
+
+    def _escaped_groups(self, field: str) -> str:
+        return "/".join(map(self._escaped_alias, field.split("/")))
+
+    def _escaped_alias(self, group: str) -> str:
+        alias = self._alias(plain := _unescaped(group))
+        return group if alias == plain else alias
+
+
+def _host_name_pattern(tree: Tree) -> re.Pattern[str]:
+    """Match this host's name, and that of the host in a sysroot's files."""
+    names = [socket.gethostname()]
+    for path in _NAME_FILES:
+        with contextlib.suppress(OSError):
+            names.append(Tree.read(tree, path)[:255].decode(errors="replace"))
+    short_names = filter(None, {name.strip().partition(".")[0] for name in names})
+    patterns = [
+        re.escape(name) if len(name) > _SHORT_NAME else f"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])"
+        for name in short_names
+    ]
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+
+
+def _unescaped(field: str) -> str:
+    return _OCTAL_ESCAPE.sub(lambda match: chr(int(match[1], 8)), field)

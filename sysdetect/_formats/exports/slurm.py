@@ -1,0 +1,133 @@
+"""A node's lines for slurm.conf and gres.conf."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import NamedTuple
+
+import psutil
+
+from ..._core.base.cpu_list import format_ranges
+from ..._core.base.errors import NoDeviceError
+from ..._core.base.groups import grouped
+from ..._core.model.cpu import Cpu
+from ..._core.model.devices import Accelerator, shown_name
+from ..._queries.completeness import require_all
+from ..._queries.cpus import logical_cores
+from ..._queries.fabric import path_between
+from ..._queries.hardware import Hardware
+from ..._queries.machine_devices import devices_for_fingerprint
+
+# Without one, Slurm sets the masks of all makers, and ROCm obeys CUDA's too.
+_FLAGS = {"nvidia": "nvidia_gpu_env", "amd": "amd_gpu_env", "intel": "intel_gpu_env"}
+_PLAIN = re.compile(r"[\w./-]+", re.ASCII)
+
+
+class _Gres(NamedTuple):
+    name: str
+    model: str
+    device: Accelerator
+
+
+def slurm_lines(hardware: Hardware, *, is_here: bool) -> tuple[list[str], list[str]]:
+    """Also gives what the administrator must know or add."""
+    require_all(hardware, Cpu, Accelerator)
+    notes, resources = list[str](), _resources(hardware)
+    if not _PLAIN.fullmatch(node := (hardware.inventory.host.hostname or "").partition(".")[0]):
+        node = "DEFAULT"
+        notes.append("the node's name is unknown; put it in the place of DEFAULT")
+    words = [f"NodeName={node}", *_of_the_cpu(hardware.cpu, is_here, notes)]
+    if bare := [str(card.device.pci_address) for card in hardware.unlisted_cards if not card.hidden_by]:
+        notes.append(f"the cards at {', '.join(bare)} are left out, as no runtime lists them")
+    if not resources:
+        return ["# slurm.conf", " ".join(words)], notes
+    counts = Counter(":".join(filter(None, (each.name, each.model))) for each in resources)
+    words.append("Gres=" + ",".join(f"{kind}:{count}" for kind, count in counts.items()))
+    lines = [
+        "# slurm.conf",
+        f"GresTypes={','.join(grouped(resources, lambda each: each.name))}",
+        " ".join(words),
+    ]
+    lines += ["", "# gres.conf"]
+    for alike in grouped(resources, lambda each: each.name).values():
+        for each in alike:
+            named = "" if node == "DEFAULT" else f"NodeName={node} "
+            lines.append(named + " ".join(_of_a_device(hardware, each, [other.device for other in alike])))
+    if unknown := [each.device.pci_address or each.model for each in resources if not _files_of(each.device)]:
+        notes.append(f"the device files of {', '.join(unknown)} are unknown; Slurm needs a File= for each")
+    return lines, notes
+
+
+def _of_the_cpu(cpu: Cpu, is_here: bool, notes: list[str]) -> Iterator[str]:
+    if not (cpu.sockets and cpu.cores):
+        raise NoDeviceError("Slurm needs the numbers of sockets and cores, and this machine's are unknown")
+    sockets, threads = len(cpu.sockets), min(len(core.cpus) for core in cpu.cores)
+    cores = min(sum(core.cpus[0] in socket.cpus for core in cpu.cores) for socket in cpu.sockets)
+    if (count := sockets * cores * threads) != len(cpu.online_cpus or ()):
+        online = len(cpu.online_cpus or ())
+        notes.append(
+            f"Slurm knows only equal sockets and cores, so the line has {count} of the {online} CPUs"
+        )
+    if cpu.offline_cpus:
+        notes.append(
+            f"CPUs {format_ranges(cpu.offline_cpus, 8)} are not counted, as they were offline or hidden"
+        )
+    yield f"CPUs={count} Boards=1 SocketsPerBoard={sockets} CoresPerSocket={cores} ThreadsPerCore={threads}"
+    if cpu.memory_size:
+        # Slurm drains a node on which it finds less than the line says.
+        yield f"RealMemory={min(cpu.memory_size, psutil.virtual_memory().total if is_here else inf) // 2**20}"
+    else:
+        notes.append("the size of the memory is unknown; add RealMemory=")
+
+
+def _resources(hardware: Hardware) -> list[_Gres]:
+    """List the machine's accelerators in the bus's order, as Slurm numbers them, whatever a mask hides."""
+    found = [
+        (handle, device)
+        for handle in hardware.types.values()
+        for device in devices_for_fingerprint(hardware, handle)
+        if isinstance(device, Accelerator)
+        and device.kind != "cpu"
+        and (device.kind == "gpu" or device.pci_address)
+    ]
+    found = [pair for pair in found if not pair[1].integrated] or [
+        pair for pair in found if pair[1].kind == "gpu"
+    ]
+    return [
+        _Gres("gpu" if device.kind == "gpu" else _word(handle.name), _word(shown_name(device) or ""), device)
+        for handle, device in found
+    ]
+
+
+def _of_a_device(hardware: Hardware, gres: _Gres, fellows: Sequence[Accelerator]) -> Iterator[str]:
+    device, cpu = gres.device, hardware.cpu
+    yield f"Name={gres.name}" + (f" Type={gres.model}" if gres.model else "")
+    if files := _files_of(device):
+        yield f"{'MultipleFiles' if files[1:] else 'File'}={','.join(files)}"
+    # Slurm schedules by sockets, and since 24.11 refuses cores that are a part of one.
+    near = set(hardware.cpus_near(device))
+    of_sockets = {n for socket in cpu.sockets if not near.isdisjoint(socket.cpus) for n in socket.cpus}
+    if cores := [n for n, core in enumerate(logical_cores(cpu)) if core[0] in of_sockets]:
+        yield f"Cores={format_ranges(cores)}"
+    if any(fellow.links for fellow in fellows) and len(fellows) > 1:
+        # hwloc's XML tells no number of links, but their bandwidths keep the proportions.
+        least = min((k.bandwidth for each in fellows for k in each.links or () if k.bandwidth), default=0)
+        counts = []
+        for fellow in fellows:
+            path = path_between(hardware, device, fellow)
+            by_bandwidth = round(path.bandwidth / least) if least and path.bandwidth else 1
+            counts.append(-1 if fellow is device else path.link_count or (by_bandwidth if path.link else 0))
+        yield f"Links={','.join(map(str, counts))}"
+    if gres.name == "gpu":
+        yield f"Flags={_FLAGS.get(device.vendor_name or '', 'no_gpu_env')}"
+
+
+def _files_of(device: Accelerator) -> Sequence[str]:
+    files = device.device_files or ()
+    return files if all(map(_PLAIN.fullmatch, files)) else ()
+
+
+def _word(text: str) -> str:
+    """Spell a model as Slurm's own detection does, and without the signs that its files would read."""
+    return re.sub(r"[^a-z0-9.-]+", "_", text.lower()).strip("_")

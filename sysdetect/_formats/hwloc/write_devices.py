@@ -1,0 +1,186 @@
+"""A machine's PCI tree, accelerators, adapters and links, as hwloc's objects."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..._core.base.record import values_of
+from ..._core.model.device_type import DeviceType
+from ..._core.model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
+from ..._core.model.pci import PciAddress, PciCard
+from ..._core.model.plugin import HwlocBackend, Plugin
+from ..._queries.hardware import Hardware
+from .objects import Node, matrix, new_object
+from .read_accelerators import UNITS
+from .read_adapters import IS_UP, LINK_LAYER, NETWORK, RDMA, SPEED
+from .write_cpu import CpuTree
+
+_GPU, _COPROCESSOR = 1, 5
+# HWLOC_DISTANCES_KIND_FROM_OS, and MEANS_BANDWIDTH.
+_BANDWIDTHS = 9
+_BRIDGE, _LINK_SWITCH, _ETHERNET, _INFINIBAND, _3D, _ACCELERATOR = (
+    0x0604,
+    0x0680,
+    0x0200,
+    0x0207,
+    0x0302,
+    0x1200,
+)
+# hwloc is usually built for no more.
+_LAST_DOMAIN = 0xFFFF
+
+
+class DeviceTree:
+    def __init__(
+        self, hardware: Hardware, tree: CpuTree, plugins: Mapping[str, Plugin], left_out: list[str]
+    ) -> None:
+        self._hardware, self._tree, self._left_out = hardware, tree, left_out
+        self._objects: dict[object, Node] = {}
+        # For each matrix: the bytes a second between its objects.
+        self._links: dict[str, dict[tuple[Node, Node], int]] = {}
+        for card in hardware.inventory.host.pci_cards or ():
+            self._add_card(card)
+        for name, handle in hardware.types.items():
+            record, backends = handle._declaration.record, plugins[name].hwloc if name in plugins else ()
+            if issubclass(record, NetworkAdapter):
+                for port in handle.devices:
+                    self._add_port(port)
+            elif issubclass(record, Accelerator) and backends:
+                self._add_accelerators(handle, backends)
+            elif handle.devices and name != "cpu":
+                left_out.append(
+                    f"the devices of {name}, for which no installed plugin declares hwloc's names"
+                )
+            if handle.hidden_devices:
+                left_out.append(f"the hidden devices of {name}, but for their cards")
+
+    def tables(self) -> Iterator[Node]:
+        for name, rates in self._links.items():
+            ends = list(dict.fromkeys(end for pair in rates for end in pair))
+            rows = [[(rates.get((a, b)) or rates.get((b, a), 0)) // 10**6 for b in ends] for a in ends]
+            yield matrix(f"{name}Bandwidth", _BANDWIDTHS, ends, rows, "gp")
+
+    def _add_card(self, card: PciCard) -> None:
+        function = self._holder(card, card.class_code >> 8, card.vendor_id, card.device_id)
+        if function.cpus is None:
+            function.infos["PCIDevice"] = card.product_name
+
+    def _holder(
+        self, place: Peripheral, kind: int, vendor: int | None = None, device: int | None = None
+    ) -> Node:
+        """Find or make a device's PCI function. One on no bus hangs from its nearest CPUs."""
+        parent = home = self._tree.home_of(self._hardware.cpus_near(place))
+        if not (address := PciAddress.parse(place.pci_address)):
+            return home
+        if address.domain > _LAST_DOMAIN:
+            self._left_out.append(f"the address {address}, whose domain hwloc cannot hold")
+            return home
+        if address in self._objects:
+            return self._objects[address]
+        top = PciAddress.parse(f"{place.pci_host_bridge}:00.0")
+        path = [step for step in map(PciAddress.parse, place.pci_path or ()) if step] if top else []
+        speeds = [*(place.pci_bandwidths or ())][-len(path) - 1 :]
+        speeds = speeds if len(speeds) > len(path) else [None] * (len(path) + 1)
+        for depth, bridge in enumerate([top, *path] if top else []):
+            if (key := (home, depth, bridge)) not in self._objects:
+                own = _pci(bridge, _BRIDGE, None, None, speeds[depth - 1]) if depth else {}
+                self._objects[key] = parent.add(
+                    new_object(
+                        "Bridge", bridge_type=f"{min(depth, 1)}-1", depth=depth, bridge_pci=None, **own
+                    )
+                )
+            parent = self._objects[key]
+            _widen(
+                parent,
+                address.domain,
+                [step.bus for step in (*path[depth:], address)] + [bridge.bus] * (not depth),
+            )
+        self._objects[address] = parent.add(
+            new_object("PCIDev", **_pci(address, kind, vendor, device, speeds[-1]))
+        )
+        return self._objects[address]
+
+    def _add_port(self, port: Device) -> None:
+        assert isinstance(port, NetworkAdapter)
+        holder = self._holder(port, _INFINIBAND if port.link_layer == "InfiniBand" else _ETHERNET)
+        facts: dict[str, object] = {LINK_LAYER: port.link_layer, SPEED: port.speed, IS_UP: port.is_up}
+        if port.interface or not port.rdma_name:
+            interface = holder.add(new_object("OSDev", name=port.interface or port.name, osdev_type=NETWORK))
+            interface.infos = facts | {"Port": port.rdma_port or (0 if holder.cpus is None else None)}
+        if port.rdma_name:
+            if (key := (holder, port.rdma_name)) not in self._objects:
+                self._objects[key] = holder.add(new_object("OSDev", name=port.rdma_name, osdev_type=RDMA))
+            facts["State"] = {True: 4, False: 1, None: ""}[port.is_up]
+            self._objects[key].infos |= {
+                f"Port{port.rdma_port or 1}{name}": fact for name, fact in facts.items()
+            }
+
+    def _add_accelerators(self, handle: DeviceType, backends: tuple[HwlocBackend, ...]) -> None:
+        backend, cards = backends[0], dict[str | None, tuple[Node, Accelerator]]()
+        infos = {info: name for each in backends for info, name in (each.infos or {}).items()}
+        stem, _, tail = str(backend.name).rpartition("#")
+        for index, device in enumerate(handle.devices):
+            assert isinstance(device, Accelerator)
+            place = self._hardware.place_of(device) or device
+            holder = self._holder(place, _3D if device.kind == "gpu" else _ACCELERATOR, handle.vendor_id)
+            name, kind = (
+                f"{stem.replace('#', '0')}{index}{tail}",
+                _GPU if backend.is_monitor else _COPROCESSOR,
+            )
+            added = holder.add(new_object("OSDev", name=name, subtype=backend.subtype, osdev_type=kind))
+            added.infos = {"Backend": backend.subtype, **_infos(device, infos)}
+            for tile, _ in enumerate(device.tile_mask_names or ()):
+                added.add(
+                    new_object("OSDev", name=f"{name}.{tile}", subtype=backend.subtype, osdev_type=kind)
+                )
+            cards.setdefault(device.pci_address, (added, device))
+        title = next(filter(None, (each.matrix for each in backends)), None)
+        for own, device in cards.values():
+            for link in device.links or ():
+                peer = (
+                    cards[link.peer][0] if link.peer and link.peer in cards else self._far_end(device, link)
+                )
+                if title and peer and link.bandwidth:
+                    rates = self._links.setdefault(title, {})
+                    rates[own, peer] = rates.get((own, peer), 0) + link.bandwidth
+                else:
+                    self._left_out.append(
+                        f"the links of {handle.name} whose bandwidth or other end is not known"
+                    )
+
+    def _far_end(self, device: Accelerator, link: Link) -> Node | None:
+        if link.peer_kind == "switch" and link.peer:
+            switch = self._holder(Peripheral(pci_address=link.peer), _LINK_SWITCH)
+            if switch.cpus is None:
+                switch.attributes["subtype"] = "NVSwitch" if link.kind == "nvlink" else "Switch"
+                return switch
+        near = next(iter(self._hardware.cpus_near(device)), None) if link.peer_kind == "cpu" else None
+        packages = (part for part in self._tree.root.walk() if part.attributes["type"] == "Package")
+        return None if near is None else next((p for p in packages if (p.cpus or 0) >> near & 1), None)
+
+
+def _infos(device: Accelerator, infos: Mapping[str, str]) -> dict[str, object]:
+    """Of several infos for one attribute, the first gets its value."""
+    values, found = values_of(device), dict[str, object]()
+    for info, name in infos.items():
+        if (value := values.pop(name, None)) is not None:
+            unit = UNITS.get(device._keys[name].unit or "", 1) if name in device._keys else 1
+            found[info] = value // unit if type(value) is int else value.upper() if name == "kind" else value
+    return found
+
+
+def _pci(
+    address: PciAddress, kind: int, vendor: int | None, device: int | None, speed: int | None
+) -> dict[str, Any]:
+    ids = ":".join(f"{(number or 0) & 0xFFFF:04x}" for number in (vendor, device))
+    return {
+        "pci_busid": address,
+        "pci_type": f"{kind & 0xFFFF:04x} [{ids}] [0000:0000] 00",
+        "pci_link_speed": f"{(speed or 0) / 10**9:f}",
+    }
+
+
+def _widen(bridge: Node, domain: int, buses: list[int]) -> None:
+    """Make a bridge's range of buses hold these too."""
+    if known := bridge.attributes["bridge_pci"]:
+        buses += [int(bus, 16) for bus in str(known)[-6:-1].split("-")]
+    bridge.attributes["bridge_pci"] = f"{domain:04x}:[{min(buses):02x}-{max(buses):02x}]"

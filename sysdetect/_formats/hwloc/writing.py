@@ -1,0 +1,43 @@
+"""Any system as hwloc's XML of version 2.0, which hwloc 2 and 3 both load."""
+
+from ..._core.base.errors import NoDeviceError
+from ..._core.detection.registry import usable_plugins
+from ..._core.model.cpu import Cpu
+from ..._core.model.devices import Accelerator, NetworkAdapter, Peripheral
+from ..._core.model.inventory import devices_of
+from ..._queries.completeness import require_all
+from ..._queries.hardware import Hardware
+from .objects import Node
+from .write_cpu import CpuTree
+from .write_devices import DeviceTree
+
+# hwloc's own parser wants each of these on its own line, and no comment.
+_PREAMBLE = ('<?xml version="1.0" encoding="UTF-8"?>', '<!DOCTYPE topology SYSTEM "hwloc2.dtd">')
+
+
+def to_xml(hardware: Hardware, timeout: float) -> tuple[str, tuple[str, ...]]:
+    """Give the text, and what hwloc's tree could not hold."""
+    require_all(hardware, Cpu, Accelerator, NetworkAdapter)
+    cpu, host, left_out = hardware.cpu, hardware.inventory.host, list[str]()
+    if not cpu.online_cpus:
+        raise NoDeviceError("hwloc's XML needs the machine's CPUs, and none are known")
+    places = [*(host.pci_cards or ()), *map(hardware.place_of, devices_of(hardware.inventory, Peripheral))]
+    tree = CpuTree(cpu, map(hardware.cpus_near, places), left_out)
+    devices = DeviceTree(hardware, tree, usable_plugins(timeout), left_out)
+    tree.root.infos = {
+        "DMIProductName": host.product,
+        "DMIBIOSVersion": host.bios_version,
+        "OSName": host.os,
+        "OSRelease": host.kernel,
+        "HostName": host.hostname,
+        "Architecture": cpu.architecture,
+        "CPUModel": None if cpu.sockets else cpu.name,
+        "ProcessName": "sysdetect",
+    }
+    for number, part in enumerate(tree.root.walk(), 1):
+        part.attributes["gp_index"] = number
+    if cpu.cpu_quota or cpu.memory_limit:
+        left_out.append("this process's CPU quota and memory limit")
+    top = Node("topology", version="2.0")
+    top.children = [tree.root, *devices.tables(), *tree.tables()]
+    return "\n".join([*_PREAMBLE, *top.lines(), ""]), tuple(dict.fromkeys(left_out))

@@ -1,0 +1,114 @@
+"""Snapshots: a system as JSON, and back. docs/snapshots.md states the format and how it may grow."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from types import GenericAlias
+from typing import Any
+
+from ..._core.base.converter import convert, to_plain
+from ..._core.base.errors import Mismatch
+from ..._core.base.record import Attr, present_values, replaced
+from ..._core.model.device_type import Declaration, DeviceType
+from ..._core.model.devices import Device
+from ..._core.model.inventory import Inventory, Machine
+from ..._core.model.status import UNFINISHED
+from .declarations import InstalledDeclarations, restore, store
+from .exact_numbers import with_exact_numbers
+from .migrate import migrate_document, rename_taken_attributes
+
+FORMAT = 1
+_ONE_LINE_WIDTH = 140
+
+
+def to_json(inventory: Inventory) -> str:
+    document = {
+        "format": FORMAT,
+        "host": inventory.host,
+        "device_types": {name: _stored(handle) for name, handle in inventory.device_types.items()},
+        **inventory._extra,
+    }
+    return dump(document)
+
+
+def _stored(handle: DeviceType) -> dict[str, Any]:
+    entry: dict[str, Any] = to_plain(entry_of(handle))
+    return entry if handle._declaration.earlier else with_exact_numbers(entry)
+
+
+def dump(value: object) -> str:
+    """Indented JSON in which a CPU set, or a small record such as a cache, takes one line."""
+    return _lay_out(to_plain(value), "") + "\n"
+
+
+def _lay_out(value: Any, indent: str) -> str:
+    text, inner = json.dumps(value), indent + "  "
+    if isinstance(value, dict) and len(text) > _ONE_LINE_WIDTH:
+        lines = [f"{inner}{json.dumps(name)}: {_lay_out(item, inner)}" for name, item in value.items()]
+    elif isinstance(value, tuple | list) and any(isinstance(item, dict) for item in value):
+        lines = [inner + _lay_out(item, inner) for item in value]
+    else:
+        return text
+    return text[0] + "\n" + ",\n".join(lines) + "\n" + indent + text[-1]
+
+
+def entry_of(handle: DeviceType, *, declared: bool = True) -> dict[str, Any]:
+    entry = present_values(handle)
+    del entry["name"], entry["count"]  # The key and the length of `devices` hold them.
+    is_unfinished = handle.status in UNFINISHED and handle._declaration.record is not Device
+    if declared and (handle.devices or handle.hidden_devices or handle._declaration.stored or is_unfinished):
+        entry["declaration"] = handle._declaration.stored or store(handle._declaration)
+    return entry
+
+
+def to_inventory(document: object, declarations: InstalledDeclarations) -> Inventory:
+    if not isinstance(document, dict) or "format" not in document:
+        raise Mismatch('not a sysdetect snapshot: it has no "format"')
+    migrate_document(document)
+    document = dict(document)
+    version = convert(document.pop("format"), int, "format")
+    if version > FORMAT:
+        raise Mismatch(f"format {version} is newer than this sysdetect reads ({FORMAT}); upgrade sysdetect")
+    if version < 1:
+        raise Mismatch(f"format {version} does not exist")
+    return Inventory(
+        host=convert(document.pop("host", {}), Machine, "host"),
+        device_types=_read_types(document.pop("device_types", None), declarations),
+        _extra=convert(document, Mapping[str, Any]),
+    )
+
+
+def _read_types(entries: object, declarations: InstalledDeclarations) -> dict[str, DeviceType]:
+    if not isinstance(entries, dict):
+        raise Mismatch("device_types", *Mismatch.of("an object", entries).args)
+    installed, handles = declarations.of(entries), {}
+    for name, entry in entries.items():
+        try:
+            handles[name] = _read_type(name, entry, installed[name])
+        except Mismatch as error:
+            raise Mismatch("device_types", name, *error.args) from None
+    return handles
+
+
+def _read_type(name: str, entry: object, installed: Declaration | None) -> DeviceType:
+    if not isinstance(entry, dict):
+        raise Mismatch.of("an object", entry)
+    rename_taken_attributes(name, entry)
+    declaration = restore(name, installed, entry.get("declaration"))
+    kind = GenericAlias(tuple, (declaration.record, ...))
+    lists = {
+        key: convert(entry.get(key), kind, key) for key in ("devices", *entry.keys() & {"hidden_devices"})
+    }
+    rest = {key: value for key, value in entry.items() if key not in (*lists, "declaration")}
+    handle: DeviceType = convert(
+        {"message": "", **rest, "name": name, "count": len(lists["devices"])}, DeviceType
+    )
+    undeclared = tuple(name for device in lists["devices"] for name in device._extra or ())
+    return replaced(handle, _declaration=_with_undeclared(declaration, undeclared), **lists)
+
+
+@lru_cache(maxsize=64)
+def _with_undeclared(declaration: Declaration, names: tuple[str, ...]) -> Declaration:
+    """Add keys for the attributes that neither plugin nor snapshot declares, so that names reach them."""
+    undeclared = {name: Attr[Any](name=name) for name in names if name not in declaration.keys}
+    return declaration._replace(keys={**declaration.keys, **undeclared}) if undeclared else declaration

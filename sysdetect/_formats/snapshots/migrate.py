@@ -1,0 +1,109 @@
+"""All that makes the snapshots of earlier releases read as today's. The format's number is still 1."""
+
+import contextlib
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+from ..._core.base.converter import convert
+from ..._core.base.errors import Mismatch
+from ..._core.model.device_type import Declaration
+from ..._core.model.devices import Device, LinkKind
+from ..._core.model.inventory import CORE_RECORDS
+from ..._core.model.pci import KNOWN_TYPES
+from ..._core.model.status import BEFORE_NEXT_STEP
+from .exact_numbers import KEY, restore_numbers
+
+# Before 0.3 the core knew these by heart.
+_LINK_KINDS = (
+    LinkKind(kind="nvlink", name="NVLink", symbol="NV", switches="NVSwitches"),
+    LinkKind(kind="xgmi", name="xGMI link", symbol="XG"),
+)
+# The core took these names after 0.1, when a plugin may have had them for something else.
+_TAKEN_NAMES = {"product_name", "pci_host_bridge", "pci_path", "pci_bandwidths", "links", "down_link_count"}
+_TAKEN_NAMES |= {"mask_names", "free_memory", "available", "pcie_width", "pcie_generation", "pcie_links"}
+_TAKEN_NAMES |= {"bond_members", "bond_speed", "purpose", "compiler_target", "device_files", "process_ids"}
+
+
+def migrate_document(document: Any) -> None:
+    """Add, in place, what later releases store. What is damaged is left for the reader to refuse."""
+    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+        entries, cards = document["device_types"], document.get("host", {}).get("pci_cards")
+        for name, entry in entries.items():
+            # Before 0.3, only a GPU's UUID kept its id exact.
+            texts = entry.pop(KEY, None) or (map(_papi_uid, entry["devices"]) if name == "cuda" else ())
+            restore_numbers(entry, map(int, texts))
+            if "next_steps" not in entry:
+                _add_next_steps(entry)
+        for card in cards or ():
+            if "claimed_by" not in card:
+                _add_claims(card, entries)
+
+
+def _papi_uid(device: Mapping[str, Any]) -> int:
+    return reduce(lambda value, byte: (value * 33 + byte) % 2**64, (device.get("uuid") or "").encode(), 5381)
+
+
+def _add_next_steps(entry: dict[str, Any]) -> None:
+    """Split the texts of 0.1, which holds a reason and its next step only joined."""
+    parts = (
+        text.rpartition(BEFORE_NEXT_STEP) for text in (entry.get("message", ""), *entry.get("problems", ()))
+    )
+    if steps := {reason: step for reason, joint, step in parts if joint}:
+        entry["next_steps"] = steps
+
+
+def _add_claims(card: dict[str, Any], entries: Mapping[str, Any]) -> None:
+    """Name the types that claim a card. Before 0.3, a native runtime claimed those of its vendor id."""
+    card["claimed_by"] = [
+        name
+        for name, entry in entries.items()
+        if card.get("vendor_id", 0) == entry.get("vendor_id") is not None
+        and entry.get("declaration", {}).get("extends", "Accelerator") == "Accelerator"
+        and entry.get("declaration", {}).get("is_native", True)
+    ]
+
+
+def rename_taken_attributes(type_name: str, entry: dict[str, Any]) -> None:
+    """Rename a plugin's attribute to `own_NAME`, in place, if the core has since taken its name."""
+    stored = entry.get("declaration")
+    if not isinstance(stored, dict) or _is_current(stored) or type_name in KNOWN_TYPES:
+        return
+    with contextlib.suppress(AttributeError, LookupError, TypeError):
+        devices = (*entry["devices"], *entry.get("hidden_devices", ()))
+        keys = CORE_RECORDS[stored["extends"]]._keys
+        for name in _TAKEN_NAMES & keys.keys():
+            try:
+                for device in devices:
+                    convert(device.get(name), keys[name].type)
+            except Mismatch:
+                for device in (device for device in devices if name in device):
+                    device[f"own_{name}"] = device.pop(name)
+                for key in stored.get("attributes", ()):
+                    if key["name"].partition(".")[0] == name:
+                        key["name"] = f"own_{key['name']}"
+
+
+def migrate_declaration(
+    declaration: Declaration, type_name: str, stored: Mapping[str, Any], extends: type[Device]
+) -> Declaration:
+    """Complete the declaration that was restored from a snapshot before 0.3."""
+    if _is_current(stored):
+        return declaration
+    # 0.1 spells `ports.*.speed` as `ports.speed`.
+    respelt = {
+        path: flat._replace(type=key.type)
+        for path, key in declaration.keys.items()
+        if ".*." in path and key.name != "*" and (flat := declaration.keys.get(path.replace(".*", "")))
+    }
+    return declaration._replace(
+        keys={**declaration.keys, **respelt},
+        is_native=declaration.is_native or ("is_native" not in stored and type_name in ("cuda", "rocm")),
+        links=declaration.links or _LINK_KINDS,
+        # 0.1 saved network adapters as plain peripherals, which are in the fingerprint.
+        earlier=declaration._replace(record=extends),
+    )
+
+
+def _is_current(stored: Mapping[str, Any]) -> bool:
+    return "empty_mask" in stored

@@ -1,0 +1,149 @@
+"""The short description of a device that the summary, the topology and `select` share."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from .._core.base.cpu_list import format_ranges
+from .._core.base.record import values_of
+from .._core.base.text import counted, humanize, rounded
+from .._core.model.cpu import Cpu
+from .._core.model.devices import Accelerator, NetworkAdapter, Peripheral, shown_name
+from .._queries.hardware import Hardware
+from .._queries.physical import DeviceRef, PhysicalDevice
+from .naming import listed, times
+
+
+@attrs.frozen(kw_only=True)
+class Caption:
+    """A physical accelerator, another device, or a card on the bus that no plugin lists."""
+
+    category: str
+    name: str
+    figures: tuple[str, ...] = ()
+    # Equal for devices that may be folded into one line.
+    likeness: tuple[object, ...] = ()
+    views: tuple[DeviceRef, ...] = ()
+    # A plain `Device` has none; a plugin's own attribute of such a name may mean anything.
+    place: Peripheral = Peripheral()
+    # Unknown on a machine of one node, where it says nothing.
+    numa_node: int | None = None
+    # A port's second name.
+    alias: str | None = None
+    # The PCIe links above it that are faults.
+    faults: tuple[str, ...] = ()
+
+    @property
+    def headline(self) -> str:
+        return ", ".join(self.figures)
+
+    @property
+    def is_adapter(self) -> bool:
+        return isinstance(self.place, NetworkAdapter)
+
+    @property
+    def is_partition(self) -> bool:
+        return isinstance(self.place, Accelerator) and self.place.partition is not None
+
+
+def captions_of(hardware: Hardware) -> list[Caption]:
+    """Describe every device but the CPU, each once, and accelerators first."""
+    devices = sorted(hardware.physical_devices, key=lambda device: device.combined.kind != "gpu")
+    captions = [caption_of(hardware, device) for device in devices]
+    for handle in hardware.types.values():
+        for index, device in enumerate(handle.devices):
+            if not isinstance(device, Accelerator | Cpu):
+                captions.append(caption_of(hardware, DeviceRef(handle.name, index, device)))
+    return captions
+
+
+def captions_of_unlisted_cards(hardware: Hardware) -> list[Caption]:
+    return [
+        Caption(category="PCI", name=shown_name(card) or "", likeness=(card.name,), **_place(hardware, card))
+        for card in (each.device for each in hardware.unlisted_cards)
+    ]
+
+
+def caption_of(hardware: Hardware, device: PhysicalDevice | DeviceRef) -> Caption:
+    views = device.views if isinstance(device, PhysicalDevice) else (device,)
+    first, place = views[0], _place(hardware, hardware.place_of(device))
+    values = values_of(first.device)
+    shown = {
+        key: values[name]
+        for name, key in hardware.types[first.type_name].attributes.items()
+        if key.headline and values.get(name) is not None
+    }
+    name = (
+        shown_name(device.combined if isinstance(device, PhysicalDevice) else first.device)
+        or "unnamed device"
+    )
+    figures = [(key.headline or "").replace("{}", humanize(value, key.unit)) for key, value in shown.items()]
+    if isinstance(first.device, NetworkAdapter):
+        return _of_adapter(first.device, name, figures, views=views, **place)
+    numbers = [rounded(v) if key.approximate and type(v) is int else str(v) for key, v in shown.items()]
+    return Caption(
+        category=hardware.noun_of(device) if isinstance(device, PhysicalDevice) else first.type_name,
+        name=name,
+        figures=tuple(figures),
+        likeness=(name, *numbers, *(view.type_name for view in views)),
+        views=views,
+        **place,
+    )
+
+
+def _of_adapter(adapter: NetworkAdapter, name: str, shown: list[str], **place: Any) -> Caption:
+    """Describe a port. Each has a name of its own, so ports are alike by all else."""
+    is_roce = adapter.link_layer == "Ethernet" and adapter.rdma_name
+    figures = (*shown, *["RDMA"] * bool(is_roce), *["down"] * (adapter.is_up is False))
+    alias = adapter.rdma_name if name == adapter.interface else adapter.interface
+    return Caption(category="Network", name=name, figures=figures, likeness=figures, alias=alias, **place)
+
+
+def _place(hardware: Hardware, place: Peripheral | None) -> dict[str, Any]:
+    has_several_nodes = len(hardware.cpu.numa_nodes) != 1
+    if not place:
+        return {}
+    node = place.numa_node if has_several_nodes else None
+    return {"place": place, "numa_node": node, "faults": describe_weak_links(hardware, place)}
+
+
+def describe_weak_links(hardware: Hardware, place: Peripheral) -> tuple[str, ...]:
+    """Name the faulty links above a device, as in `weak PCIe link: x4 of x16`."""
+    texts = []
+    for link in hardware.faulty_links_above(place):
+        is_own = (
+            not place.pcie_links or link.pci_address[:-2] == (place.pcie_links[-1].pci_address or "")[:-2]
+        )
+        texts.append(f"weak PCIe {'link' if is_own else f'uplink at {link.pci_address}'}: {link.shortfall}")
+    return tuple(texts)
+
+
+def describe_names(captions: list[Caption], most: int = 3) -> str:
+    """Name alike devices, as in `4 x NVIDIA H200`, or `eth0, eth1`."""
+    if captions[0].is_adapter:
+        return listed([caption.name for caption in captions], most)
+    if not captions[0].is_partition:
+        return times(len(captions), captions[0].name)
+    count = len({caption.place.pci_address for caption in captions})
+    return f"{times(count, captions[0].name)} in {counted(len(captions), 'partition')}"
+
+
+def describe_indices(captions: Iterable[Caption], *, only_first: bool = False) -> str:
+    """List devices by type, as in `cuda 0-7, opencl 0-7`."""
+    indices = defaultdict(list)
+    for caption in captions:
+        for view in caption.views[:1] if only_first else caption.views:
+            indices[view.type_name].append(view.index)
+    return ", ".join(f"{name} {format_ranges(numbers, most=4)}" for name, numbers in indices.items())
+
+
+def describe_place(captions: list[Caption]) -> str:
+    """Say where devices are, as in `0000:03:00.0, NUMA node 1`."""
+    addresses = {caption.place.pci_address for caption in captions}
+    nodes = {caption.numa_node for caption in captions if caption.numa_node is not None}
+    parts = [addresses.pop() if len(addresses) == 1 else None]
+    if nodes:
+        parts.append(f"NUMA {'nodes' if len(nodes) > 1 else 'node'} {format_ranges(nodes, most=4)}")
+    return ", ".join(filter(None, parts))

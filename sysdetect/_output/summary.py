@@ -1,0 +1,208 @@
+"""The one-screen summary."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from .._core.base.cpu_list import format_ranges
+from .._core.base.groups import alike
+from .._core.base.text import counted, humanize, shorten
+from .._core.model.cpu import Cpu, NumaNode
+from .._core.model.device_type import advice_of
+from .._core.model.inventory import devices_of
+from .._core.model.pci import placed_name
+from .._core.model.status import Status
+from .._queries.doctor import is_memory_limited
+from .._queries.hardware import Hardware
+from .captions import Caption, captions_of, describe_indices, describe_names, describe_place
+from .naming import QUIET, WARNING, cache_name, kind_name, memory_name, size_class, size_span, times
+
+# A terminal of 80 by 24, less a line for the prompt.
+_LINES = 23
+_LABEL_WIDTH = 10
+_WIDTH = 80 - _LABEL_WIDTH - 2
+_MOST_LINES_OF_A_KIND = 4
+
+
+class Row(NamedTuple):
+    label: str
+    text: str
+    style: str = ""
+
+
+def summary_rows(hardware: Hardware) -> list[Row]:
+    """List the lines, with labels of one width. A label stands only on the first of its lines."""
+    above = [row for cpu in devices_of(hardware.inventory, Cpu)[:1] for row in _cpu_rows(cpu)]
+    below = _at_most(list(_missing_rows(hardware)), max(min(_LINES - len(above) - 2, 9), 1))
+    rows = [*above, *_caption_rows(captions_of(hardware), _LINES - len(above) - len(below)), *below]
+    labels = [
+        shorten(row.label, _LABEL_WIDTH) if index == 0 or row.label != rows[index - 1].label else ""
+        for index, row in enumerate(rows)
+    ]
+    width = max(map(len, labels), default=0)
+    return [
+        Row(label.ljust(width), _fit(row.text), row.style) for label, row in zip(labels, rows, strict=True)
+    ]
+
+
+def _fit(text: str) -> str:
+    return text if len(text) <= _WIDTH and text.isprintable() else shorten(text, _WIDTH)
+
+
+def _wrapped(label: str, text: str, style: str) -> Iterator[Row]:
+    for line in textwrap.wrap(
+        shorten(text, 1000), _WIDTH, break_on_hyphens=False, max_lines=2, placeholder=" ..."
+    ):
+        yield Row(label, line, style)
+
+
+def _at_most(rows: list[Row], most: int = _MOST_LINES_OF_A_KIND) -> list[Row]:
+    if len(rows) <= most:
+        return rows
+    rest = f"and {len(rows) - most + 1} more lines: see `sysdetect show`"
+    return [*rows[: most - 1], Row(rows[most - 1].label, rest, QUIET)]
+
+
+def _joined(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _cpus(cpus: Iterable[int]) -> str:
+    numbers = list(cpus)
+    return f"{'CPU' if len(numbers) == 1 else 'CPUs'} {format_ranges(numbers, most=4)}"
+
+
+def _clocks(base: int | None, top: int | None) -> str:
+    return _joined(
+        base and base != top and f"{humanize(base, 'hertz')} base", top and f"up to {humanize(top, 'hertz')}"
+    )
+
+
+def _cpu_rows(cpu: Cpu) -> Iterator[Row]:
+    is_hybrid = len(cpu.core_kinds) > 1
+    yield Row("CPU", shorten(cpu.name or "unknown model", _WIDTH), "bold")
+    clocks = "" if is_hybrid else _clocks(cpu.base_clock, cpu.max_clock)
+    if details := _joined(
+        cpu.architecture, clocks, cpu.virtualized and f"under {cpu.hypervisor or 'a hypervisor'}"
+    ):
+        yield Row("CPU", details)
+    counts = {"socket": cpu.socket_count, "core": cpu.total_core_count, "thread": cpu.thread_count}
+    totals = _joined(*(counted(number, noun) for noun, number in counts.items() if number))
+    yield Row("Cores", (totals or "unknown") + (f" ({_cpus(cpu.online_cpus)})" if cpu.online_cpus else ""))
+    if is_hybrid:
+        yield from _at_most(list(_kind_rows(cpu)), 3)
+    yield from _at_most(list(_cache_rows(cpu)))
+    yield from _memory_rows(cpu)
+    yield from _usable_rows(cpu)
+
+
+def _kind_rows(cpu: Cpu) -> Iterator[Row]:
+    for rank, kind in enumerate(cpu.core_kinds):
+        name = f"{kind.core_count or len(kind.cpus)} x {kind_name(cpu, rank)}"
+        yield Row("Cores", f"{_joined(name, _clocks(None, kind.max_clock))} ({_cpus(kind.cpus)})")
+
+
+def _cache_rows(cpu: Cpu) -> Iterator[Row]:
+    for level in alike(cpu.caches, lambda cache: cache.level):
+        parts = []
+        for caches in alike(level, cache_name):
+            sizes = sorted(Counter(cache.size or 0 for cache in caches).items(), reverse=True)
+            listed = " + ".join(
+                f"{n} x {humanize(size, 'bytes') if size else 'unknown size'}" for size, n in sizes
+            )
+            parts.append(f"{cache_name(caches[0]):<3} {listed}")
+        sharing = {len(cache.cpus) for cache in level}
+        if len(sharing) == 1 and (shared_by := sharing.pop()) > (cpu.threads_per_core or 1):
+            parts.append(f"{'each shared' if len(level) > 1 else 'shared'} by {shared_by} CPUs")
+        yield Row("Caches", _joined(*parts))
+
+
+def _memory_rows(cpu: Cpu) -> Iterator[Row]:
+    nodes = [node for node in cpu.numa_nodes if node.cpus or node.memory_size != 0]
+    if cpu.memory_size or cpu.numa_nodes:
+        size = humanize(cpu.memory_size, "bytes") if cpu.memory_size else "unknown size"
+        empty = len(cpu.numa_nodes) - len(nodes)
+        count = cpu.numa_nodes and counted(len(cpu.numa_nodes), "NUMA node")
+        yield Row("Memory", _joined(size, count, empty and f"{empty} of them empty"))
+    if len(nodes) > _MOST_LINES_OF_A_KIND:
+        groups = alike(nodes, lambda node: (len(node.cpus), size_class(node.memory_size), node.kind))
+        yield from _at_most([_node_row(group) for group in groups])
+    elif len(nodes) > 1:
+        yield from (_node_row([node]) for node in nodes)
+
+
+def _node_row(nodes: list[NumaNode]) -> Row:
+    span = " ".join(filter(None, (size_span(node.memory_size for node in nodes), memory_name(nodes[0].kind))))
+    cpus = nodes[0].cpus
+    if len(nodes) == 1:
+        return Row("Memory", f"node {nodes[0].id}: {_joined(span, _cpus(cpus) if cpus else 'no CPUs')}")
+    ids = format_ranges((node.id for node in nodes), most=4)
+    return Row(
+        "Memory", f"nodes {ids}, each: {_joined(span, counted(len(cpus), 'CPU') if cpus else 'no CPUs')}"
+    )
+
+
+def _usable_rows(cpu: Cpu) -> Iterator[Row]:
+    if cpu.usable_cpu_count is None:
+        return
+    allowed = cpu.allowed_cpus or ()
+    limits = _joined(
+        allowed and allowed != cpu.online_cpus and f"only {_cpus(allowed)}",
+        cpu.cpu_quota and f"quota {cpu.cpu_quota:g}",
+        is_memory_limited(cpu) and f"memory limit {humanize(cpu.memory_limit, 'bytes')}",
+    )
+    usable = f"{cpu.usable_cpu_count} of {counted(cpu.thread_count or 0, 'CPU')}"
+    yield Row("Usable", f"{usable}: {limits}" if limits else usable, WARNING if limits else "")
+
+
+def _caption_rows(captions: list[Caption], room: int) -> list[Row]:
+    titles, full = [], []
+    for group in alike(captions, lambda caption: (caption.likeness, caption.is_partition)):
+        first = group[0]
+        if first.is_adapter:
+            titles.append(Row(first.category, _adapter_line(group)))
+            full.append(titles[-1])
+            continue
+        where = _joined(describe_indices(group), describe_place(group))
+        name = describe_names(group)
+        short = shorten(name, max(_WIDTH - len(where) - 3, 40))
+        titles.append(Row(first.category, f"{short} ({where})", "bold"))
+        if len(f"{name} ({where})") <= _WIDTH:
+            full.append(titles[-1])
+        else:
+            full += [Row(first.category, name, "bold"), Row(first.category, f"  {where}")]
+        if first.headline:
+            full.append(Row(first.category, f"  {'each: ' if len(group) > 1 else ''}{first.headline}"))
+    return full if len(full) <= room else _at_most(titles, max(room, 1))
+
+
+def _adapter_line(group: list[Caption]) -> str:
+    kind = times(len(group), group[0].headline or "adapter")
+    lines = [f"{kind} ({describe_names(group, most)})" for most in (4, 3, 2, 1)]
+    return next((line for line in lines if len(line) <= _WIDTH), lines[-1])
+
+
+def _missing_rows(hardware: Hardware) -> Iterator[Row]:
+    for cards in alike(hardware.unlisted_cards, lambda card: card.device.name):
+        plugin, more = cards[0].missing_plugin, f" and {len(cards) - 1} more" if cards[1:] else ""
+        advice = f"install {plugin}" if plugin else "see `sysdetect doctor`"
+        yield from _wrapped(
+            "PCI", f"{placed_name(cards[0].device)}{more}: {advice}", WARNING if plugin else ""
+        )
+    handles = hardware.types.values()
+    absent = [handle.name for handle in handles if handle.status is Status.NO_DEVICE]
+    for handle in sorted(handles, key=lambda handle: handle.name in absent):
+        why, *problems = advice_of(handle)
+        if not handle.devices and handle.name not in absent:
+            yield from _wrapped(handle.name, f"{handle.status.replace('_', ' ')}: {why.reason}", WARNING)
+        if problems:
+            yield from _wrapped(handle.name, f"note: {problems[0].reason}", WARNING)
+    if absent:
+        yield from _wrapped("No device", ", ".join(absent), QUIET)
+    if ages := {handle.name: handle.age for handle in handles if handle.age}:
+        yield Row(
+            "Shared", f"the replies of {', '.join(ages)} are up to {max(ages.values()):.0f} s old", QUIET
+        )
+    if any(h.problems or h.status not in (Status.OK, Status.NO_DEVICE) for h in handles):
+        yield Row("", "`sysdetect doctor` gives the details and the next steps", QUIET)

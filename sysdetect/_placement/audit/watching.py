@@ -1,0 +1,111 @@
+"""What Linux tells of a running process from outside. Nothing here stops or signals it."""
+
+import contextlib
+import os
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..._core.base.cpu_list import parse_cpu_list
+from ..._core.base.errors import InputError, NoDeviceError
+from ..processes import marked_variables, threads_of, variables_in
+
+CpuSet = tuple[int, ...]
+
+_SAMPLES, _SAMPLE_SECONDS = 10, 0.03
+_PAGES_ON_NODE = re.compile(r" N(\d+)=(\d+)")
+_PAGE_SIZE = re.compile(r" kernelpagesize_kB=(\d+)")
+_CPUSET_FILES = ("/sys/fs/cgroup{}/cpuset.cpus.effective", "/sys/fs/cgroup/cpuset{}/cpuset.effective_cpus")
+
+
+class Watched(NamedTuple):
+    pid: int
+    name: str
+    cpus: CpuSet
+    cpuset: CpuSet
+    thread_count: int
+    # The CPUs of each thread that was running, or waiting to, in most samples.
+    busy: Sequence[CpuSet]
+    # None where only its owner may read them.
+    environment: Mapping[str, str] | None
+    memory: Mapping[int, int] | None
+    interleaved: Mapping[int, int]
+
+
+def watch(pids: Sequence[int]) -> list[Watched]:
+    if sys.platform != "linux":
+        raise NoDeviceError("only Linux tells where another process's threads and memory are")
+    leaders = list(dict.fromkeys(map(_leader_of, pids)))
+    running = Counter[int]()
+    for _ in range(_SAMPLES):
+        running.update(tid for pid in leaders for tid in threads_of(pid) if _state_of(pid, tid) == "R")
+        time.sleep(_SAMPLE_SECONDS)
+    return [
+        _described(pid, {tid for tid, count in running.items() if 2 * count >= _SAMPLES}) for pid in leaders
+    ]
+
+
+def memory_of(numa_maps: str) -> tuple[dict[int, int], dict[int, int]]:
+    """Sum up private memory by node; and apart from it, what the process interleaves on purpose."""
+    plain, interleaved = Counter[int](), Counter[int]()
+    for line in numa_maps.splitlines():
+        if " anon=" in line and (page := _PAGE_SIZE.search(line)):
+            sizes = interleaved if "interleave" in " ".join(line.split()[1:3]).partition("=")[0] else plain
+            for node, pages in _PAGES_ON_NODE.findall(line):
+                sizes[int(node)] += int(pages) * int(page[1]) * 1024
+    return dict(plain), dict(interleaved)
+
+
+def text_of(pid: int, name: str) -> str | None:
+    try:
+        return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
+    except OSError:
+        return None
+
+
+def _leader_of(pid: int) -> int:
+    """A thread's id stands for its process."""
+    if not (match := re.search(r"^Tgid:\s*(\d+)", text_of(pid, "status") or "", re.MULTILINE)):
+        raise InputError(f"there is no process {pid}")
+    return int(match[1])
+
+
+def _state_of(pid: int, tid: int) -> str:
+    return (text_of(pid, f"task/{tid}/stat") or "").rpartition(")")[2][1:2]
+
+
+def _described(pid: int, busy: set[int]) -> Watched:
+    masks: dict[int, CpuSet] = {}
+    for tid in threads_of(pid):
+        with contextlib.suppress(OSError):
+            if sys.platform == "linux" and _state_of(pid, tid) not in "ZX":
+                masks[tid] = tuple(sorted(os.sched_getaffinity(tid)))
+    if not masks:
+        raise InputError(f"process {pid} has ended")
+    # A helper that sleeps may have been started before the process was bound.
+    at_work = [cpus for tid, cpus in masks.items() if tid in busy or tid == pid] or list(masks.values())
+    bound = [cpus for cpus in masks.values() if len(cpus) <= max(map(len, at_work))]
+    variables, numa_maps = text_of(pid, "environ"), text_of(pid, "numa_maps")
+    memory, interleaved = memory_of(numa_maps or "")
+    return Watched(
+        pid=pid,
+        name=(text_of(pid, "comm") or "").removesuffix("\n"),
+        cpus=tuple(sorted(set().union(*bound))),
+        cpuset=_cpuset_of(pid),
+        thread_count=len(masks),
+        busy=[cpus for tid, cpus in masks.items() if tid in busy],
+        environment=None if variables is None else variables_in(variables) | marked_variables(pid),
+        memory=None if numa_maps is None else memory,
+        interleaved=interleaved,
+    )
+
+
+def _cpuset_of(pid: int) -> CpuSet:
+    for file in _CPUSET_FILES if (group := text_of(pid, "cpuset")) else ():
+        with contextlib.suppress(OSError, ValueError):
+            return parse_cpu_list(Path(file.format(str(group).strip())).read_text())
+    return ()

@@ -1,0 +1,144 @@
+"""Which cores each rank gets.
+
+Take one socket of two nodes with four cores each, so two pools, and three ranks. Ranks 0 and 1 have a GPU on
+node 0, and rank 2 one on node 1.
+
+1. `quotas` counts cores, by a bipartite matching. Each rank first gets one core of its GPU's node. The
+   poorest rank then takes one more, there while it can: 2, 2 and 2. Node 0 is now full, and the last two
+   cores are on node 1, where rank 2 takes one and rank 0 the other: {0: 2, 1: 1}, {0: 2} and {1: 3}.
+2. Ranks of equal reach, here 0 and 1, form a group. `pack` cuts each pool among the groups.
+3. `pack` cuts each group's cores among its ranks, along sockets, nodes and last-level caches.
+"""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from operator import attrgetter
+
+from ..._core.base.groups import grouped
+from .gpus import Gpu
+from .packing import pack
+from .pools import Pools, Reach, Slot
+from .quotas import Quotas, add_the_rest, first_cores
+
+_LEVELS = [attrgetter(name) for name in ("socket", "node", "last_cache")]
+
+
+def share_cores(pools: Pools, owned: Sequence[Sequence[Gpu]]) -> list[tuple[int, ...]]:
+    """Choose the CPUs of ranks that have these GPUs."""
+    reach_of = cache(lambda *gpus: pools.reach_of(number for gpu in gpus for number in gpu.near))
+    reaches = [reach_of(*own) for own in owned]
+    gpu_nodes = [sorted({reach_of(gpu).of_nodes for gpu in own} - {()}) for own in owned]
+    if pools.group_count > 1:
+        reaches = pools.within_groups(reaches)
+        gpu_nodes = [[reach.of_nodes] if reach.of_nodes else [] for reach in reaches]
+    shares = _share_slots(pools, reaches, gpu_nodes)
+    shares = _within_nodes(pools, reaches, shares) or shares
+    # GPUs of one node may each have an L3 of their own, in another order than that of the ranks.
+    for ranks in grouped(range(len(owned)), reaches.__getitem__).values():
+        by_place = sorted(ranks, key=lambda rank: min((gpu.near[:1] for gpu in owned[rank]), default=()))
+        if by_place != ranks and len({slot.node for rank in ranks for slot in shares[rank]}) == 1:
+            for rank, share in zip(by_place, sorted(shares[rank] for rank in ranks), strict=True):
+                shares[rank] = share
+    return [tuple(sorted(number for slot in slots for number in slot.cpus)) for slots in shares]
+
+
+def _within_nodes(pools: Pools, reaches: list[Reach], shares: list[list[Slot]]) -> list[list[Slot]] | None:
+    """Deal the same cores again, where equal shares divide their nodes exactly and some still straddle."""
+    size, used = len(shares[0]), {slot for share in shares for slot in share}
+    stock = [[slot for slot in slots if slot in used] for slots in pools.slots]
+    is_even = all(len(share) == size for share in shares) and not any(len(slots) % size for slots in stock)
+    is_whole = all(len({slot.node for slot in share}) == 1 for share in shares)
+    if is_whole or not is_even or len({slot.kind for slot in used}) > 1:
+        return None
+    parts = [pack(slots, [size] * (len(slots) // size), _LEVELS) for slots in stock]
+    dealt: dict[int, list[Slot]] = {}
+    # First each GPU's own node goes to its ranks, and then the nearest that is left.
+    for tier in (0, 1):
+        for rank, reach in enumerate(reaches):
+            if rank not in dealt and (free := [pool for pool in reach[tier] if parts[pool]]):
+                home = (reach.of_nodes or free)[0]
+                dealt[rank] = parts[min(free, key=partial(pools.distance, home))].pop(0)
+    return [dealt[rank] for rank in range(len(shares))] if len(dealt) == len(shares) else None
+
+
+def _share_slots(
+    pools: Pools, reaches: list[Reach], gpu_nodes: list[list[tuple[int, ...]]]
+) -> list[list[Slot]]:
+    """Choose each rank's cores, given the reach of all its GPUs together and the pools of each one's node."""
+    places = _places_for_ranks(pools, reaches)
+    room, kinds = list(map(len, places)), [slots[0].kind for slots in places]
+    quotas, reaches = first_cores(room, kinds, reaches, gpu_nodes)
+    for _, of_kind in sorted(grouped(pools.everywhere, kinds.__getitem__).items()):
+        add_the_rest(room, set(of_kind), reaches, quotas)
+
+    # Ranks of one reach are a group. It takes its cores together, and then cuts them along nodes and caches.
+    groups = grouped(range(len(reaches)), reaches.__getitem__)
+    taken: dict[Reach, dict[int, list[Slot]]] = {reach: {} for reach in groups}
+    for pool, slots in enumerate(places):
+        sizes = [sum(quotas[rank].get(pool, 0) for rank in group) for group in groups.values()]
+        for reach, part in zip(groups, pack(slots, [*sizes, room[pool]], _LEVELS), strict=False):
+            if part:
+                taken[reach][pool] = part
+    shares: dict[int, list[Slot]] = {}
+    for reach, group in groups.items():
+        cut = _cut(taken[reach], [quotas[rank] for rank in group], gpu_nodes[group[0]])
+        shares.update(zip(group, cut, strict=True))
+    return [shares[rank] for rank in range(len(reaches))]
+
+
+def _cut(taken: dict[int, list[Slot]], quotas: Quotas, gpu_nodes: list[tuple[int, ...]]) -> list[list[Slot]]:
+    """Cut a group's cores into shares, in order. Each has a quota's count of each kind, near each GPU."""
+    shares: list[list[Slot]] = [[] for _ in quotas]
+    counts: list[tuple[int, ...]] = [() for _ in quotas]
+    for pools in grouped(
+        taken, lambda pool: (taken[pool][0].kind, *(pool in own for own in gpu_nodes))
+    ).values():
+        sizes = [sum(count for pool, count in quota.items() if pool in pools) for quota in quotas]
+        parts = pack([slot for pool in pools for slot in taken[pool]], sizes, _LEVELS)
+        shares = _join(shares, counts, parts) if any(shares) else parts
+        counts = [(*own, size) for own, size in zip(counts, sizes, strict=True)]
+    return sorted(map(sorted, shares))
+
+
+def _join(
+    shares: list[list[Slot]], counts: list[tuple[int, ...]], parts: list[list[Slot]]
+) -> list[list[Slot]]:
+    """Add a part to each rank's share. Equal shares trade ranks, as do equal parts, to lie together."""
+    waiting = grouped(range(len(shares)), lambda rank: (counts[rank], len(parts[rank])))
+    sizes = sorted(set(map(len, parts)))
+    joined: dict[int, list[Slot]] = {}
+    loose = list(zip(counts, shares, strict=True))
+    for depth in reversed(range(len(_LEVELS) + 1)):
+        stock = grouped(parts, partial(_size_and_place, depth=depth))
+        unmatched = []
+        for count, share in loose:
+            _, place = _size_and_place(share, depth)
+            if fits := [size for size in sizes if waiting.get((count, size)) and stock.get((size, place))]:
+                _, size = max((len(waiting[count, size]), size) for size in fits)
+                joined[waiting[count, size].pop()] = share + stock[size, place].pop(0)
+            else:
+                unmatched.append((count, share))
+        loose, parts = unmatched, [part for own in stock.values() for part in own]
+    return [joined[rank] for rank in range(len(shares))]
+
+
+def _size_and_place(slots: list[Slot], depth: int) -> tuple[int, frozenset[object]]:
+    """Count cores, and name their sockets, nodes or caches. At depth 0, all places are one."""
+    return len(slots), frozenset(slot[:depth] for slot in slots if depth)
+
+
+def _places_for_ranks(pools: Pools, reaches: list[Reach]) -> list[list[Slot]]:
+    """List each pool's cores. With more ranks than cores, one stands once for each rank that it takes."""
+    each, extra = divmod(len(reaches), pools.size(pools.everywhere))
+    if not each:
+        return pools.slots
+    shortfall = [float(-each * len(slots)) for slots in pools.slots]
+    for reach, group in grouped(reaches, lambda reach: reach).items():
+        size = pools.size(wanted := reach.of_nodes or reach.of_sockets)
+        for pool in wanted:
+            shortfall[pool] += len(group) * len(pools.slots[pool]) / size
+    by_need = sorted(
+        (n - shortfall[pool], slot) for pool in pools.everywhere for n, slot in enumerate(pools.slots[pool])
+    )
+    with_one_more = {slot for _, slot in by_need[:extra]}
+    return [[slot for slot in slots for _ in range(each + (slot in with_one_more))] for slots in pools.slots]

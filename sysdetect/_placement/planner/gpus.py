@@ -1,0 +1,185 @@
+"""Which GPUs a plan uses, which each rank gets, and the masks that show it those alone."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any
+
+from ..._core.base.frozen import Struct
+from ..._core.base.groups import grouped
+from ..._core.base.record import replaced
+from ..._core.base.text import counted
+from ..._core.model.devices import POSITION, Accelerator
+from ..._queries.hardware import Hardware
+from .matching import match_gpus
+from .packing import even_sizes, pack
+from .policy import UnmetPolicyError
+from .pools import Pools, Reach
+
+
+class Gpu(Struct):
+    """What a plan deals out: an accelerator, or a part of one."""
+
+    # Its path for `get`.
+    name: str
+    device: Accelerator
+    near: tuple[int, ...]
+    empty_mask: str = "-1"
+    has_runtime_order: bool = True
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    @property
+    def type_name(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def index(self) -> int | None:
+        """Its number in the runtime of the detecting process, if that offers it."""
+        return int(number) if (number := self.name.partition(".")[2]).isdecimal() else None
+
+
+def visible_gpus(hardware: Hardware) -> list[Gpu]:
+    """List the accelerators in their runtimes' order, usable or not. An integrated NPU is for no rank."""
+    devices = (d for d in hardware.accelerators if d.combined.kind == "gpu" or not d.combined.integrated)
+    return [gpu_of(hardware, str(device.views[0]), device.combined) for device in devices]
+
+
+def gpu_of(hardware: Hardware, name: str, device: Accelerator) -> Gpu:
+    declaration = hardware.types[name.partition(".")[0]]._declaration
+    return Gpu(
+        name, device, hardware.cpus_near(device), declaration.empty_mask, declaration.has_runtime_order
+    )
+
+
+def plannable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int, each: int | None = None) -> list[Gpu]:
+    """Choose what so many ranks can use, and refuse if each cannot have so many to itself."""
+    usable = _usable_gpus(hardware, gpus, ranks, each or 1) if each != 0 else []
+    require_gpus(sum(gpu.device.kind == "gpu" for gpu in usable) or len(usable), ranks, each)
+    return usable
+
+
+def require_gpus(count: int, ranks: int, each: int | None) -> None:
+    if each and ranks * each > count:
+        wish = f"{counted(ranks, 'rank')} of {counted(each, 'GPU')} need {ranks * each}"
+        hint = "; without that policy, ranks share them" if 0 < count < ranks else ""
+        raise UnmetPolicyError(f"{wish}, and {count} can be used{hint}")
+
+
+def _usable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int, each: int) -> list[Gpu]:
+    """An integrated GPU counts only where there is no other."""
+    usable = [gpu for gpu in gpus if gpu.device.available is not False]
+    usable = [gpu for gpu in usable if not gpu.device.integrated] or usable
+    spares = [
+        gpu_of(hardware, f"{handle.name}.hidden_devices.{index}", device)
+        for handle in hardware.types.values()
+        for index, device in enumerate(handle.hidden_devices)
+        if isinstance(device, Accelerator) and device.is_spare and device.available is not False
+    ]
+    if spares:  # No rank could use two of them.
+        spares.sort(key=lambda gpu: (gpu.device.partition or 0, gpu.device.pci_address or ""))
+        return [*usable, *spares][:ranks]
+    return [tile for gpu in usable for tile in _tiles_of(gpu)] if ranks * each > len(usable) else usable
+
+
+def _tiles_of(gpu: Gpu) -> Iterator[Gpu]:
+    if not (gpu.device.tile_mask_names and gpu.device.mask_names):
+        yield gpu
+        return
+    for number, entry in enumerate(gpu.device.tile_mask_names):
+        masks = dict.fromkeys(gpu.device.mask_names, entry)
+        yield gpu._replace(
+            device=replaced(gpu.device, partition=number, mask_names=masks, tile_mask_names=None)
+        )
+
+
+def deal_gpus(hardware: Hardware, pools: Pools, gpus: Sequence[Gpu], ranks: int) -> list[list[Gpu]]:
+    """Deal GPUs evenly, in their runtimes' order."""
+    reaches = [pools.reach_of(gpu.near) for gpu in gpus]
+    if not gpus:
+        return [[]] * ranks
+    if ranks < len(gpus):
+        return [[gpus[n] for n in own] for own in _gpus_per_rank(hardware, gpus, reaches, ranks)]
+    counts = _ranks_per_gpu(pools, reaches, ranks)
+    return [[gpu] for gpu, count in zip(gpus, counts, strict=True) for _ in range(count)]
+
+
+def deal_by_cpus(
+    hardware: Hardware, cpu_sets: Sequence[Sequence[int]], gpus: Sequence[Gpu]
+) -> list[list[Gpu]]:
+    """Deal GPUs evenly to ranks whose CPUs are settled. The order of the ranks has no say in it."""
+    order = sorted(range(len(cpu_sets)), key=lambda rank: tuple(cpu_sets[rank]))
+    matched = match_gpus(hardware, [cpu_sets[rank] for rank in order], [gpu.near for gpu in gpus])
+    return [[gpus[n] for n in own] for _, own in sorted(zip(order, matched, strict=True))]
+
+
+def _ranks_per_gpu(pools: Pools, reaches: list[Reach], ranks: int) -> list[int]:
+    """Count each GPU's ranks. Those that do not divide evenly go where the most cores are left for each."""
+    counts = [ranks // len(reaches)] * len(reaches)
+    loads = Counter[tuple[int, ...]]()
+    for reach in reaches:
+        loads.update(dict.fromkeys(reach, counts[0]))
+
+    def merit(gpu: int) -> tuple[float, ...]:
+        in_nodes, in_sockets = (pools.size(place) / (loads[place] + 1) for place in reaches[gpu])
+        return -counts[gpu], in_nodes >= 1 and in_sockets >= 1, in_sockets, in_nodes
+
+    for _ in range(ranks % len(reaches)):
+        counts[best := max(range(len(reaches)), key=merit)] += 1
+        loads.update(set(reaches[best]))
+    return counts
+
+
+def _gpus_per_rank(
+    hardware: Hardware, gpus: Sequence[Gpu], reaches: list[Reach], ranks: int
+) -> list[list[int]]:
+    """Deal GPUs to fewer ranks. Linked ones stay together; then those of a socket, node, port and card."""
+    devices = [gpu.device for gpu in gpus]
+    sets = hardware.linked_sets(filter(None, (device.pci_address for device in devices)))
+    # Unlinked cards are one set, for the later levels to cut.
+    set_of = {address: n for n, addresses in enumerate(sets) if addresses[1:] for address in addresses}
+    places: list[tuple[Hashable, ...]] = [
+        (
+            set_of.get(d.pci_address or ""),
+            reach.of_sockets,
+            d.numa_node,
+            (d.pci_path or ())[:1],
+            d.pci_address,
+        )
+        for reach, d in zip(reaches, devices, strict=True)
+    ]
+    rows: list[tuple[Any, ...]] = [(number, *place) for number, place in enumerate(places)]
+    # Nodes with adjacent numbers are neighbours, whereas a runtime's numbers may go back and forth.
+    rows.sort(key=lambda row: gpus[row[0]].near[:1])
+    levels = [itemgetter(column) for column in range(1, len(rows[0]))]
+    shares = pack(rows, even_sizes(len(gpus), ranks), levels)
+    return sorted(sorted(row[0] for row in share) for share in shares)
+
+
+def masks_for(own: Sequence[Gpu], gpus: Sequence[Gpu]) -> dict[str, str]:
+    """Make the variables that show a rank its own GPUs, and none of the others."""
+    # An empty value would not hide a runtime: Windows drops it, and some take it for no mask.
+    masks = {variable: gpu.empty_mask for gpu in gpus for variable in gpu.device.mask_names or ()}
+    pairs = (pair for gpu in own for pair in (gpu.device.mask_names or {}).items())
+    for variable, entries in grouped(pairs, itemgetter(0)).items():
+        masks[variable] = ",".join(entry.replace(POSITION, str(n)) for n, (_, entry) in enumerate(entries))
+    # Any value would hide from a rank its own device for which no entry is known.
+    unnamed = {(gpu.type_name, gpu.device.vendor) for gpu in own if not gpu.device.mask_names}
+    unset = {
+        v
+        for gpu in gpus
+        if (gpu.type_name, gpu.device.vendor) in unnamed
+        for v in gpu.device.mask_names or ()
+    }
+    return {variable: masks[variable] for variable in sorted(masks.keys() - unset)}
+
+
+def indices_of(own: Sequence[Gpu], shown: Sequence[Gpu] | None) -> tuple[int, ...]:
+    """Number a rank's GPUs as its runtimes will, under masks that show it these, or under those it has."""
+
+    def index_of(gpu: Gpu) -> int | None:
+        if shown is None or not gpu.device.mask_names:
+            return gpu.index if gpu.has_runtime_order else None
+        return [other for other in shown if other.type_name == gpu.type_name].index(gpu)
+
+    return tuple(index for index in map(index_of, own) if index is not None)

@@ -1,0 +1,103 @@
+"""Describing ranks whose CPUs and GPUs are settled: their threads, memory, adapters and variables."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from ..._core.base.cpu_list import format_ranges
+from ..._core.model.answers import Share
+from ..._core.model.cpu import Cpu, NumaNode
+from ..._core.model.devices import NetworkAdapter, Peripheral
+from ..._core.model.inventory import devices_of
+from ..._queries.hardware import Hardware
+from .adapters import nic_variables, on_libraries, share_adapters
+from .gpus import Gpu, indices_of, masks_for
+from .limits import first_threads
+from .policy import Policy, UnmetPolicyError
+from .pools import CpuSet
+
+
+class Shares:
+    """The shares of one node's ranks. An empty set of CPUs is unknown."""
+
+    def __init__(
+        self, hardware: Hardware, policy: Policy, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
+    ) -> None:
+        cpu = hardware.cpu
+        self._hardware, self._policy, self._cpu_sets, self._owned = hardware, policy, cpu_sets, owned
+        self._core_of = {number: core.cpus for core in cpu.cores for number in core.cpus}
+        node_of = {number: node.id for node in reversed(cpu.numa_nodes) for number in node.cpus}
+        self._nodes = [sorted({node_of[number] for number in cpus if number in node_of}) for cpus in cpu_sets]
+        at_node, anywhere = (
+            {node.id: Peripheral(numa_node=node.id) for node in cpu.numa_nodes},
+            [Peripheral()],
+        )
+        anchors: list[Iterable[Peripheral]] = [
+            [gpu.device for gpu in own] or [at_node[node] for node in nodes] or anywhere
+            for own, nodes in zip(owned, self._nodes, strict=True)
+        ]
+        self._adapters = share_adapters(cpu, hardware.fabric, anchors)
+        if policy.nic and not hardware.fabric:
+            raise UnmetPolicyError(
+                f"cannot name adapters for {', '.join(policy.nic)}: {_why_no_adapter(hardware)}"
+            )
+
+    def of(self, row: int, rank_count: int, visible: Sequence[Gpu], shown: Sequence[Gpu] | None) -> Share:
+        """Describe one of so many ranks. It is to see the GPUs `shown`, or else keeps its masks."""
+        cpu, policy, own = self._hardware.cpu, self._policy, self._owned[row]
+        cpus = first_threads(cpu, self._cpu_sets[row], policy.threads_per_core)
+        core_count = len({self._core_of.get(number, number) for number in cpus})
+        threads = len(cpus) if policy.threads_per_core else core_count
+        ports = [port for address in self._adapters[row] for port in self._hardware.fabric[address]]
+        variables = {} if shown is None else masks_for(shown, visible)
+        for library in policy.nic:
+            variables |= nic_variables(ports, library)
+        if policy.pin_threads:
+            variables |= {"OMP_PLACES": "cores" if threads == core_count else "threads"}
+            variables |= {"OMP_PROC_BIND": "spread"}
+        every = devices_of(self._hardware.inventory, NetworkAdapter) if policy.nic else ()
+        return Share(
+            rank=row,
+            cpus=cpus,
+            core_count=core_count,
+            threads=min(threads, max(int(cpu.cpu_quota / rank_count), 1)) if cpu.cpu_quota else threads,
+            numa_nodes=tuple(self._nodes[row]),
+            memory_policy="bind" if policy.memory == "hbm" else policy.memory,
+            memory_nodes=memory_nodes(cpu, cpus, policy.memory) if policy.memory else (),
+            gpus=tuple(gpu.device.pci_address for gpu in own),
+            gpu_names=tuple(gpu.name for gpu in own),
+            device_indices=indices_of(own, shown),
+            nics=tuple(self._adapters[row]),
+            nic_names=tuple(port.name for port in ports if port.name),
+            environment=variables,
+            notes=tuple(on_libraries(ports, every, policy.nic)),
+        )
+
+
+def _why_no_adapter(hardware: Hardware) -> str:
+    if "net" not in hardware.types:
+        return "no adapter was looked for; install sysdetect-net"
+    return f"of this machine's {len(hardware.adapters)} adapters, 0 have a port that works"
+
+
+def memory_nodes(cpu: Cpu, cpus: Collection[int], policy: str) -> tuple[int, ...]:
+    """The nodes of these CPUs, or for `hbm` the fast memory beside them."""
+    own = [node for node in cpu.numa_nodes if not set(node.cpus).isdisjoint(cpus)]
+    usable = [n for n in cpu.numa_nodes if n.memory_size != 0 and n.id in (cpu.allowed_nodes or [n.id])]
+    if not (own and usable):
+        raise UnmetPolicyError("cannot set a memory policy: this machine's NUMA nodes are unknown")
+    if policy != "hbm":
+        return tuple(sorted({(node if node in usable else _nearest(cpu, node, usable)).id for node in own}))
+    fast = [node for node in usable if node.kind == "hbm"]
+    if beside := [node.id for node in fast if not set(node.local_cpus or node.cpus).isdisjoint(cpus)]:
+        return tuple(beside)
+    raise UnmetPolicyError(
+        f"no HBM is known beside CPUs {format_ranges(cpus, 8)};"
+        f" of this machine's {len(cpu.numa_nodes)} NUMA nodes, {len(fast)} are usable HBM"
+    )
+
+
+def _nearest(cpu: Cpu, node: NumaNode, usable: list[NumaNode]) -> NumaNode:
+    """Stand in for a node without memory. One with CPUs is plain memory, and comes first."""
+    distances = dict(zip((other.id for other in cpu.numa_nodes), node.distances or (), strict=False))
+    return min(
+        usable, key=lambda other: (not other.cpus, distances.get(other.id, 0), abs(other.id - node.id))
+    )

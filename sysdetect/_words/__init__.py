@@ -1,1 +1,0 @@
-"""A machine in words, without a terminal: names, captions and the summary."""
