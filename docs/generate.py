@@ -24,7 +24,7 @@ from sysdetect import (
     Share,
     Socket,
 )
-from sysdetect._core.base.record import Record, type_name
+from sysdetect._core.base.record import Record, keys_of, type_name
 from sysdetect.plugin import Claim, HwlocBackend, LinkKind
 from sysdetect_cuda import CudaDevice
 from sysdetect_level_zero import LevelZeroDevice
@@ -49,8 +49,8 @@ def attribute_tables() -> Iterator[str]:
         inherits = "" if base is Record else f" It also has the attributes of `{base.__name__}`."
         yield from ("", f"## {record.__name__}", "", f"{record.__doc__}{inherits}", "")
         yield from ("| Name | Type | Unit | Scope | Meaning |", "|---|---|---|---|---|")
-        for key in record._keys.values():
-            if key._owner is record:
+        for key in keys_of(record).values():
+            if key.owner is record:
                 scope = "" if key.scope == "hardware" else key.scope
                 type_text = type_name(key.type).replace("|", "\\|")
                 yield f"| `{key.name}` | `{type_text}` | {key.unit or ''} | {scope} | {key.meaning} |"
@@ -59,7 +59,7 @@ def attribute_tables() -> Iterator[str]:
 def papi_table() -> Iterator[str]:
     yield from ("", "| PAPI | sysdetect |", "|---|---|")
     for record in (Cpu, CudaDevice, RocmDevice):
-        for key in record._keys.values():
+        for key in keys_of(record).values():
             for index, name in enumerate(key.papi):
                 ours = f"{record.__name__}.{key.name}"
                 if key.name == "numa_nodes":

@@ -53,9 +53,8 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         # A plain import statement, which the tools that freeze applications can follow.
         with _ForkDelay():
-            from ._public import _value_of
-
-            globals()[name] = _value_of(name)
+            from . import _public
+        globals()[name] = getattr(_public, name)
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -1,42 +1,43 @@
-"""What `sysdetect` gives at the first use of one of its names."""
-
-# ruff: noqa: F401
-
-from importlib import import_module
-from typing import TYPE_CHECKING
+"""Where each name in `sysdetect.__all__` comes from. `sysdetect` imports this at the first use of one."""
 
 from ._core.base.errors import (
-    DetectionError,
-    DeviceIndexError,
-    InputError,
-    NoDeviceError,
-    SysdetectError,
-    UnknownNameError,
+    DetectionError as DetectionError,
+    DeviceIndexError as DeviceIndexError,
+    InputError as InputError,
+    NoDeviceError as NoDeviceError,
+    SysdetectError as SysdetectError,
+    UnknownNameError as UnknownNameError,
 )
-from ._core.base.record import Attr
-from ._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
-from ._core.model.device_type import DeviceType
-from ._core.model.devices import Accelerator, Device, Link, NetworkAdapter, PcieLink, Peripheral
-from ._core.model.inventory import Machine
-from ._core.model.pci import PciCard
-from ._core.model.status import Finding, Status
-from ._system import System, detect, enum_dev_type, load
-
-# No detection needs these. Tools that freeze applications follow the import statements.
-if TYPE_CHECKING:
-    from ._core.handles import get_dev_attr, get_dev_type_attr
-    from ._core.model.answers import CpuPlace, DevicePath, Difference, Plan, Share
-    from ._placement import bind
-    from ._queries.physical import DeviceRef, PhysicalDevice
-
-_LATER = {
-    "._core.model.answers": ("CpuPlace", "DevicePath", "Difference", "Plan", "Share"),
-    "._placement": ("bind",),
-    "._core.handles": ("get_dev_attr", "get_dev_type_attr"),
-    "._queries.physical": ("DeviceRef", "PhysicalDevice"),
-}
-
-
-def _value_of(name: str) -> object:
-    home = next((module for module, names in _LATER.items() if name in names), __name__)
-    return getattr(import_module(home, __package__), name)
+from ._core.base.record import Attr as Attr
+from ._core.handles import get_dev_attr as get_dev_attr, get_dev_type_attr as get_dev_type_attr
+from ._core.model.answers import (
+    CpuPlace as CpuPlace,
+    DevicePath as DevicePath,
+    DeviceRef as DeviceRef,
+    Difference as Difference,
+    PhysicalDevice as PhysicalDevice,
+    Plan as Plan,
+    Share as Share,
+)
+from ._core.model.cpu import (
+    Cache as Cache,
+    Core as Core,
+    CoreKind as CoreKind,
+    Cpu as Cpu,
+    NumaNode as NumaNode,
+    Socket as Socket,
+)
+from ._core.model.device_type import DeviceType as DeviceType
+from ._core.model.devices import (
+    Accelerator as Accelerator,
+    Device as Device,
+    Link as Link,
+    NetworkAdapter as NetworkAdapter,
+    PcieLink as PcieLink,
+    Peripheral as Peripheral,
+)
+from ._core.model.inventory import Machine as Machine
+from ._core.model.pci import PciCard as PciCard
+from ._core.model.status import Finding as Finding, Status as Status
+from ._placement import bind as bind
+from ._system import System as System, detect as detect, enum_dev_type as enum_dev_type, load as load

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 from ._core.base.deadline import DEFAULT_TIMEOUT
 from ._core.base.errors import InputError, NoDeviceError
 from ._core.base.forks import ForkDelay
+from ._core.base.record import keep_undeclared, undeclared_values
 from ._core.base.text import printable
 from ._core.detection.runner import Request, detect_in
 from ._core.host.tree import Tree
+from ._core.model.answers import DeviceRef, Near, PhysicalDevice
 from ._core.model.cpu import Cpu
 from ._core.model.device_type import DeviceType
 from ._core.model.devices import Accelerator, Device, NetworkAdapter
@@ -23,13 +25,12 @@ from ._core.probes.probes import max_age_of
 if TYPE_CHECKING:
     from ._core.model.answers import CpuPlace, DevicePath, Difference, Plan, PolicyKeywords
     from ._queries.hardware import Hardware
-    from ._queries.named import Near
-    from ._queries.physical import DeviceRef, PhysicalDevice
+
 
 D = TypeVar("D", bound=Device)
 
 
-class System(Inventory, kw_only=True):
+class System(Inventory):
     """The result of `detect` or `load`."""
 
     @cached_property
@@ -266,4 +267,5 @@ def load(path: str | os.PathLike[str], *, timeout: float = DEFAULT_TIMEOUT) -> S
 
 
 def system_of(inventory: Inventory) -> System:
-    return System(host=inventory.host, device_types=inventory.device_types, _extra=inventory._extra)
+    system = System(host=inventory.host, device_types=inventory.device_types)
+    return keep_undeclared(system, undeclared_values(inventory))

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 import sysdetect
-from support import BIN, ROOT, python, require, run
-from support import opencl as icd
+from support import BIN, ROOT, opencl as icd, python, require, run
 from support.drivers import install_hsa, install_nvidia
 from support.transcripts import PAGES, regenerated
 from sysdetect._cli import main

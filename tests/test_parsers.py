@@ -4,8 +4,7 @@ import contextlib
 import struct
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from support import COMMAND, run, trees
 from support.systems import gpu, with_accelerators

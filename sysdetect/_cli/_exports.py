@@ -46,10 +46,14 @@ def export(source: Source, form: str, texts: tuple[str, ...], output: str) -> No
 
 
 def _exported(hardware: Hardware, form: str, paths: list[ValuePath], source: Source) -> tuple[str, list[str]]:
-    from .._formats.exports import constants, prometheus, slurm
-    from .._formats.exports import languages as c
-    from .._formats.exports import languages as fortran
-    from .._formats.exports import languages as scripts
+    from .._formats.exports import (
+        constants,
+        languages as c,
+        languages as fortran,
+        languages as scripts,
+        prometheus,
+        slurm,
+    )
 
     if form == "prometheus":
         return prometheus.metrics(hardware), []

@@ -5,7 +5,7 @@ import click
 from .._core.base.errors import NoDeviceError
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import entries_named, load_each
-from .._core.model.device_type import Declaration
+from .._core.model.device_type import Declaration, declaration_of
 from ._source import Source, json_option, pass_source
 from ._streams import answer, echo_json, echo_lines, warn
 
@@ -19,7 +19,9 @@ def attrs(source: Source, types: tuple[str, ...]) -> None:
 
     declarations: dict[str, Declaration | str]
     if source.snapshot is not None:
-        declarations = {handle.name: handle._declaration for handle in source.system().enum_dev_type(*types)}
+        declarations = {
+            handle.name: declaration_of(handle) for handle in source.system().enum_dev_type(*types)
+        }
     else:
         loaded = load_each(entries_named(types), source.timeout)
         declarations = {

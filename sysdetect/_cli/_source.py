@@ -3,15 +3,14 @@
 import functools
 import os
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from .._core.base.cpu_list import MAX_CPUS
-from .._core.base.frozen import Struct
 from .._core.detection.runner import Request, detect_in
 from .._core.host.tree import Tree
-from .._core.model.device_type import DeviceType
+from .._core.model.device_type import DeviceType, declaration_of
 from .._system import System, detect, system_of
 from ._streams import path_or_stdin, quiet_plugins
 
@@ -31,7 +30,7 @@ DEFAULTS = (
 )
 
 
-class Source(Struct):
+class Source(NamedTuple):
     sysroot: str | None
     snapshot: str | None
     timeout: float
@@ -85,7 +84,7 @@ class Source(Struct):
 
 
 def _lacks_reading(handle: DeviceType, name: str) -> bool:
-    is_live = handle._declaration.key(name).scope == "live"
+    is_live = declaration_of(handle).key(name).scope == "live"
     return is_live and any(getattr(device, name, None) in (None, ()) for device in handle.devices)
 
 

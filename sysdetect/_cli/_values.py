@@ -8,7 +8,7 @@ import click
 
 from .._core.base.cpu_list import parse_cpu_list
 from .._core.base.errors import InputError, NoDeviceError
-from .._core.base.record import Record, values_of
+from .._core.base.record import Record, keys_of, values_of
 from .._core.detection.registry import installed, usable_plugins
 from .._core.handles import as_index, device_at
 from .._core.model.device_type import DeviceType
@@ -29,9 +29,12 @@ def _complete_type(ctx: click.Context, param: click.Parameter, typed: str) -> li
 
 def _complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     keys = {
-        name: ("count", "status", *p.record._keys) for name, p in usable_plugins(_COMPLETION_SECONDS).items()
+        name: ("count", "status", *keys_of(p.record))
+        for name, p in usable_plugins(_COMPLETION_SECONDS).items()
     }
-    paths = [f"{name}.{key}" for name, own in (keys | {"host": tuple(Machine._keys)}).items() for key in own]
+    paths = [
+        f"{name}.{key}" for name, own in (keys | {"host": tuple(keys_of(Machine))}).items() for key in own
+    ]
     return [path for path in (*paths, "fingerprint") if path.startswith(typed)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.base.converter import convert, to_plain
 from .._core.base.errors import Mismatch
-from .._core.base.record import Record, values_of
+from .._core.base.record import Record, keys_of, values_of
 from .._core.model.devices import POSITION, Accelerator, Peripheral
 from .._core.model.pci import PciAddress
 
@@ -51,14 +51,16 @@ def identity_breaches(devices: Sequence[Record], on_bus: Collection[str]) -> Ite
 def fixed_values(value: Any) -> Any:
     """Make a value plain, without its live readings or those of its parts."""
     if isinstance(value, Record):
-        return {n: fixed_values(getattr(value, n)) for n, key in value._keys.items() if key.scope != "live"}
+        return {
+            n: fixed_values(getattr(value, n)) for n, key in keys_of(value).items() if key.scope != "live"
+        }
     if isinstance(value, Mapping):
         return {name: fixed_values(part) for name, part in value.items()}
     return tuple(map(fixed_values, value)) if isinstance(value, tuple) else value
 
 
 def _unit_breaches(item: Record) -> Iterator[str]:
-    for name, key in item._keys.items():
+    for name, key in keys_of(item).items():
         value = getattr(item, name)
         if key.unit and _SCALED_UNIT.fullmatch(key.unit):
             yield f"wrong unit: {name} is declared in {key.unit}, not in a base unit"

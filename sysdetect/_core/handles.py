@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from .base.errors import DetectionError, DeviceIndexError, NoDeviceError, UnknownNameError, unknown_name
-from .base.record import Attr, Record, values_of
+from .base.record import Attr, Record, keys_of, values_of
 from .model.cpu import PAPI_SERIES, Cpu
-from .model.device_type import TYPE_ATTRIBUTES, DeviceType, own_type_names
+from .model.device_type import TYPE_ATTRIBUTES, DeviceType, declaration_of, own_type_names
 from .model.devices import Device
 from .model.inventory import Inventory
 from .model.status import UNFINISHED
@@ -33,8 +33,8 @@ def get_dev_type_attr(handle: DeviceType, key: Attr[Any] | str) -> Any:
         return _by_key(handle, key)
     if key in TYPE_ATTRIBUTES:
         return TYPE_ATTRIBUTES[key](handle)
-    if key not in DeviceType._keys:
-        raise unknown_name("type attribute", key, [*DeviceType._keys, *TYPE_ATTRIBUTES])
+    if key not in keys_of(DeviceType):
+        raise unknown_name("type attribute", key, [*keys_of(DeviceType), *TYPE_ATTRIBUTES])
     return getattr(handle, key)
 
 
@@ -48,7 +48,7 @@ def get_dev_attr(handle: DeviceType, index: int, key: Attr[Any] | str) -> Any:
         return _by_key(device_at(handle, index), key)
     if key in PAPI_SERIES and isinstance(cpu := device_at(handle, 0), Cpu):
         return _item_at(PAPI_SERIES[key](cpu), index, key)
-    keys = handle._declaration.keys
+    keys = declaration_of(handle).keys
     if key in keys and keys[key].name == key:
         return values_of(device_at(handle, index)).get(key)
     for declared in keys.values():
@@ -57,7 +57,7 @@ def get_dev_attr(handle: DeviceType, index: int, key: Attr[Any] | str) -> Any:
             if len(declared.papi) > 1 and isinstance(value, tuple):
                 value = dict(zip(declared.papi, value, strict=False)).get(key)
             return int(value) if isinstance(value, bool) else value
-    if not handle.devices and handle._declaration.record is Device:
+    if not handle.devices and declaration_of(handle).record is Device:
         raise _no_device(handle)  # Its plugin did not load, so nobody knows its attributes.
     papi_names = [name for declared in keys.values() for name in declared.papi]
     raise unknown_name(f"{handle.name} attribute", key, [*handle.attributes, *papi_names])
@@ -87,8 +87,8 @@ def as_index(text: str) -> int | str:
 
 
 def _by_key(item: Record, key: Attr[T]) -> Any:
-    if not isinstance(item, key._owner):
-        raise UnknownNameError(f"{key._owner.__name__}.{key.name} is not a key of {type(item).__name__}")
+    if not isinstance(item, key.owner):
+        raise UnknownNameError(f"{key.owner.__name__}.{key.name} is not a key of {type(item).__name__}")
     return getattr(item, key.name, None)
 
 

@@ -9,10 +9,10 @@ import attrs
 from .._core.base.cpu_list import format_ranges
 from .._core.base.record import values_of
 from .._core.base.text import counted, humanize, rounded
+from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, NetworkAdapter, Peripheral, shown_name
 from .._queries.hardware import Hardware
-from .._queries.physical import DeviceRef, PhysicalDevice
 from .naming import listed, times
 
 

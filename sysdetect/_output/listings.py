@@ -8,10 +8,10 @@ from .._core.base.record import type_name
 from .._core.base.text import counted
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import Entry
+from .._core.model.answers import DeviceRef
 from .._core.model.device_type import Declaration
 from .._core.model.status import Finding, Unavailable
 from .._queries.hardware import Hardware
-from .._queries.physical import DeviceRef
 from .captions import caption_of
 from .console import Cell, indented, styled, table
 from .naming import FAULT, HEADING, QUIET, WARNING

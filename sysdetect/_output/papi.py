@@ -7,7 +7,7 @@ from .._core.base.record import values_of
 from .._core.base.text import humanize
 from .._core.handles import descend
 from .._core.model.cpu import Cpu
-from .._core.model.device_type import DeviceType, status_text
+from .._core.model.device_type import DeviceType, declaration_of, status_text
 from .._system import System
 
 _WIDTH = 80
@@ -15,7 +15,7 @@ _CACHES = {"l1i": "L1i", "l1d": "L1d", "l2": "L2", "l3": "L3"}
 
 
 def papi_report(system: System) -> Iterator[str]:
-    handles = [h for h in system.device_types.values() if h.id in (0, 1, 2) or h._declaration.papi_report]
+    handles = [h for h in system.device_types.values() if h.id in (0, 1, 2) or declaration_of(h).papi_report]
     yield from ("", "Device Summary ".ljust(_WIDTH, "-"), "Vendor           DevCount ")
     for handle in handles:
         yield f"{handle.vendor or handle.name:<18} ({handle.count})"
@@ -38,7 +38,7 @@ def _device_lines(handle: DeviceType) -> Iterator[str]:
             if index == 0:
                 yield _line("Vendor", handle.vendor)
             yield _line("Id", index)
-            for label, path in handle._declaration.papi_report:
+            for label, path in declaration_of(handle).papi_report:
                 name, *steps = path.split(".")
                 try:
                     value = descend(values_of(device).get(name), steps)

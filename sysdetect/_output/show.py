@@ -11,10 +11,10 @@ from rich.text import Text
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.groups import alike
-from .._core.base.record import Attr, Record, values_of
+from .._core.base.record import Attr, Record, keys_of, values_of
 from .._core.base.text import counted, humanize, printable
 from .._core.model.cpu import unset_limits
-from .._core.model.device_type import Declaration, DeviceType
+from .._core.model.device_type import Declaration, DeviceType, declaration_of
 from .._core.model.devices import Device, shown_name
 from .._core.model.inventory import HOST_DECLARATION, Machine
 from .console import indented, styled, table
@@ -47,7 +47,7 @@ def show_devices(
         yield from (Text(), styled(f"{handle.name}.{format_ranges(same)}", HEADING))
         devices = {index: handle.devices[index] for index in same}
         values = {n: values_of(d) | dict.fromkeys(unset_limits(d), "no limit") for n, d in devices.items()}
-        yield from _Sheet(handle._declaration, width, unfold).lines(values)
+        yield from _Sheet(declaration_of(handle), width, unfold).lines(values)
 
 
 def show_host(host: Machine, width: int, *, unfold: bool) -> Iterator[RenderableType]:
@@ -56,7 +56,7 @@ def show_host(host: Machine, width: int, *, unfold: bool) -> Iterator[Renderable
 
 def _model_of(device: Device) -> object:
     """Identify a device's model. An adapter's name is no part of that, being its port's."""
-    return device.vendor, device.name if device._keys["name"].scope == "hardware" else None
+    return device.vendor, device.name if keys_of(device)["name"].scope == "hardware" else None
 
 
 class _Sheet(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from .._core.model.device_type import declaration_of
 from .._core.model.devices import Accelerator, parse_mask
 from .._queries.hardware import Hardware
 from .._queries.machine_devices import machine_devices
@@ -58,7 +59,7 @@ def nearest_gpus(
 
 def _of_the_machine(hardware: Hardware, own: Sequence[Gpu]) -> list[Gpu]:
     """List the machine's devices of this rank's type, in the bus's order, with its own among them."""
-    handles = [h for h in hardware.types.values() if h._declaration.is_native and h.hidden_devices]
+    handles = [h for h in hardware.types.values() if declaration_of(h).is_native and h.hidden_devices]
     by_name, every = {gpu.name: gpu for gpu in own}, []
     for handle in [hardware.types[own[0].type_name]] if own else handles[:1]:
         for listed in machine_devices(hardware, handle) or ():

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
+import attrs
+
 from .._core.base.errors import NoDeviceError
-from .._core.base.record import replaced
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import entries_named, load_each
 from .._core.model.answers import Share
@@ -64,7 +65,7 @@ def bind_this_process(
         notes.append("OpenMP was loaded before this call, and may have read OMP_PLACES already")
     if share.memory_policy and other_threads > 0:
         notes.append("the threads that were started before this call keep their memory policy")
-    return replaced(share, notes=tuple(notes))
+    return attrs.evolve(share, notes=tuple(notes))
 
 
 def _for_started_runtimes(placement: Placement, hardware: Hardware, timeout: float) -> Share:
@@ -76,10 +77,12 @@ def _for_started_runtimes(placement: Placement, hardware: Hardware, timeout: flo
         for mask in (gpu.device.mask_names or ()) if gpu.type_name in started else ():
             variables.pop(mask, None)
     if not any(gpu.type_name in started for gpu in gpus):
-        return replaced(share, environment=variables)
+        return attrs.evolve(share, environment=variables)
     planned = dict(zip(gpus, share.device_indices, strict=False))
     indices = (_index_in(started[g.type_name], g) if g.type_name in started else planned.get(g) for g in gpus)
-    return replaced(share, environment=variables, device_indices=tuple(n for n in indices if n is not None))
+    return attrs.evolve(
+        share, environment=variables, device_indices=tuple(n for n in indices if n is not None)
+    )
 
 
 def _started_runtimes(names: list[str], timeout: float) -> Iterator[tuple[str, Sequence[str]]]:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
-from .._core.base.frozen import Struct
 from . import slurm
 from .launchers import HYDRA, OPEN_MPI, SRUN, TORCHRUN, Launcher
 from .local_rank import Place, UnknownPlaceError, innermost_place
@@ -29,7 +29,7 @@ _INTEL_SETTINGS = tuple(f"I_MPI_PIN_{name}" for name in ("DOMAIN", "PROCESSOR", 
 _HYDRA_GPUS = r"--gpus-per-proc (\d+)"
 
 
-class Launch(Struct):
+class Launch(NamedTuple):
     """One rank among those that one launcher started on this node. What is empty is unknown."""
 
     rank: int = 0

@@ -1,9 +1,9 @@
 """The launchers that are known, by the variables that they give their ranks."""
 
-from .._core.base.frozen import Struct
+from typing import NamedTuple
 
 
-class Launcher(Struct):
+class Launcher(NamedTuple):
     name: str
     local_rank: str
     local_size: str

@@ -7,10 +7,9 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._core.base.cpu_list import format_cpu_list, parse_cpu_list
-from .._core.base.frozen import Struct
 from .launchers import LAUNCHERS, Launcher
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ _MOST_MARK_BYTES = 1 << 20
 _NAME = Path("/proc/self/comm")
 
 
-class Process(Struct):
+class Process(NamedTuple):
     environment: Mapping[str, str]
     cpus: tuple[int, ...] = ()
     command: tuple[str, ...] = ()

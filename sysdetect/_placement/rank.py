@@ -3,11 +3,12 @@
 import glob
 import os
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import attrs
 
 from .._core.base.cpu_list import MAX_CPUS, format_cpu_list, format_ranges
 from .._core.base.errors import InputError
-from .._core.base.frozen import Struct
-from .._core.base.record import replaced
 from .._core.detection.registry import usable_plugins
 from .._core.detection.runner import Request, detect_in
 from .._core.host.places import DEVICES
@@ -30,7 +31,7 @@ from .variables import OWN_THREADS, THREADS, is_pinned, threads_in
 _FILES_OF_GPUS_OFF_THE_BUS = ("/dev/dri/renderD*", "/dev/mali*", "/dev/kgsl*")
 
 
-class Rank(Struct):
+class Rank(NamedTuple):
     """This process as its launcher left it."""
 
     lineage: list[Process]
@@ -77,7 +78,7 @@ def detect_as_rank(rank: Rank, timeout: float, max_age: float | None) -> Invento
     if not (later and _may_have_other_gpus(first)):
         return first
     types = {**first.device_types, **_detect_some(request._replace(reads_bus=False), later).device_types}
-    return first._replace(device_types={name: types[name] for name in request.loaders})
+    return attrs.evolve(first, device_types={name: types[name] for name in request.loaders})
 
 
 def _detect_some(request: Request, names: Collection[str]) -> Inventory:
@@ -127,7 +128,7 @@ def fitted_to_this_machine(told: Inventory, rank: Rank, timeout: float) -> Inven
             raise InputError("the machine that it was given is another host, whose GPUs have other UUIDs")
         if set_here := masks.keys() & rank.lineage[0].environment.keys():
             raise InputError(f"only this machine's drivers can tell what {min(set_here)} leaves")
-    return told._replace(device_types={**told.device_types, **here.types})
+    return attrs.evolve(told, device_types={**told.device_types, **here.types})
 
 
 def placement_of(rank: Rank, hardware: Hardware, policy: Policy) -> Placement:
@@ -145,8 +146,8 @@ def placement_of(rank: Rank, hardware: Hardware, policy: Policy) -> Placement:
     if not has_users_threads(rank.lineage):
         variables |= dict.fromkeys((THREADS, OWN_THREADS), str(share.threads))
     else:
-        share = replaced(share, threads=threads_in(own.environment) or share.threads)
-    return Placement(replaced(share, environment=variables, notes=notes), gpus)
+        share = attrs.evolve(share, threads=threads_in(own.environment) or share.threads)
+    return Placement(attrs.evolve(share, environment=variables, notes=notes), gpus)
 
 
 def report_line(rank: Rank, share: Share, hostname: str) -> str:

@@ -7,9 +7,9 @@ Each rank works out the same table of all ranks' CPUs and GPUs, and takes its ow
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._core.base.frozen import Struct
+import attrs
+
 from .._core.base.groups import grouped
-from .._core.base.record import replaced
 from .._core.model.answers import Share
 from .._queries.cpus import allowed_cpus, cores_of
 from .._queries.hardware import Hardware
@@ -31,7 +31,7 @@ class Placement(NamedTuple):
     gpus: Sequence[Gpu]
 
 
-class _Table(Struct):
+class _Table(NamedTuple):
     cpu_sets: Sequence[CpuSet]
     owned: Sequence[Sequence[Gpu]]
     row: int
@@ -55,7 +55,7 @@ def place(hardware: Hardware, launch: Launch, policy: Policy) -> Placement:
     shares = Shares(hardware, policy, table.cpu_sets, owned)
     share = shares.of(row, rank_count, visible, None if is_kept else table.shown)
     notes = () if launch.placed_as else (*table.notes, *share.notes)
-    return Placement(replaced(share, rank=rank, notes=notes), owned[row])
+    return Placement(attrs.evolve(share, rank=rank, notes=notes), owned[row])
 
 
 def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu], policy: Policy) -> _Table:

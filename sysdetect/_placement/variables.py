@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from .._core.base.cpu_list import format_cpu_list
+from .._core.base.record import keys_of
 from .._core.model.answers import Share
 
 THREADS = "OMP_NUM_THREADS"
@@ -17,7 +18,7 @@ SHARE_GPUS = f"{_PREFIX}GPUS"
 def share_variables(share: Share) -> dict[str, str]:
     """An empty list is set too, so that no value of an outer share is left."""
     variables = {}
-    for name, key in Share._keys.items():
+    for name, key in keys_of(Share).items():
         if name not in ("environment", "notes"):
             items = value if isinstance(value := getattr(share, name), tuple) else (value,)
             text = ",".join("" if item is None else str(item) for item in items)

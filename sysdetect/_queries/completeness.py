@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from .._core.base.errors import DetectionError
 from .._core.model.cpu import Cpu
-from .._core.model.device_type import DeviceType
+from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, NetworkAdapter
 from .._core.model.pci import VENDORS
 from .._core.model.status import UNFINISHED
@@ -31,7 +31,7 @@ def require_all_but_adapters(hardware: Hardware) -> None:
 
 def _record_of(handle: DeviceType) -> type[Device]:
     """Tell what a type lists. Of a plugin that did not load, only the name may tell."""
-    record = handle._declaration.record
+    record = declaration_of(handle).record
     known = {"cpu": Cpu, "net": NetworkAdapter, **{vendor.plugin: Accelerator for vendor in VENDORS.values()}}
     return record if issubclass(record, Device) and record is not Device else known.get(handle.name, Device)
 
@@ -48,9 +48,9 @@ def _may_have(hardware: Hardware, handle: DeviceType, record: type[Device]) -> b
     if not issubclass(own, Accelerator) or not issubclass(Accelerator, record):
         return True
     native = [
-        h for h in hardware.types.values() if h._declaration.is_native and (h.devices or h.hidden_devices)
+        h for h in hardware.types.values() if declaration_of(h).is_native and (h.devices or h.hidden_devices)
     ]
-    if handle._declaration.is_native or handle.name in (vendor.plugin for vendor in VENDORS.values()):
+    if declaration_of(handle).is_native or handle.name in (vendor.plugin for vendor in VENDORS.values()):
         # A bus that shows the other runtimes' cards would show this one's too.
         claims = {runtime.name for card in hardware.cards if card.on_bus for runtime in card.runtimes}
         return handle.name in claims or not any(other.name in claims for other in native)

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.errors import InputError, NoDeviceError
-from .._core.model.answers import CpuPlace
+from .._core.model.answers import CpuPlace, Near
 from .._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from .hardware import Hardware
-from .named import Near, name_of, peripheral_of
+from .named import name_of, peripheral_of
 
 P = TypeVar("P", Core, Socket, NumaNode, CoreKind)
 Part = NumaNode | Socket | Cache | CoreKind

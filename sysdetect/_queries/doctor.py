@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._core.base.cpu_list import format_ranges
-from .._core.base.record import present_values, replaced
+from .._core.base.record import copy_with, present_values
 from .._core.base.text import counted, humanize
 from .._core.model.cpu import Cpu
 from .._core.model.device_type import DeviceType, advice_of
@@ -60,7 +60,7 @@ def _of_type(handle: DeviceType) -> Iterator[Finding]:
         yield of_status
     for finding in handle.findings:
         if not (of_status and of_status.evidence == finding.evidence):
-            yield replaced(finding, summary=f"{handle.name}: {finding.summary}")
+            yield copy_with(finding, summary=f"{handle.name}: {finding.summary}")
     for reason, next_step in problems:
         if all(reason != finding.evidence for finding in handle.findings):
             yield Finding.note(f"{handle.name}: something is left out", reason, next_step or _REPORT_IT)

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
-from .._core.base.frozen import Struct
 from .._core.base.groups import total
-from .._core.model.answers import NEAREST_FIRST, DevicePath
+from .._core.model.answers import NEAREST_FIRST, DevicePath, DeviceRef, Near
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, Link, NetworkAdapter, Peripheral
 from .._core.model.pci import PciAddress
 from .completeness import require_all
 from .hardware import Hardware
-from .named import Near, peripheral_of
-from .physical import DeviceRef
+from .named import peripheral_of
 
 
-class Endpoint(Struct):
+class Endpoint(NamedTuple):
     """A card or an adapter, once for its PCI address. No type lists a card without `refs`."""
 
     noun: str

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .._core.base.record import Attr, Record, present_values
-from .._core.model.device_type import PLAIN_KEY, Declaration
+from .._core.model.device_type import PLAIN_KEY, Declaration, declaration_of
 from .._core.model.inventory import HOST_DECLARATION
 from .._core.model.status import Status
 from .hardware import Hardware
@@ -34,7 +34,7 @@ def facts_of(hardware: Hardware) -> Fact:
     types = {}
     for name, handle in inventory.device_types.items():
         if (listed := machine_devices(hardware, handle)) is not None:
-            devices = {n: _device_fact(each, handle._declaration) for n, each in enumerate(listed)}
+            devices = {n: _device_fact(each, declaration_of(handle)) for n, each in enumerate(listed)}
             status = Status.OK if listed else handle.status
             parts = {"status": Fact(status.value), "devices": Fact((), "list", devices, source=())}
             types[name] = Fact(handle, "record", parts)

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._core.base.record import Record, present_values, values_of
 from .._core.base.text import rounded
-from .._core.model.device_type import Declaration
+from .._core.model.device_type import Declaration, declaration_of
 from .._core.model.devices import NetworkAdapter
 from .._core.model.inventory import HOST_DECLARATION
 from .completeness import require_all_but_adapters
@@ -20,8 +20,10 @@ def fingerprint(hardware: Hardware) -> str:
     types = {}
     for name, handle in hardware.types.items():
         # An earlier release counted the devices that its process got, in their order.
-        declaration = handle._declaration.earlier or handle._declaration
-        devices = handle.devices if handle._declaration.earlier else devices_for_fingerprint(hardware, handle)
+        declaration = declaration_of(handle).earlier or declaration_of(handle)
+        devices = (
+            handle.devices if declaration_of(handle).earlier else devices_for_fingerprint(hardware, handle)
+        )
         if devices and not issubclass(declaration.record, NetworkAdapter):
             types[name] = _columns(devices, declaration, "")
     facts = {"host": _columns([hardware.inventory.host], HOST_DECLARATION, ""), "types": types}

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
-from .._core.base.frozen import Struct
+import attrs
+
 from .._core.base.groups import grouped
-from .._core.base.record import merged, replaced
+from .._core.base.record import merged
+from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
-from .._core.model.device_type import DeviceType
+from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, Link, LinkKind, NetworkAdapter, Peripheral, shown_name
 from .._core.model.inventory import Inventory, devices_of
 from .._core.model.pci import (
@@ -23,12 +26,12 @@ from .._core.model.pci import (
 )
 from .adapters import fabric_among
 from .pcie_health import WeakLink, weak_links_of
-from .physical import DeviceRef, PhysicalDevice, join_views
+from .physical import join_views
 
 _3D_CONTROLLER = 0x0302
 
 
-class Card(Struct):
+class Card(NamedTuple):
     """A card that may compute, with all that the bus and the runtimes tell of it."""
 
     on_bus: PciCard | None = None
@@ -158,7 +161,7 @@ class Hardware:
         ]
         # Only a card's own record may tell its link, and only its runtime's what it is called.
         names = {place.pci_address: shown_name(place) for place in reversed(places) if shown_name(place)}
-        cards = [replaced(c, product_name=names.get(c.pci_address) or shown_name(c)) for c in cards]
+        cards = [attrs.evolve(c, product_name=names.get(c.pci_address) or shown_name(c)) for c in cards]
         on_bus = {card.pci_address for card in cards}
         places = [*cards, *(place for place in places if place.pci_address not in on_bus)]
         return list(weak_links_of(p for p in places if p.pci_address not in self.with_token_links))
@@ -191,11 +194,11 @@ class Hardware:
         """What the output calls a device: GPU, its plugin's word such as NPU, or else the plain one."""
         if isinstance(device, Card) and not device.offered:
             handles, is_gpu = device.runtimes, device.is_of_class(DISPLAY_CLASS)
-            is_gpu |= (device.is_known and not handles) or not all(h._declaration.noun for h in handles)
+            is_gpu |= (device.is_known and not handles) or not all(declaration_of(h).noun for h in handles)
         else:
             physical = device.offered[0] if isinstance(device, Card) else device
             handles, is_gpu = [self.types[physical.views[0].type_name]], physical.combined.kind == "gpu"
-        return "GPU" if is_gpu else next(filter(None, (h._declaration.noun for h in handles)), plain)
+        return "GPU" if is_gpu else next(filter(None, (declaration_of(h).noun for h in handles)), plain)
 
     def links_of(self, address: str | None) -> Sequence[Link]:
         """A card's links, whichever runtime tells them."""
@@ -203,7 +206,9 @@ class Hardware:
 
     def link_kind(self, kind: str | None) -> LinkKind:
         """What a kind of link is called, by its plugin's word or else by its own."""
-        declared = (each for h in self.types.values() for each in h._declaration.links if each.kind == kind)
+        declared = (
+            each for h in self.types.values() for each in declaration_of(h).links if each.kind == kind
+        )
         name = kind if kind and kind.endswith("link") else f"{kind or ''} link".lstrip()
         plain = LinkKind(kind=kind, name=name, symbol=(kind or "")[:2].upper(), switches="links' switches")
         return merged(next(declared, plain), plain)
@@ -238,12 +243,12 @@ class Hardware:
     @cached_property
     def _of_native_runtimes(self) -> tuple[set[str | None], set[str | None]]:
         """The addresses and the makers of the devices that native runtimes list, offered or hidden."""
-        native = (handle for handle in self.types.values() if handle._declaration.is_native)
+        native = (handle for handle in self.types.values() if declaration_of(handle).is_native)
         devices = [d for h in native for d in (*h.devices, *h.hidden_devices) if isinstance(d, Accelerator)]
         return {d.pci_address for d in devices} - {None}, {d.vendor_name for d in devices} - {None}
 
     def _is_native(self, device: PhysicalDevice) -> bool:
-        return self.types[device.views[0].type_name]._declaration.is_native
+        return declaration_of(self.types[device.views[0].type_name]).is_native
 
     def _card(self, on_bus: PciCard, offered: dict[str | None, list[PhysicalDevice]]) -> Card:
         address, vendor = on_bus.pci_address, VENDORS.get(on_bus.vendor_id or 0)

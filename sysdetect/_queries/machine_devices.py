@@ -1,10 +1,10 @@
 """A type's devices as the machine has them, whatever this process is given. Comparisons rest on these."""
 
 from collections import Counter
+from typing import NamedTuple
 
-from .._core.base.frozen import Struct
-from .._core.base.record import merged, replaced
-from .._core.model.device_type import DeviceType
+from .._core.base.record import copy_with, keys_of, merged
+from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, NetworkAdapter, has_answered
 from .._core.model.pci import PciAddress
 from .._core.model.status import Status
@@ -13,7 +13,7 @@ from .hardware import Hardware
 _LISTS = ("devices", "hidden_devices")
 
 
-class Listed(Struct):
+class Listed(NamedTuple):
     device: Device
     # Its list in the handle and its index there. A view that the type would have of a hidden card has none.
     steps: tuple[str, int] | None
@@ -26,12 +26,12 @@ class Listed(Struct):
 def machine_devices(hardware: Hardware, handle: DeviceType) -> list[Listed] | None:
     """List a type's offered and hidden devices, accelerators in the bus's order. None if it cannot tell."""
     listed = [Listed(d, (name, n)) for name in _LISTS for n, d in enumerate(getattr(handle, name))]
-    is_native = handle._declaration.is_native
+    is_native = declaration_of(handle).is_native
     if not listed and (handle.is_withheld or handle.status is Status.HIDDEN):
         return None
-    if issubclass(handle._declaration.record, NetworkAdapter):
+    if issubclass(declaration_of(handle).record, NetworkAdapter):
         return _ports(listed)
-    if not issubclass(handle._declaration.record, Accelerator):
+    if not issubclass(declaration_of(handle).record, Accelerator):
         return listed
     listed = [part for each in listed if has_answered(each.device) for part in _parts(hardware, handle, each)]
     # OpenCL does not tell what a mask hides. It has as many views of a hidden card as of an offered one.
@@ -54,7 +54,7 @@ def machine_devices(hardware: Hardware, handle: DeviceType) -> list[Listed] | No
 def devices_for_fingerprint(hardware: Hardware, handle: DeviceType) -> list[Device]:
     """List each card's devices once, by its native runtime. A closed one takes its model's figures."""
     listed = machine_devices(hardware, handle) or [Listed(d, ("devices", 0)) for d in handle.devices]
-    if not handle._declaration.is_native:
+    if not declaration_of(handle).is_native:
         own = (each.device for each in listed if each.steps)
         return [d for d in own if not isinstance(d, Accelerator) or hardware.is_card_of_its_own(d)]
     return [
@@ -88,7 +88,7 @@ def _parts(hardware: Hardware, handle: DeviceType, listed: Listed) -> list[Liste
         return [listed]
     twins = _twins(hardware, handle, card)
     parts = [twin.partition for twin in twins if twin.pci_address == twins[0].pci_address]
-    return [Listed(replaced(card, partition=n), listed.steps) for n in parts if n is not None] or [listed]
+    return [Listed(copy_with(card, partition=n), listed.steps) for n in parts if n is not None] or [listed]
 
 
 def _twins(hardware: Hardware, handle: DeviceType, device: Accelerator) -> list[Accelerator]:
@@ -105,8 +105,8 @@ def _like_its_model(hardware: Hardware, handle: DeviceType, device: Device) -> D
     if not isinstance(device, Accelerator):
         return device
     twins = _twins(hardware, handle, device)
-    facts = [name for name, key in device._keys.items() if key.scope == "hardware"]
+    facts = [name for name, key in keys_of(device).items() if key.scope == "hardware"]
     if not twins or all(getattr(device, n) == getattr(merged(device, twins[0]), n) for n in facts):
         return device
     own = {name: getattr(device, name) for name in ("numa_node", "local_cpus", "partition", "links")}
-    return replaced(twins[0], **{name: value for name, value in own.items() if value is not None})
+    return copy_with(twins[0], **{name: value for name, value in own.items() if value is not None})

@@ -2,14 +2,12 @@
 
 from .._core.base.errors import InputError, unknown_name
 from .._core.handles import device_at, handles_named
+from .._core.model.answers import DeviceRef, Near
 from .._core.model.devices import Device, NetworkAdapter, Peripheral
 from .._core.model.inventory import devices_of
 from .._core.model.pci import KNOWN_TYPES, PciAddress
 from .completeness import require_all
 from .hardware import Hardware
-from .physical import DeviceRef, PhysicalDevice
-
-Near = Device | DeviceRef | PhysicalDevice | str
 
 
 def peripheral_of(hardware: Hardware, near: Near) -> Peripheral:

@@ -1,10 +1,11 @@
 """The PCIe links that have trained below what their ends can do."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from .._core.base.frozen import Struct
+import attrs
+
 from .._core.base.groups import alike, grouped
-from .._core.base.record import replaced
 from .._core.base.text import humanize
 from .._core.model.devices import NetworkAdapter, PcieLink, Peripheral
 from .._core.model.pci import PciCard, link_bandwidth, placed_name
@@ -13,7 +14,7 @@ from .._core.model.status import Finding
 _RESEAT = "look again under load, as idle links may narrow; then reseat the card or its riser"
 
 
-class WeakLink(Struct):
+class WeakLink(NamedTuple):
     # Of its lower end.
     pci_address: str
     # Such as `x4 of x16`.
@@ -45,7 +46,7 @@ def _links_of(place: Peripheral) -> Sequence[PcieLink]:
     # A card's own widths are known also in a tree without bridges, and in snapshots before 0.3.
     *above, own = place.pcie_links or [PcieLink(pci_address=place.pci_address)]
     width, most, slot = place.link_width, place.max_link_width, place.slot_link_width
-    return [*above, replaced(own, width=width, max_width=most, port_width=slot)]
+    return [*above, attrs.evolve(own, width=width, max_width=most, port_width=slot)]
 
 
 def _of_width(link: PcieLink, where: str, is_own: bool, is_card: bool) -> tuple[str, Finding] | None:

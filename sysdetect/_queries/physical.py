@@ -1,60 +1,19 @@
 """Telling which devices of different runtimes are the same piece of hardware."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Generic
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from .._core.base.frozen import Struct
-from .._core.base.record import merged, replaced
-from .._core.model.device_type import DeviceType
-from .._core.model.devices import Accelerator, Device
+import attrs
+
+from .._core.base.record import merged
+from .._core.model.answers import DeviceRef, PhysicalDevice
+from .._core.model.device_type import DeviceType, declaration_of
+from .._core.model.devices import Accelerator
 from .._core.model.pci import PciAddress
 
-if TYPE_CHECKING:  # Checkers know this module. With the default, a bare `DeviceRef` is a whole annotation.
-    from typing_extensions import TypeVar
 
-    D = TypeVar("D", bound=Device, default=Device, covariant=True)
-else:
-    from typing import TypeVar
-
-    D = TypeVar("D", bound=Device, covariant=True)
-
-
-class DeviceRef(Struct, Generic[D]):
-    """A device, with its type and its index there."""
-
-    type_name: str
-    index: int
-    device: D
-
-    def __str__(self) -> str:
-        return f"{self.type_name}.{self.index}"
-
-
-class PhysicalDevice(Struct, kw_only=True):
-    """A card, or one partition of a card, with each runtime's view of it, the native runtime's first."""
-
-    views: tuple[DeviceRef[Accelerator], ...]
-    name: str | None
-    uuid: str | None
-    pci_address: str | None
-    partition: int | None
-    numa_node: int | None
-    local_cpus: tuple[int, ...] | None
-    # Each attribute of an accelerator, from the first view that knows it.
-    combined: Accelerator = Accelerator()
-
-    def __repr__(self) -> str:
-        shown = (f"{name}={getattr(self, name)!r}" for name in self._types if name != "combined")
-        return f"PhysicalDevice({', '.join(shown)})"
-
-    @property
-    def indices(self) -> Mapping[str, int]:
-        """The device's index in each device type."""
-        return {view.type_name: view.index for view in reversed(self.views)}
-
-
-class _View(Struct):
+class _View(NamedTuple):
     ref: DeviceRef[Accelerator]
     uuid: str | None
     pci_address: str | None
@@ -69,7 +28,7 @@ def join_views(handles: Iterable[DeviceType]) -> tuple[PhysicalDevice, ...]:
         for index, device in enumerate(handle.devices):
             if isinstance(device, Accelerator):
                 ref = DeviceRef(handle.name, index, device)
-                is_partition, is_native = device.partition is not None, handle._declaration.is_native
+                is_partition, is_native = device.partition is not None, declaration_of(handle).is_native
                 view = _View(ref, _bare_uuid(device.uuid), device.pci_address, is_partition, is_native)
                 by_driver[handle.name, device.driver_version].append(view)
     groups: list[list[_View]] = []
@@ -122,7 +81,7 @@ def _physical_device(views: list[_View]) -> PhysicalDevice:
     masks = {name: entry for device in reversed(devices) for name, entry in (device.mask_names or {}).items()}
     # A later view's product name must not displace the name that an earlier one gives.
     named = next((device for device in devices if device.product_name or device.name), Accelerator())
-    combined = replaced(
+    combined = attrs.evolve(
         merged(Accelerator(), *devices), mask_names=masks or None, product_name=named.product_name
     )
     names = ("name", "uuid", "pci_address", "partition", "numa_node", "local_cpus")

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .._core.base.errors import InputError, NoDeviceError, unknown_name
 from .._core.base.groups import grouped
-from .._core.base.record import values_of
+from .._core.base.record import keys_of, values_of
 from .._core.base.text import humanize
 from .._core.handles import handles_named
-from .._core.model.device_type import DeviceType
+from .._core.model.answers import DeviceRef
+from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, Peripheral, shown_name
 from .._core.model.inventory import Inventory
 from .._core.model.pci import KNOWN_TYPES
@@ -17,7 +18,6 @@ from .cpus import are_on_other_sockets
 from .fabric import farness
 from .hardware import Hardware
 from .named import peripheral_of
-from .physical import DeviceRef
 
 # Conditions on more than a device's own attributes.
 _SPECIAL = ("type", "near", "near_cpu", "near_node")
@@ -96,7 +96,7 @@ def _as_text(value: object) -> str:
 
 
 def _check_names(inventory: Inventory, conditions: Sequence[Condition]) -> None:
-    known = {*_SPECIAL, *Accelerator._keys}
+    known = {*_SPECIAL, *keys_of(Accelerator)}
     known.update(name for handle in inventory.device_types.values() for name in handle.attributes)
     for condition in conditions:
         if condition.name not in known:
@@ -111,7 +111,7 @@ def _check_names(inventory: Inventory, conditions: Sequence[Condition]) -> None:
             types = sorted({*inventory.device_types, *KNOWN_TYPES})
             if not condition.is_among(types):
                 raise unknown_name("device type", condition.wanted, types)
-        elif key := Accelerator._keys.get(condition.name):
+        elif key := keys_of(Accelerator).get(condition.name):
             condition.check_against([key])
         else:
             handles = inventory.device_types.values()
@@ -135,7 +135,7 @@ def _objection(hardware: Hardware, ref: DeviceRef, conditions: Sequence[Conditio
                 return f"its nearest CPUs are {nearest}, against {condition}"
         elif name not in values:
             return f"it has no {name}"
-        elif not condition.holds(values[name], unit := handle._declaration.key(name).unit):
+        elif not condition.holds(values[name], unit := declaration_of(handle).key(name).unit):
             return f"{name} is {humanize(values[name], unit)[:80]}, against {condition}"
     return None
 

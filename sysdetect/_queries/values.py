@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._core.base.errors import InputError, NoDeviceError, UnknownNameError, unknown_name
-from .._core.base.frozen import Struct
-from .._core.base.record import Attr, Record, values_of
+from .._core.base.record import Attr, Record, keys_of, values_of
 from .._core.handles import as_index, descend, get_dev_attr, get_dev_type_attr, handles_named
 from .._core.model.cpu import unset_limits
-from .._core.model.device_type import PLAIN_KEY, TYPE_ATTRIBUTES, Declaration, DeviceType
+from .._core.model.device_type import PLAIN_KEY, TYPE_ATTRIBUTES, Declaration, DeviceType, declaration_of
 from .._core.model.devices import Device
 from .._core.model.inventory import HOST_DECLARATION
 from .._core.model.pci import KNOWN_TYPES
@@ -18,15 +17,14 @@ from .hardware import Hardware
 
 EVERY, UNKNOWN = "*", "is unknown"
 _COUNTING = ("count", "devices", "hidden_devices", "PAPI_DEV_TYPE_ATTR__INT_COUNT")
-# Calling `Attr[int]` would try to set an attribute on the frozen key, and refusing that imports attrs.
-_COUNT: Attr[int] = Attr(name="count", type=int)
+_COUNT = Attr[int](name="count", type=int)
 
 
 class AbsentNameError(UnknownNameError):
     """A mapping lacks a name. Its names are data, so the question may be right on another machine."""
 
 
-class ValuePath(Struct):
+class ValuePath(NamedTuple):
     text: str
     type_name: str
     device: int | str | None
@@ -57,7 +55,7 @@ class ValuePath(Struct):
         return EVERY in (self.device, *self.steps)
 
 
-class Value(Struct):
+class Value(NamedTuple):
     # With an index or a name in the place of each star.
     path: str
     value: Any
@@ -94,13 +92,13 @@ def key_at(hardware: Hardware, path: ValuePath) -> Attr[Any]:
         return _key_within(HOST_DECLARATION, path.steps)
     (handle,), name = handles_named(hardware.inventory, [path.type_name]), path.steps[0]
     if name in _names_of_the_type(handle, path.device):
-        return DeviceType._keys.get(name, PLAIN_KEY) if len(path.steps) == 1 else PLAIN_KEY
-    if name.upper().startswith("PAPI_") or (handle._declaration.record is Device and not handle.devices):
+        return keys_of(DeviceType).get(name, PLAIN_KEY) if len(path.steps) == 1 else PLAIN_KEY
+    if name.upper().startswith("PAPI_") or (declaration_of(handle).record is Device and not handle.devices):
         return PLAIN_KEY  # Or its plugin did not load, so that nobody knows its attributes.
     if name not in handle.attributes:
         known = [*handle.attributes, *sorted(_names_of_the_type(handle, path.device))]
         raise unknown_name(f"{handle.name} attribute", name, known)
-    return _key_within(handle._declaration, path.steps)
+    return _key_within(declaration_of(handle), path.steps)
 
 
 def require_type(hardware: Hardware, name: str) -> None:
@@ -146,7 +144,7 @@ def _key_within(declaration: Declaration, steps: Sequence[str]) -> Attr[Any]:
 
 def _names_of_the_type(handle: DeviceType, index: object) -> set[str]:
     """Without an index, `count` and `status` are the type's, and others device 0's."""
-    names = {*DeviceType._keys, *TYPE_ATTRIBUTES} - {"name"} if index is None else set()
+    names = {*keys_of(DeviceType), *TYPE_ATTRIBUTES} - {"name"} if index is None else set()
     return names - ({"vendor", "vendor_id"} & handle.attributes.keys()) if handle.devices else names
 
 

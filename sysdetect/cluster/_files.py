@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import attrs
+
 from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.errors import InputError
-from .._core.base.record import replaced
 from .._formats.snapshots.collected import Found
 from .._formats.snapshots.files import Origin, interpret, name_of, read_all
 from .._queries.compare import changes, is_about_equal
@@ -70,7 +71,7 @@ def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
                 own += [_Task(len(namings), node.shape, node.approximate)] if node.hostname else []
                 grouping.add(len(namings), node)
             namings.append((name, short, f"{file}:{found.label}" if found.label else file))
-    return replaced(grouping.report(_distinct(namings)), passed_over=tuple(passed_over))
+    return attrs.evolve(grouping.report(_distinct(namings)), passed_over=tuple(passed_over))
 
 
 def contents(

@@ -4,14 +4,15 @@ import json
 from collections import Counter
 from typing import NamedTuple
 
-from .._core.base.record import replaced
+import attrs
+
+from .._core.model.answers import PhysicalDevice
 from .._core.model.cpu import Cpu
 from .._core.model.devices import shown_name
 from .._core.model.status import Finding
 from .._placement.audit.checks import Node, Running, check_placement
 from .._placement.planner.gpus import plannable_gpus, visible_gpus
 from .._queries.hardware import Hardware
-from .._queries.physical import PhysicalDevice
 from ._grouping import Grouping
 from ._report import Rank, Report, UsedGpu
 from ._shapes import NodeReader
@@ -99,7 +100,7 @@ def assemble(answers: list[Answer], timeout: float) -> Report:
             for n in numbers
         ]
         node_gpus = [
-            replaced(gpu, node=names[leader], ranks=tuple(r.rank for r in node_ranks if gpu.id in r.gpus))
+            attrs.evolve(gpu, node=names[leader], ranks=tuple(r.rank for r in node_ranks if gpu.id in r.gpus))
             for gpu in {gpu.id: gpu for visible in seen.values() for gpu in visible}.values()
         ]
         ranks += node_ranks
@@ -109,7 +110,7 @@ def assemble(answers: list[Answer], timeout: float) -> Report:
         spare = _spare_gpus(hardware) if hardware and not is_all_used else []
         running = [_running(rank, answers[rank.rank], cpu) for rank in node_ranks]
         findings += check_placement(Node(cpu, near, spare, "ranks", "rank", f"on {names[leader]}, "), running)
-    return replaced(
+    return attrs.evolve(
         grouping.report(names),
         ranks=tuple(sorted(ranks, key=lambda rank: rank.rank)),
         gpus=tuple(gpus),

@@ -12,10 +12,10 @@ import pytest
 
 import sysdetect
 from support.systems import loaded, with_cpu
-from sysdetect import Attr, Core
+from sysdetect import Attr, Core, Device
 from sysdetect._core.base.fit import fits
-from sysdetect._core.base.record import type_name
-from sysdetect.plugin import Record, attr, record
+from sysdetect._core.base.record import copy_with, present_values, type_name
+from sysdetect.plugin import DependsOn, Record, attr, record
 
 
 def test_records_are_frozen_hashable_and_travel():
@@ -77,12 +77,34 @@ def test_a_type_is_shown_as_it_is_written():
         {"cpus": [0]},
         {"cpus": (0, 1.0)},
         {"cpus": None},
-        {"_extra": {}},
+        {"_undeclared": {"new": 1}},
     ],
-    ids=["bool", "text", "huge", "list", "float", "none", "extra"],
+    ids=["bool", "text", "huge", "list", "float", "none", "undeclared"],
 )
 def test_one_wrong_value_among_many_parts_does_not_fit(wrong):
     cores = tuple(Core(id=number or None, cpus=(number,)) for number in range(4))
     assert fits(cores, tuple[Core, ...])
     vars(cores[2]).update(wrong)
     assert not fits(cores, tuple[Core, ...])
+
+
+def test_two_fields_may_share_a_declaration():
+    count = attr("How many")
+
+    @record
+    class Board(Device):
+        fans: Attr[int | None] = count
+        pumps: Attr[str | None] = count
+
+    assert (Board.fans.name, Board.fans.type) == ("fans", int | None)
+    assert (Board.pumps.name, Board.pumps.type) == ("pumps", str | None)
+
+
+def test_a_copy_keeps_what_a_snapshot_lacked_and_what_it_added():
+    cpu = copy_with(loaded(with_cpu(name="old", new=1)).cpu, family=6)
+    assert present_values(cpu) == {"name": "old", "family": 6, "new": 1}
+
+
+def test_one_name_for_a_tuple_of_names_is_refused():
+    with pytest.raises(TypeError, match="tuples of names"):
+        DependsOn(libraries="libcuda.so.1")

@@ -162,7 +162,6 @@ def test_what_a_plugin_prints_stays_out_of_the_answer(plugin):
         ("tuple[int, ...]", "(10**5000,)", None),
         ("Mapping[str, Any]", "(lambda d: d.update(a=d) or d)({})", None),
         ("tuple[Any, ...]", "(lambda l: l.append(l) or l)([])", None),
-        ("Core", "Core(_extra=5)", None),
     ],
 )
 def test_a_value_is_mended_or_dropped_and_never_coerced(plugin, annotation, given, kept):

@@ -5,8 +5,7 @@ from collections import OrderedDict, namedtuple
 from enum import IntEnum, StrEnum
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from sysdetect._core.probes.wire import pack, unpack
 

@@ -15,8 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 import sysdetect
-from support import cli, python, wait_until
-from support import opencl as icd
+from support import cli, opencl as icd, python, wait_until
 from support.drivers import CUDA, install_hsa, install_nvidia, logged_processes
 from support.plugins import detector
 from sysdetect._core.probes import libraries

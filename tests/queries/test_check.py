@@ -10,6 +10,7 @@ from support import cli, trees
 from support.drivers import install_nvidia
 from support.systems import document_of, gpu, with_accelerators
 from sysdetect import Accelerator, NetworkAdapter
+from sysdetect._core.base.record import keys_of
 
 
 @pytest.fixture
@@ -133,4 +134,4 @@ def test_the_same_from_python(system, ask):
 def test_help_shows_each_meaning_and_unit():
     text = pydoc.plain(pydoc.render_doc(sysdetect.Cpu))
     assert "Size of one L2 cache [bytes]" in text
-    assert all(key.meaning in text for key in sysdetect.Cpu._keys.values())
+    assert all(key.meaning in text for key in keys_of(sysdetect.Cpu).values())

@@ -140,7 +140,7 @@ def test_a_link_whose_traffic_is_disabled_is_down(tmp_path, monkeypatch):
     assert [gpu.down_link_count for gpu in system.devices(Accelerator)] == [0, 0, 1, 0]
 
 
-def test_a_superchip_with_only_its_cpu_left_is_cut_off(tmp_path, monkeypatch):
+def test_a_superchip_keep_only_its_cpu_left_is_cut_off(tmp_path, monkeypatch):
     changes = {key: value for number in range(18) for key, value in link(0, number, State=0).items()}
     changes |= {"0.field.170.0": 1, "0.field.171.0": 1, "0.field.172.0": 45000}
     findings = with_nvml("xe8640-h100x4", tmp_path, monkeypatch, changes).diagnose()

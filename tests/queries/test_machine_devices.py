@@ -6,12 +6,9 @@ import os
 import struct
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from support import cli, detect_live, trees
-from support import level_zero as ze
-from support import opencl as icd
+from support import cli, detect_live, level_zero as ze, opencl as icd, trees
 from support.drivers import h200, install_hsa, install_nvidia
 from sysdetect._placement.planner.matching import assign_evenly
 

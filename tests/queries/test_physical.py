@@ -5,8 +5,7 @@ import pickle
 import pytest
 
 import sysdetect
-from support import cli
-from support import opencl as icd
+from support import cli, opencl as icd
 from support.drivers import install_hsa, install_nvidia, uuid_of
 from support.plugins import detector
 from support.systems import gpu, with_accelerators

@@ -8,8 +8,7 @@ from decimal import Decimal
 from itertools import zip_longest
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import sysdetect
 from support import COMMAND, DATA, cli, run

@@ -5,8 +5,7 @@ import sys
 
 import jsonschema
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import sysdetect
 from support import DATA, cli, detected, recording, recording_names, unpacked

@@ -4,17 +4,17 @@ import enum
 import inspect
 from importlib import import_module
 
+import attrs
 import click
 
 from sysdetect._cli import main
-from sysdetect._core.base.frozen import Frozen, Struct
+from sysdetect._core.base.record import keys_of
 from sysdetect.plugin import Record
 
 MODULES = ["sysdetect", *(f"sysdetect.{name}" for name in ("plugin", "driver", "testing", "cluster"))]
 MODULES += [f"sysdetect_{name}" for name in ("cuda", "rocm", "opencl", "level_zero", "net", "npu", "vulkan")]
 # Only the core makes these.
 NOT_CONSTRUCTED = ("Host", "Probe")
-PLUMBING = (Frozen, Struct)
 
 
 def surface():
@@ -39,14 +39,14 @@ def _lines(name, value):
         yield from _parameters(name, value)
     if not inspect.isclass(value):
         return
-    yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-1] if base not in PLUMBING)
+    yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-1])
     if issubclass(value, Record):
-        for key in value._keys.values():
-            yield f"{name}.{key.name}: {key.unit}{'' if key.name in value._defaults else ', required'}"
+        for key in keys_of(value).values():
+            yield f"{name}.{key.name}: {key.unit}{', required' if key.is_required else ''}"
     elif issubclass(value, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value}" for member in value)
     else:
-        if issubclass(value, Struct):
+        if attrs.has(value):
             yield from (f"{name}.{field}" for field in inspect.signature(value).parameters)
         if inspect.isfunction(value.__init__) and value.__name__ not in NOT_CONSTRUCTED:
             yield from _parameters(name, value)

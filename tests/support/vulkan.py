@@ -2,6 +2,8 @@
 
 import re
 
+import attrs
+
 from . import program, run
 
 _NUMBERS = {
@@ -74,5 +76,5 @@ def check_against_vulkaninfo(devices, **known_otherwise):
             assert heap.budget == budget or abs(heap.budget - budget) < size / 100
         assert {name: getattr(device, name) for name in theirs} == theirs | known_otherwise
         # What is left follows from those.
-        own = {name for name, key in device._keys.items() if key._owner is type(device)}
+        own = {field.name for field in attrs.fields(type(device)) if not field.inherited}
         assert own - theirs.keys() == {"memory_heaps", "memory_size", "free_memory"}

@@ -9,8 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 import sysdetect
 from support import RECORDINGS, SCRATCH, cli, drivers, python, recording_names, require, unpacked

@@ -9,8 +9,18 @@ import pytest
 from archspec.cpu import detect as theirs
 
 import sysdetect
-from support import BIN, RECORDINGS, python, recording, recording_names, require, run, trees, unpacked
-from support import cli as command
+from support import (
+    BIN,
+    RECORDINGS,
+    cli as command,
+    python,
+    recording,
+    recording_names,
+    require,
+    run,
+    trees,
+    unpacked,
+)
 from support.windows import desktop, sysroot
 
 ARCH = "/proc/sys/kernel/arch"

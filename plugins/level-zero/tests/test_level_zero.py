@@ -10,9 +10,20 @@ from glob import glob
 import pytest
 
 import sysdetect
-from support import COMMAND, RECORDINGS, cli, detect_live, program, python, require, run, trees, windows
-from support import level_zero as ze
-from support import opencl as icd
+from support import (
+    COMMAND,
+    RECORDINGS,
+    cli,
+    detect_live,
+    level_zero as ze,
+    opencl as icd,
+    program,
+    python,
+    require,
+    run,
+    trees,
+    windows,
+)
 from support.drivers import is_running, logged_processes
 from support.level_zero import ARC_B580, MAX_1550, MIB, UHD_770, address_of
 from sysdetect.testing import check_plugin, detect_with

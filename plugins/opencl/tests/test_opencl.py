@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 import sysdetect
-from support import DATA, ROOT, detect_live, program, python, require, run, trees
-from support import opencl as icd
+from support import DATA, ROOT, detect_live, opencl as icd, program, python, require, run, trees
 from support.opencl import device, disagreements, header_numbers, parse_clinfo, uint, ulong
 from sysdetect import NoDeviceError
 from sysdetect._core.probes.libraries import find_library

@@ -8,9 +8,8 @@ import cattrs
 from cattrs.gen import make_dict_structure_fn_from_attrs
 
 from .errors import Mismatch
-from .fit import MAX_DEPTH, choices_of, fits
-from .frozen import FrozenDict
-from .record import Record, present_values, with_only
+from .fit import MAX_DEPTH, as_integer, choices_of, fits
+from .record import FrozenDict, Record, keep_only, keep_undeclared, keys_of, present_values
 
 _converter = cattrs.BaseConverter()
 to_plain = _converter.unstructure
@@ -27,6 +26,8 @@ def convert(value: object, annotation: Any, *place: object) -> Any:
 def _scalar(value: Any, annotation: Any) -> Any:
     if fits(value, annotation):
         return value
+    if annotation in (int, float) and fits(number := as_integer(value), annotation):
+        return number
     if (choices := choices_of(annotation)) is None:
         raise Mismatch.of(annotation.__name__, value)
     if value not in choices:
@@ -66,7 +67,8 @@ def _depth(value: Any) -> int:
 
 
 def _record_hook(cls: Any) -> Callable[[Any, Any], Record]:
-    fields = [field for field in attrs.fields(cls) if field.name in cls._keys]
+    keys = keys_of(cls)
+    fields = [attrs.fields_dict(cls)[name] for name in keys]
     structure = make_dict_structure_fn_from_attrs(fields, cls, _converter, _cattrs_use_linecache=False)
 
     def hook(value: Any, annotation: Any) -> Record:
@@ -74,13 +76,13 @@ def _record_hook(cls: Any) -> Callable[[Any, Any], Record]:
             raise Mismatch.of(f"an object ({cls.__name__})", value)
         given = value if isinstance(value, dict) else present_values(value)
         try:
-            item: Record = with_only(structure(given, cls), given)
+            item: Record = keep_only(structure(given, cls), given)
         except cattrs.ClassValidationError as errors:
             error, note = errors.group_exceptions()[0][0]
             steps = (note.name, *error.args) if note.name in given else (f"{note.name!r} is missing",)
             raise Mismatch(*steps) from None
-        if unknown := {name: part for name, part in given.items() if name not in cls._keys}:
-            vars(item)["_extra"] = convert(unknown, Mapping[str, Any])
+        if undeclared := {name: part for name, part in given.items() if name not in keys}:
+            keep_undeclared(item, convert(undeclared, Mapping[str, Any]))
         return item
 
     return hook

@@ -1,21 +1,20 @@
-"""Whether a value is of its declared type, just as it is."""
+"""Whether a value is of its declared type. Most are, and this spares a detection the import of cattrs."""
 
+import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import cache, partial
-from itertools import chain
-from operator import attrgetter, call
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from .frozen import FrozenDict
-from .record import Record, type_name
+from .record import FrozenDict, Record, is_record, keys_of, type_name, values_of
+
+Test = Callable[[Any], bool]
 
 MAX_DEPTH = 32
 _LIMIT = 10**4300  # Python neither prints nor reads a longer number.
-
-_SCALAR_TESTS: dict[type, Callable[[Any], bool]] = {
+_SCALAR_TESTS: dict[type, Test] = {
     bool: lambda value: type(value) is bool,
     str: lambda value: type(value) is str,
     int: lambda value: type(value) is int and abs(value) < _LIMIT,
@@ -25,86 +24,68 @@ _SCALAR_TESTS: dict[type, Callable[[Any], bool]] = {
 
 
 def fits(value: object, annotation: Any) -> bool:
-    """Raises TypeError for a type that no attribute may have."""
-    return test_for(annotation)(value)
+    """Tell whether a value has its declared type. Raises TypeError for a type that no attribute may have."""
+    return _test_for(annotation)(value)
 
 
-def all_fit(values: Sequence[object], annotation: Any) -> bool:
-    return _test_for_many(annotation)(values)
-
-
-@cache
-def test_for(annotation: Any) -> Callable[[Any], bool]:
-    origin, args = get_origin(annotation), get_args(annotation)
-    if annotation is Any or annotation in _SCALAR_TESTS:
-        return _SCALAR_TESTS.get(annotation, _is_plain)
-    if (choices := choices_of(annotation)) is not None:
-        return lambda value: any(type(value) is type(choice) and value == choice for choice in choices)
-    if (inner := optional_of(annotation)) is not None:
-        test = test_for(inner)
-        return lambda value: value is None or test(value)
-    if origin is tuple and args[-1] is ...:
-        test_all = _test_for_many(args[0])
-        return lambda value: type(value) is tuple and test_all(value)
-    if origin is tuple:
-        tests = [*map(test_for, args)]
-        return lambda row: type(row) is tuple and len(row) == len(args) and all(map(call, tests, row))
-    if origin is Mapping and args[0] is str:
-        test_all = _test_for_many(args[1])
-        return lambda value: _is_object(value) and test_all([*value.values()])
-    if _is_record(annotation):
-        test_all = _test_for_many(annotation)
-        return lambda item: test_all([item])
-    raise TypeError(f"an attribute cannot have the type {type_name(annotation)}")
-
-
-@cache
-def _test_for_many(annotation: Any) -> Callable[[Sequence[Any]], bool]:
-    """Test values column by column, which spares a call for each number of a machine's CPU sets."""
-    if annotation in (str, bool):
-        return partial(_are_of, annotation)
-    if (choices := choices_of(annotation)) and len(kinds := {*map(type, choices)}) == 1:
-        return lambda values: {*map(type, values)} <= kinds and {*values} <= {*choices}
-    if annotation is int:
-        return lambda values: _are_of(int, values) and sum(map(abs, values)) < _LIMIT
-    if (inner := optional_of(annotation)) is not None:
-        test_all = _test_for_many(inner)
-        return lambda values: test_all([value for value in values if value is not None])
-    if get_origin(annotation) is tuple and get_args(annotation)[-1] is ...:
-        test_all = _test_for_many(get_args(annotation)[0])
-        return lambda rows: _are_of(tuple, rows) and test_all([*chain.from_iterable(rows)])
-    if _is_record(annotation):
-        columns = [(attrgetter(name), _test_for_many(key.type)) for name, key in annotation._keys.items()]
-        columns.append((attrgetter("_extra"), partial(_are_of, NoneType)))
-        return lambda items: (
-            not items
-            or (_are_of(annotation, items) and all(test_all([*map(get, items)]) for get, test_all in columns))
-        )
-    test = test_for(annotation)
-    return lambda values: all(map(test, values))
-
-
-def _is_record(annotation: Any) -> bool:
-    return isinstance(annotation, type) and issubclass(annotation, Record)
-
-
-def _are_of(kind: type, values: Sequence[Any]) -> bool:
-    return {*map(type, values)} <= {kind}
+def as_integer(value: Any) -> int | None:
+    """Take an integer of any library, such as NumPy's. Gives None for anything else, and for a bool."""
+    try:
+        return None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        return None
 
 
 def optional_of(annotation: Any) -> Any:
-    """The `T` of `T | None`, else None."""
+    """Give the `T` of `T | None`, else None."""
     args = get_args(annotation)
     if get_origin(annotation) in (Union, UnionType) and len(args) == 2 and NoneType in args:
-        return args[args[0] is NoneType]
+        return args[1] if args[0] is NoneType else args[0]
     return None
 
 
 def choices_of(annotation: Any) -> tuple[Any, ...] | None:
-    """The values of a `Literal` or a string enum, else None."""
+    """Give the values of a `Literal` or a string enum, else None."""
     if isinstance(annotation, type) and issubclass(annotation, Enum) and issubclass(annotation, str):
         return tuple(annotation)
     return get_args(annotation) if get_origin(annotation) is Literal else None
+
+
+@cache
+def _test_for(annotation: Any) -> Test:
+    origin, args = get_origin(annotation), get_args(annotation)
+    if annotation is Any:
+        return _is_plain
+    if annotation in _SCALAR_TESTS:
+        return _SCALAR_TESTS[annotation]
+    if (choices := choices_of(annotation)) is not None:
+        return partial(_is_among, choices)
+    if (inner := optional_of(annotation)) is not None:
+        test = _test_for(inner)
+        return lambda value: value is None or test(value)
+    if origin is tuple and args[-1] is ...:
+        test = _test_for(args[0])
+        return lambda value: type(value) is tuple and all(map(test, value))
+    if origin is tuple:
+        return partial(_is_row, [_test_for(arg) for arg in args])
+    if origin is Mapping and args[0] is str:
+        test = _test_for(args[1])
+        return lambda value: _is_object(value) and all(map(test, value.values()))
+    if is_record(annotation):
+        return partial(_is_record, annotation, [_test_for(key.type) for key in keys_of(annotation).values()])
+    raise TypeError(f"an attribute cannot have the type {type_name(annotation)}")
+
+
+def _is_among(choices: tuple[Any, ...], value: Any) -> bool:
+    return any(type(value) is type(choice) and value == choice for choice in choices)
+
+
+def _is_row(tests: list[Test], row: Any) -> bool:
+    return type(row) is tuple and len(row) == len(tests) and all(map(operator.call, tests, row))
+
+
+def _is_record(cls: type[Record], tests: list[Test], item: Any) -> bool:
+    return type(item) is cls and _is_row(tests, tuple(values_of(item).values()))
 
 
 def _is_object(value: Any) -> bool:

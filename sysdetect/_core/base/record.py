@@ -1,17 +1,24 @@
-"""Frozen records whose fields are typed keys on the class and values on an instance."""
+"""Records: frozen attrs classes whose fields are typed keys on the class, and values on an instance.
 
+A record that was read from a file has two marks beside its fields. An attribute that the file lacked is
+*absent*: it reads as unknown, and is neither saved nor compared. A value that this version does not declare
+is *undeclared*: it can be read by name, and is saved again.
+"""
+
+import builtins
 import contextlib
 import inspect
 import re
-from collections.abc import Iterable, Mapping
-from functools import cache
-from types import GenericAlias, NoneType
+from collections.abc import Collection, Mapping
+from functools import cache, cached_property
+from types import NoneType
 from typing import (
     TYPE_CHECKING,
     Any,
     ClassVar,
     Generic,
     Literal,
+    NoReturn,
     Self,
     TypeVar,
     dataclass_transform,
@@ -20,21 +27,21 @@ from typing import (
     overload,
 )
 
-from .forks import ForkDelay
-from .frozen import Frozen, Struct, frozen
+import attrs
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
 
 Scope = Literal["hardware", "software", "identity", "process", "live"]
-_KeysByPath = tuple[tuple[str, "Attr[Any]"], ...]
+_UNDECLARED = "_undeclared"
 
 
-class Attr(Struct, Generic[T], kw_only=True):
+@attrs.frozen(kw_only=True, slots=False, eq=False, repr=False)
+class Attr(Generic[T]):
     """The declaration of one attribute, and the typed key that asks for it."""
 
     name: str
-    _owner: type = object
+    owner: builtins.type = object
     type: Any = Any
     meaning: str = ""
     unit: str | None = None
@@ -43,25 +50,30 @@ class Attr(Struct, Generic[T], kw_only=True):
     headline: str | None = None
     papi: tuple[str, ...] = ()
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    @cached_property
+    def default(self) -> tuple[()] | None:
+        """What stands for unknown: the empty tuple for a list that cannot be None, and otherwise None."""
+        return () if get_origin(self.type) is tuple and ... in get_args(self.type) else None
+
+    @property
+    def is_required(self) -> bool:
+        """Whether its type has no value that stands for unknown."""
+        return self.default is None and NoneType not in get_args(self.type)
 
     @overload
     def __get__(self, instance: None, owner: object) -> Self: ...
     @overload
     def __get__(self, instance: object, owner: object) -> T: ...
-    def __get__(self, instance: Any, owner: object) -> Any:
-        # An instance gets here only for an attribute that its snapshot lacked: its __dict__ holds the rest.
-        return self if instance is None else instance._defaults[self.name]
+    def __get__(self, instance: object, owner: object) -> Any:
+        # An instance gets here only for an absent attribute, since its __dict__ holds the others.
+        return self if instance is None else self.default
 
     if TYPE_CHECKING:  # Tells type checkers what the record's constructor takes.
 
         def __set__(self, instance: object, value: T) -> None: ...
 
-    else:  # Each declaration pays for this, and typing's own is slower.
-        __class_getitem__ = classmethod(GenericAlias)
-
     def __repr__(self) -> str:
-        return f"<Attr {self._owner.__name__}.{self.name}>"
+        return f"<Attr {self.owner.__name__}.{self.name}>"
 
 
 def attr(
@@ -92,155 +104,186 @@ def attr(
     )
 
 
-class _Fields:
-    """What attrs and cattrs know of a record. It is made when they first ask, which most runs never do."""
+class FrozenDict(dict[str, Any]):
+    """json, pickle, copy and isinstance still take it for a dict."""
 
-    def __get__(self, instance: object, owner: type) -> Any:
-        return _fields_of(owner)
+    __slots__ = ()
 
+    def _refuse(self, *args: object, **options: object) -> NoReturn:
+        raise TypeError("this mapping is frozen; change a copy, made with dict()")
 
-@cache
-def _fields_of(cls: Any) -> Any:
-    with ForkDelay():
-        import attrs
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
-    types = {name: key.type for name, key in cls._keys.items()}
-    fields = {
-        name: attrs.field(alias=name, default=cls._defaults.get(name, attrs.NOTHING), type=types.get(name))
-        for name in dict.fromkeys(("_extra", *cls._keys, *cls._defaults))
-    }
-    return attrs.fields(attrs.make_class(cls.__name__, fields, kw_only=True, eq=False, repr=False))
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return FrozenDict, (dict(self),)
 
 
-class Record(Frozen):
+def freeze(value: Any) -> Any:
+    """Make every mapping in a value frozen, and every list a tuple."""
+    if isinstance(value, tuple | list):
+        return tuple(map(freeze, value))
+    if isinstance(value, Mapping) and type(value) is not FrozenDict:
+        return FrozenDict({name: freeze(item) for name, item in value.items()})
+    return value
+
+
+# By this decorator, mypy knows every record for an attrs class. Were it `frozen`, mypy would lose the keys.
+@attrs.define(slots=False, eq=False, repr=False)
+class Record:
     """The base of all records. Subclasses take the `record` decorator."""
 
-    _keys: ClassVar[dict[str, Attr[Any]]] = {}
-    _defaults: ClassVar[dict[str, Any]] = {"_extra": None}
-    _blank: ClassVar[dict[str, Any]] = _defaults
-    _mapping_fields: ClassVar[tuple[str, ...]] = ()
-    # What a snapshot held that this version does not declare.
-    _extra: Mapping[str, Any] | None
-    __attrs_attrs__: ClassVar[Any] = _Fields()
+    if TYPE_CHECKING:  # As annotations, these would show in each record's type hints.
+        _keys: ClassVar[dict[str, Attr[Any]]]
+        _mapping_names: ClassVar[tuple[str, ...]]
+    else:
+        _keys, _mapping_names = {}, ()
 
-    def _complete(self) -> None:
-        for name in self._mapping_fields:
-            if (value := getattr(self, name)) is not None and name in vars(self):
+        def __getattr__(self, name: str) -> Any:
+            undeclared = undeclared_values(self)
+            if name in undeclared and not name.startswith("_"):
+                return undeclared[name]
+            return object.__getattribute__(self, name)
+
+    def __attrs_post_init__(self) -> None:
+        for name in self._mapping_names:
+            if (value := getattr(self, name)) is not None:
                 # A mapping that holds itself is left for the type check to refuse.
                 with contextlib.suppress(RecursionError):
-                    vars(self)[name] = frozen(value)
+                    object.__setattr__(self, name, freeze(value))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Record) and type(other) is type(self) and _fixed(self) == _fixed(other)
+        if not isinstance(other, Record) or type(other) is not type(self):
+            return False
+        return _compared_values(self) == _compared_values(other)
 
     def __hash__(self) -> int:
-        return hash(tuple(value for value in _fixed(self) if isinstance(value, int | str)))
+        return hash(tuple(value for value in _compared_values(self) if isinstance(value, int | str)))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._keys)})"
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            extra = vars(self).get("_extra") or {}
-            if name in extra and not name.startswith("_"):
-                return extra[name]
-            return object.__getattribute__(self, name)
-
 
 @dataclass_transform(eq_default=False, kw_only_default=True)
 def record(cls: type[R]) -> type[R]:
-    """Make a frozen record of a class whose fields read `name: Attr[T] = attr(...)`."""
-    cls._keys, defaults = dict(cls._keys), dict[str, Any]()
+    """Make a frozen attrs class of a class whose fields read `name: Attr[T] = attr(...)`."""
     annotations = inspect.get_annotations(cls, eval_str=True)
-    for name, annotation in annotations.items():
-        declared = vars(cls).get(name)
-        if name.startswith("_"):
-            defaults[name] = None
-            continue
-        if getattr(annotation, "__origin__", None) is not Attr or not isinstance(declared, Attr):
-            raise TypeError(f"declare {cls.__name__}.{name} as `{name}: Attr[...] = attr(...)`")
-        # A declaration that two fields share must become two keys.
-        key = cls._keys[name] = declared._replace() if declared.name else declared
-        for_help = f"{key.meaning} [{key.unit}]" if key.unit else key.meaning
-        vars(key).update(name=name, type=annotation.__args__[0], _owner=cls, __doc__=for_help)
-        setattr(cls, name, key)
-        if NoneType in (parts := get_args(key.type)):
-            defaults[name] = None
-        elif ... in parts and get_origin(key.type) is tuple:
-            defaults[name] = ()
-    cls._add_fields(annotations, defaults)
-    candidates = cls._keys.keys() & {*cls._mapping_fields, *annotations}
-    cls._mapping_fields = tuple(name for name in candidates if _may_hold_mapping(cls._keys[name].type))
-    return cls
+    keys = {
+        name: _bind_key(cls, name, hint) for name, hint in annotations.items() if not name.startswith("_")
+    }
+    cls._keys = cls._keys | keys
+    cls._mapping_names = tuple(name for name, key in cls._keys.items() if _may_hold_mapping(key.type))
+    # For `get_type_hints` and `attrs.resolve_types`, a field has the type of its value.
+    cls.__annotations__ = {name: key.type for name, key in keys.items()}
+    fields = {
+        name: attrs.field(default=attrs.NOTHING if key.is_required else key.default)
+        for name, key in keys.items()
+    }
+    # `these` leaves the keys on the class, and without slots an instance's values shadow them.
+    return attrs.frozen(cls, these=fields, kw_only=True, slots=False, eq=False, repr=False)
 
 
-def _fixed(item: Record) -> list[Any]:
-    """The values that equality compares: neither live readings nor this process's limits."""
-    names = [name for name, key in item._keys.items() if key.scope not in ("process", "live")]
-    return [*(getattr(item, name) for name in names), item._extra]
+def _bind_key(cls: type, name: str, annotation: Any) -> Attr[Any]:
+    declared = vars(cls).get(name)
+    if get_origin(annotation) is not Attr or not isinstance(declared, Attr):
+        raise TypeError(f"declare {cls.__name__}.{name} as `{name}: Attr[...] = attr(...)`")
+    key = attrs.evolve(declared, name=name, type=get_args(annotation)[0], owner=cls)
+    vars(key)["__doc__"] = f"{key.meaning} [{key.unit}]" if key.unit else key.meaning  # For `help`.
+    setattr(cls, name, key)
+    return key
 
 
 @cache
 def _may_hold_mapping(annotation: Any) -> bool:
-    is_mapping = annotation is Any or get_origin(annotation) is Mapping
-    return is_mapping or any(map(_may_hold_mapping, get_args(annotation)))
+    return _is_mapping(annotation) or any(map(_may_hold_mapping, get_args(annotation)))
 
 
-def replaced(item: R, /, **changes: Any) -> R:
-    """A copy with other values. What was absent stays so."""
-    if unknown := changes.keys() - item._blank:
-        raise TypeError(f"{type(item).__name__} has no attribute {min(unknown)!r}")
-    return _made_of(type(item), vars(item) | changes)
+def _is_mapping(annotation: Any) -> bool:
+    return annotation is Any or get_origin(annotation) is Mapping
 
 
-def _made_of(cls: type[R], state: dict[str, Any]) -> R:
-    """Make a record without its constructor, through which a device's hundred values would be copied."""
-    item = object.__new__(cls)
-    object.__setattr__(item, "__dict__", state)
-    item._complete()
-    return item
+def _compared_values(item: Record) -> list[Any]:
+    """List the values that equality compares: neither live readings nor this process's limits."""
+    names = [name for name, key in item._keys.items() if key.scope not in ("process", "live")]
+    return [*(getattr(item, name) for name in names), undeclared_values(item)]
 
 
-def with_only(item: R, present: Mapping[str, object]) -> R:
-    """Mark the other attributes of a new record as absent: they read as unknown, and are not saved."""
-    for name in item._keys.keys() - present.keys():
-        del vars(item)[name]
-    return item
+def is_record(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Record)
 
 
-def values_of(item: Record) -> dict[str, Any]:
-    """Every value of a record by name, declared ones first."""
-    return {name: getattr(item, name) for name in item._keys} | dict(item._extra or ())
+def lacks_decorator(cls: type) -> bool:
+    """Tell whether a class of records was declared without `@record`, and so has no keys of its own."""
+    return issubclass(cls, Record) and "_keys" not in vars(cls)
 
 
-def present_values(item: Record) -> dict[str, Any]:
-    """The values of a record by name, less the attributes that its snapshot lacked."""
-    state = vars(item)
-    return {name: state[name] for name in item._keys if name in state} | dict(item._extra or ())
+def keys_of(item: Record | type[Record]) -> Mapping[str, Attr[Any]]:
+    """Give the key of each attribute by name, inherited ones first."""
+    return item._keys
 
 
-def keys_within(annotation: Any) -> _KeysByPath:
-    """Every key inside a type, by its path: `caches.size`, or `ports.*.speed` for a mapping's records."""
+def keys_within(annotation: Any) -> Mapping[str, Attr[Any]]:
+    """Give every key inside a type by its path: `caches.size`, or `ports.*.speed` for a mapping's records."""
     return _keys_within(annotation)
 
 
 @cache
-def _keys_within(annotation: Any) -> _KeysByPath:
-    if isinstance(annotation, type) and issubclass(annotation, Record):
-        return _with_inner((name, key, _keys_within(key.type)) for name, key in annotation._keys.items())
-    inner = tuple(pair for part in get_args(annotation) for pair in _keys_within(part))
-    is_mapping = annotation is Any or get_origin(annotation) is Mapping
-    return _with_inner([("*", Attr(name="*"), inner)]) if is_mapping else inner
+def _keys_within(annotation: Any) -> Mapping[str, Attr[Any]]:
+    if is_record(annotation):
+        parts = [(key, keys_within(key.type)) for key in keys_of(annotation).values()]
+    else:
+        inner = {path: key for part in get_args(annotation) for path, key in keys_within(part).items()}
+        if not _is_mapping(annotation):
+            return inner
+        parts = [(Attr(name="*"), inner)]
+    keys = {}
+    for key, below in parts:
+        keys[key.name] = key
+        keys |= {f"{key.name}.{path}": each for path, each in below.items()}
+    return keys
 
 
-def _with_inner(keys: Iterable[tuple[str, Attr[Any], _KeysByPath]]) -> _KeysByPath:
-    pairs = []
-    for name, key, inner in keys:
-        pairs.append((name, key))
-        for path, each in inner:
-            pairs.append((f"{name}.{path}", each))
-    return tuple(pairs)
+def undeclared_values(item: object) -> Mapping[str, Any]:
+    return vars(item).get(_UNDECLARED) or {}
+
+
+def keep_undeclared(item: T, values: Mapping[str, Any]) -> T:
+    """Add the values that a file holds for a new object, and that this version does not declare."""
+    if values:
+        vars(item)[_UNDECLARED] = values
+    return item
+
+
+def keep_only(item: R, present: Collection[str]) -> R:
+    """Mark the other attributes of a new record as absent."""
+    state = vars(item)
+    for name in item._keys:
+        if name not in present:
+            state.pop(name, None)
+    return item
+
+
+def is_absent(item: Record, name: str) -> bool:
+    return name not in vars(item)
+
+
+def copy_with(item: R, /, **changes: Any) -> R:
+    """Copy a record as `attrs.evolve` does, and keep its marks of what is absent or undeclared."""
+    copy = keep_only(attrs.evolve(item, **changes), vars(item) | changes)
+    return keep_undeclared(copy, undeclared_values(item))
+
+
+def values_of(item: Record) -> dict[str, Any]:
+    """Give every value of a record by name, declared ones first."""
+    return {**{name: getattr(item, name) for name in item._keys}, **undeclared_values(item)}
+
+
+def present_values(item: Record) -> dict[str, Any]:
+    """Give the values of a record by name, less the absent ones."""
+    state = vars(item)
+    return {**{name: state[name] for name in item._keys if name in state}, **undeclared_values(item)}
 
 
 @overload
@@ -250,21 +293,22 @@ def known(values: Mapping[str, Any]) -> dict[str, Any]: ...
 def known(values: Record | Mapping[str, Any]) -> Any:
     """Drop the zeros and empty values by which drivers say that they do not know. False stays."""
     if isinstance(values, Record):
-        return type(values)(**known(vars(values)))
+        return type(values)(**known({name: getattr(values, name) for name in values._keys}))
     return {name: value for name, value in values.items() if value or value is False}
 
 
 def merged(first: R, *others: Record | None) -> R:
     """Fill the unknown attributes of a record from other records. The earliest that knows a value counts."""
-    keys, defaults, values = first._keys, first._defaults, first._blank | vars(first)
+    keys = first._keys
+    values = {name: getattr(first, name) for name in keys}
     for other in filter(None, others):
         for name, value in vars(other).items():
-            if value is not None and name in keys and values[name] is defaults.get(name):
+            if value is not None and name in keys and values[name] is keys[name].default:
                 values[name] = value
-    return _made_of(type(first), values)
+    return type(first)(**values)
 
 
 def type_name(annotation: Any) -> str:
-    """A type as it is written in Python."""
+    """Spell a type as it is written in Python."""
     text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
     return re.sub(r"Optional\[(.*)\]", r"\1 | None", re.sub(r"\b(\w+\.)+(?=\w)", "", text))

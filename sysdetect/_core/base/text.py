@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from .cpu_list import format_ranges
-from .record import Record, values_of
+from .record import Record, keys_of, values_of
 
 DECIMAL = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
 BINARY = {"": 1, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50}
@@ -44,7 +44,7 @@ def humanize(value: object, unit: str | None = None) -> str:
         return " ".join(humanize(item, unit) for item in value) or "none"
     if isinstance(value, Record | Mapping):
         parts = values_of(value) if isinstance(value, Record) else value
-        units = {name: key.unit for name, key in value._keys.items()} if isinstance(value, Record) else {}
+        units = {name: key.unit for name, key in keys_of(value).items()} if isinstance(value, Record) else {}
         return f"({', '.join(f'{name} {humanize(item, units.get(name))}' for name, item in parts.items())})"
     if not isinstance(value, int | float) or unit is None:
         return f"{value:g}" if isinstance(value, float) else str(value)

@@ -18,7 +18,7 @@ from ..model.plugin import Claim, Plugin, claim_on, claims_of
 from ..model.status import Advice, Finding, Status, Unavailable
 from ..probes.failures import CHECK_LOG
 from . import access
-from .intake import Intake
+from .intake import DeviceChecker
 from .loading import as_unavailable
 
 _MAY_HIDE = (Status.OK, Status.HIDDEN, Status.NO_PERMISSION)
@@ -36,7 +36,7 @@ class Withheld(Unavailable):
 
 class Accounts:
     def __init__(
-        self, host: Host, bus: Bus, journal: Journal, intake: Intake, plugin: Plugin, type_name: str
+        self, host: Host, bus: Bus, journal: Journal, intake: DeviceChecker, plugin: Plugin, type_name: str
     ) -> None:
         self._host, self._bus, self._journal, self._intake = host, bus, journal, intake
         self._plugin, self._title, self._noun = plugin, plugin.title or type_name, plugin.noun or "GPU"

@@ -2,27 +2,29 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import attrs
 
 from ..base.forks import HOOK_SECONDS, ForkDelay
-from ..base.frozen import Struct
 from ..base.trace import trace_for
 from ..host.bus import Bus
 from ..host.host import Host
 from ..host.journal import Journal
-from ..model.device_type import Declaration, DeviceType
+from ..model.device_type import Declaration, DeviceType, declare
 from ..model.devices import Device
 from ..model.plugin import Claim, Plugin
 from ..model.status import Advice, Finding, Shortage, Status, Unavailable
 from ..probes.failures import CHECK_LOG, ProbeError
 from ..probes.probes import Probes, Settings
 from .accounts import Accounts, Withheld
-from .intake import Intake
-from .loading import Loaded, as_unavailable, conformed
+from .intake import DeviceChecker
+from .loading import Loaded, as_unavailable, check_value
 
 _NOT_LOADED = Plugin(record=Device)
 
 
-class Result(Struct):
+class Result(NamedTuple):
     """How far a detection has come. It has either devices or a failure."""
 
     devices: tuple[Device, ...] = ()
@@ -79,7 +81,7 @@ class Detection:
         why = Advice(result.failure.reason, result.failure.next_step) if result.failure else Advice("")
         first = result.devices[0] if result.devices else None
         vendor_id = getattr(first, "vendor_id", None) if plugin.vendor_id is None else plugin.vendor_id
-        return DeviceType(
+        handle = DeviceType(
             name=self.name,
             id=plugin.id,
             vendor=plugin.vendor or getattr(first, "vendor", None),
@@ -95,20 +97,20 @@ class Detection:
             age=self.probes.age or 0.0,
             devices=result.devices,
             hidden_devices=result.hidden_devices,
-            _declaration=self.loaded.declaration if self.loaded else Declaration.of(Device),
         )
+        return declare(handle, self.loaded.declaration if self.loaded else Declaration.of(Device))
 
-    def open_host(self, loaded: Loaded) -> tuple[Host, Intake, Accounts]:
+    def open_host(self, loaded: Loaded) -> tuple[Host, DeviceChecker, Accounts]:
         def accounts_of(plugin: Plugin) -> Accounts:
             return Accounts(host, self._bus, self.journal, intake, plugin, self.name)
 
         def explain(vendor_id: int | None, runtime: str | None) -> Unavailable:
             own = loaded.plugin
             claims = own.claims if vendor_id is None else (Claim(vendor_id=vendor_id),)
-            return accounts_of(own._replace(claims=claims, title=runtime or own.title)).why_none()
+            return accounts_of(attrs.evolve(own, claims=claims, title=runtime or own.title)).why_none()
 
         host = Host(self._bus, self.journal, self.probes, loaded.plugin, explain)
-        intake = Intake(host, self._bus, self.journal, self.probes, loaded)
+        intake = DeviceChecker(host, self._bus, self.journal, self.probes, loaded)
         return host, intake, accounts_of(loaded.plugin)
 
     def _run_hooks(self, loaded: Loaded) -> None:
@@ -127,7 +129,7 @@ class Detection:
         self._result = Result(*accounts.settle(self._result.devices, self._result.failure))
         try:
             told = loaded.hooks.sysdetect_diagnose(host=host, devices=self._result.devices)
-            findings = conformed(tuple(intake.until_the_deadline(told or ())), tuple[Finding, ...])
+            findings = check_value(tuple(intake.until_the_deadline(told or ())), tuple[Finding, ...])
             self._result = self._result._replace(findings=(*self._result.findings, *findings))
         except BaseException as error:
             with contextlib.suppress(Unavailable):

@@ -1,12 +1,14 @@
 """Taking in a plugin's devices: checking each value, and adding what the bus tells."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
+import attrs
+
 from ..base.errors import Mismatch
-from ..base.fit import choices_of, optional_of, test_for
-from ..base.record import merged, replaced
+from ..base.fit import choices_of, optional_of
+from ..base.record import Attr, keys_of, merged
 from ..host.bus import Bus
 from ..host.host import Host
 from ..host.journal import Journal
@@ -17,10 +19,10 @@ from ..model.plugin import Claim, claim_on
 from ..model.status import Shortage, Status, Unavailable
 from ..probes.probes import Probes
 from .access import own_files
-from .loading import Loaded, conformed
+from .loading import Loaded, check_value
 
 
-class Intake:
+class DeviceChecker:
     def __init__(self, host: Host, bus: Bus, journal: Journal, probes: Probes, loaded: Loaded) -> None:
         self._host, self._bus, self._journal = host, bus, journal
         self._probes, self._loaded = probes, loaded
@@ -33,9 +35,9 @@ class Intake:
                 found, wanted = type(device).__name__, plugin.record.__name__
                 raise Unavailable(Status.FAILED, f"sysdetect_detect gave {found} in the place of {wanted}")
             device = merged(device, plugin.common) if plugin.common else device
-            device = self._without_wrong_values(index, device)
+            device = self._drop_wrong_values(index, device)
             if self._probes.age is not None:
-                device = self._without_readings(device)
+                device = self._drop_readings(device)
             devices.append(self._placed(device) if isinstance(device, Peripheral) else device)
         return tuple(devices)
 
@@ -55,14 +57,13 @@ class Intake:
             self._journal.check_open()
             yield item
 
-    def _without_wrong_values(self, index: int, device: Device) -> Device:
-        record: Any = type(device)
-        values, defaults = {}, device._defaults
-        for name, annotations in _value_types(record).items():
+    def _drop_wrong_values(self, index: int, device: Device) -> Device:
+        values = {}
+        for name, key in keys_of(device).items():
             try:
-                if (value := getattr(device, name)) is not defaults[name]:
-                    for annotation, fits in annotations:
-                        value = value if fits(value) else conformed(value, annotation, name)
+                if (value := getattr(device, name)) is not key.default:
+                    for annotation in _types_of(key):
+                        value = check_value(value, annotation, name)
                     values[name] = value
             except Exception as error:
                 if shortage := Shortage.from_error(error):
@@ -71,10 +72,11 @@ class Intake:
                 self._host.report(f"device {index} has a value of the wrong type in {what}", explains=name)
         return type(device)(**values)
 
-    def _without_readings(self, device: Device) -> Device:
+    def _drop_readings(self, device: Device) -> Device:
         """Drop the values that waver, which are of no use from a moment ago."""
-        readings = {name for name, key in device._keys.items() if key.scope == "live"}
-        return replaced(device, **{n: device._defaults[n] for n in readings - self._probes.kept_readings})
+        readings = {name: key.default for name, key in keys_of(device).items() if key.scope == "live"}
+        dropped = {name: value for name, value in readings.items() if name not in self._probes.kept_readings}
+        return attrs.evolve(device, **dropped)  # type: ignore[arg-type]
 
     def _placed(self, device: Peripheral) -> Peripheral:
         plugin = self._loaded.plugin
@@ -85,17 +87,16 @@ class Intake:
         if device.pci_address and device.device_files is None and self._host.system == "linux":
             patterns = dict.fromkeys(claim.device_file for claim in plugin.claims if claim.device_file)
             files = [path for each in patterns for path in own_files(self._host, device.pci_address, each)]
-            device = replaced(device, device_files=tuple(files) or None)
+            device = attrs.evolve(device, device_files=tuple(files) or None)
         if device.pci_address and not (device.name or device.product_name):
-            return replaced(device, product_name=self._host.product_name(device.pci_address))
+            return attrs.evolve(device, product_name=self._host.product_name(device.pci_address))
         return device
 
 
 @cache
-def _value_types(record: Any) -> dict[str, list[tuple[Any, Callable[[Any], bool]]]]:
-    """List each attribute's types and their tests. The core computes with its own, so those hold too."""
-    types = {name: [key.type] for name, key in record._keys.items()}
-    for name, key in core_record_of(record)._keys.items():
-        if key.type not in types[name] and not choices_of(optional_of(key.type)):
-            types[name].append(key.type)
-    return {name: [(each, test_for(each)) for each in own] for name, own in types.items()}
+def _types_of(key: Attr[Any]) -> tuple[Any, ...]:
+    """List an attribute's type, and the core's for that name, since the core computes with its own."""
+    of_core = keys_of(core_record_of(key.owner)).get(key.name)
+    if not of_core or of_core.type == key.type or choices_of(optional_of(of_core.type)):
+        return (key.type,)
+    return key.type, of_core.type

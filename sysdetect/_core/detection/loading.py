@@ -1,36 +1,35 @@
 """Holding a plugin, and what it gives, to the interface."""
 
 import contextlib
-import inspect
 import re
 import threading
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
+import attrs
 import pluggy
 
 from ..base.errors import Mismatch
-from ..base.fit import all_fit, fits
+from ..base.fit import fits
 from ..base.forks import ForkDelay
-from ..base.frozen import Struct, frozen
-from ..base.record import Attr, keys_within
+from ..base.record import Attr, freeze, is_record, keys_of, keys_within, lacks_decorator
 from ..model.device_type import Declaration
 from ..model.devices import Device
 from ..model.plugin import Plugin, is_native
 from ..model.status import Advice, Shortage, Status, Unavailable
 from .hooks import INTERFACE, Hooks
 
-_CHECKED_APART = ("common", "next_steps")
+_CHECKED_APART = ("record", "common", "next_steps")
 _KEY_DETAILS = ("meaning", "unit", "scope", "approximate", "headline", "papi")
 # A newer plugin fails at its first new name or argument, before it can state its interface.
-_NEWER = (
-    r"(Plugin|attr|Host\.\w+)(?:\(\) got an unexpected keyword argument| has no attribute) ('\w+')"
+_NEWER = re.compile(
+    r"(Plugin|attr|Host\.\w+)(?:\.__init__)?\(\) got an unexpected keyword argument ('\w+')"
     r"|cannot import name ('\w+') from '(sysdetect(?:\.\w+)?)'"
 )
 
 
-class Loaded(Struct):
+class Loaded(NamedTuple):
     """A plugin that is ready to be called."""
 
     plugin: Plugin
@@ -38,19 +37,7 @@ class Loaded(Struct):
     hooks: pluggy.HookRelay
 
 
-class _Manager(pluggy.PluginManager):
-    """Passes over what cannot be a hook, on which pluggy would spend a third of its time."""
-
-    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        if inspect.ismodule(plugin) and not inspect.isroutine(vars(plugin).get(name)):
-            return None
-        return super().parse_hookimpl_opts(plugin, name)
-
-    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
-        return None if name.startswith("__") else super().parse_hookspec_opts(module_or_class, name)
-
-
-def conformed(value: object, annotation: Any, *place: object) -> Any:
+def check_value(value: object, annotation: Any, *place: object) -> Any:
     """Hold a plugin's value to its type. The converter mends a list for a tuple, or raises `Mismatch`."""
     if fits(value, annotation):
         return value
@@ -63,7 +50,7 @@ def conformed(value: object, annotation: Any, *place: object) -> Any:
 @cache
 def load_module(module: object) -> Loaded:
     """Check a plugin's hooks and description. Each has a manager of its own, so that it fails alone."""
-    manager = _Manager("sysdetect")
+    manager = pluggy.PluginManager("sysdetect")
     manager.register(module)
     for required in ("sysdetect_plugin", "sysdetect_detect"):
         if not hasattr(manager.hook, required):
@@ -77,43 +64,57 @@ def load_module(module: object) -> Loaded:
         raise Unavailable(Status.FAILED, reason, "upgrade sysdetect")
     manager.add_hookspecs(Hooks)
     manager.check_pending()
-    _check_description(plugin)
+    _check_record(plugin.record)
+    _check_arguments(plugin)
     declaration = Declaration.of(
         plugin.record,
         is_native=is_native(plugin),
-        **{
-            name: getattr(plugin, name)
-            for name in ("papi_report", "links", "noun", "empty_mask", "has_runtime_order")
-        },
+        papi_report=plugin.papi_report,
+        links=plugin.links,
+        noun=plugin.noun,
+        empty_mask=plugin.empty_mask,
+        has_runtime_order=plugin.has_runtime_order,
     )
     return Loaded(plugin, declaration, manager.hook)
 
 
-def _check_description(plugin: Plugin) -> None:
-    if not (isinstance(plugin.record, type) and issubclass(plugin.record, Device)):
-        raise Unavailable(Status.FAILED, f"the plugin's record, {plugin.record!r}, is not a Device class")
-    own_keys = {
-        path: key
-        for path, key in keys_within(plugin.record)
-        if key._owner is not object and not key._owner.__module__.startswith("sysdetect.")
-    }
-    for annotation in dict.fromkeys(key.type for key in own_keys.values()):
-        fits(None, annotation)  # Raises for a type that no attribute may have.
+def _check_record(record: object) -> None:
+    if not (isinstance(record, type) and issubclass(record, Device)):
+        raise Unavailable(Status.FAILED, f"the plugin's record, {record!r}, is not a Device class")
+    own_keys = {path: key for path, key in keys_within(record).items() if _is_a_plugins(key.owner)}
+    for annotation in (record, *(key.type for key in own_keys.values())):
+        _check_decorators(annotation)
+    for path, key in own_keys.items():
+        fits(None, key.type)  # Raises for a type that no attribute may have.
+        for name in _KEY_DETAILS:
+            check_value(getattr(key, name), getattr(attrs.fields(Attr), name).type, path, name)
     # Any value can be unknown: in an older snapshot, or where a detector gave the wrong type.
-    if required := plugin.record._keys.keys() - plugin.record._defaults.keys():
-        raise Unavailable(Status.FAILED, f"declare {plugin.record.__name__}.{min(required)} with `| None`")
-    for name, default in Plugin._defaults.items():
-        if name not in _CHECKED_APART and (value := getattr(plugin, name)) is not default:
-            conformed(frozen(value), Plugin._types[name], name)
+    if required := [name for name, key in keys_of(record).items() if key.is_required]:
+        raise Unavailable(Status.FAILED, f"declare {record.__name__}.{min(required)} with `| None`")
+
+
+def _is_a_plugins(owner: type) -> bool:
+    return owner is not object and not owner.__module__.startswith("sysdetect.")
+
+
+def _check_decorators(annotation: Any) -> None:
+    """Refuse a record that `@record` has not seen, since its own fields would be lost in silence."""
+    for cls in filter(lacks_decorator, annotation.__mro__ if is_record(annotation) else ()):
+        reason = f"the plugin's class {cls.__name__} lacks the decorator @record"
+        raise Unavailable(Status.FAILED, reason, "import `record` from sysdetect.plugin, and use no other")
+    for part in get_args(annotation):
+        _check_decorators(part)
+
+
+def _check_arguments(plugin: Plugin) -> None:
+    for field in attrs.fields(Plugin):
+        value = getattr(plugin, field.name)
+        if field.name not in _CHECKED_APART and value is not field.default:
+            check_value(freeze(value), field.type, field.name)
     steps = {str(status): step for status, step in (plugin.next_steps or {}).items()}
-    conformed(frozen(steps), Mapping[str, str], "next_steps")
+    check_value(freeze(steps), Mapping[str, str], "next_steps")
     if any(not (claim.device_file or "{}").endswith("{}") for claim in plugin.claims):
         raise Unavailable(Status.FAILED, "a claim's device_file must end in {}, which stands for its number")
-    for name in _KEY_DETAILS:
-        annotation, column = Attr._types[name], [getattr(key, name) for key in own_keys.values()]
-        if not all_fit(column, annotation):
-            for path, value in zip(own_keys, column, strict=True):
-                conformed(value, annotation, path, name)
 
 
 def as_unavailable(error: BaseException) -> Unavailable:
@@ -128,7 +129,7 @@ def as_unavailable(error: BaseException) -> Unavailable:
         if shortage := Shortage.from_error(error):
             return shortage
         text = Advice.of(error).reason
-        if isinstance(error, TypeError | ImportError) and (match := re.match(_NEWER, text)):
+        if isinstance(error, TypeError | ImportError) and (match := _NEWER.match(text)):
             lacking = f"{match[3]} of {match[4]}" if match[3] else f"{match[2]} of {match[1]}"
             reason = f"the plugin uses {lacking}, which this sysdetect does not have"
             return Unavailable(Status.FAILED, reason, "upgrade sysdetect")

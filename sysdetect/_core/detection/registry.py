@@ -5,11 +5,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import Distribution, EntryPoint, distributions
+from typing import NamedTuple
 
 from ..base.deadline import deadline_after, head_start_of, run_together
 from ..base.errors import UnknownNameError, unknown_name
 from ..base.forks import ForkDelay
-from ..base.frozen import Struct
 from ..model.device_type import own_type_names
 from ..model.pci import KNOWN_TYPES, distribution_of
 from ..model.plugin import Plugin
@@ -19,7 +19,7 @@ from .loading import Loaded, as_unavailable, load_module
 _GROUP, _DEFAULTS_GROUP = "sysdetect", "sysdetect.defaults"
 
 
-class Entry(Struct):
+class Entry(NamedTuple):
     """An installed plugin, not yet imported."""
 
     name: str

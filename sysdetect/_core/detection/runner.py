@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import attrs
 
 from ..base.deadline import DEFAULT_TIMEOUT, deadline_after, head_start_of, run_together
-from ..base.frozen import Struct
-from ..base.record import replaced
 from ..base.trace import trace_for
 from ..host.bus import Bus
 from ..host.files import Files
@@ -29,7 +29,7 @@ _GRACE_SECONDS = 0.6
 _BUS_SECONDS = 0.2
 
 
-class Request(Struct):
+class Request(NamedTuple):
     """What to detect, and how. Without an environment, the tree is a sysroot."""
 
     # For each type, what loads its plugin.
@@ -85,7 +85,7 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
         if request.reads_bus:
             jobs.append(list_cards)
         run_together(jobs, deadline + _GRACE_SECONDS + _BUS_SECONDS)
-        return Inventory(host=replaced(machine or Machine(), pci_cards=cards), device_types=handles)
+        return Inventory(host=attrs.evolve(machine or Machine(), pci_cards=cards), device_types=handles)
     finally:
         for each in (journal, *(detection.journal for detection in detections)):
             each.is_closed = True
@@ -119,4 +119,4 @@ def _with_product_names(
     def name_of(address: str) -> str | None:
         return listed[address] if address in listed else names.at(address)
 
-    return tuple(replaced(c, product_name=c.product_name or name_of(str(c.pci_address))) for c in cards)
+    return tuple(attrs.evolve(c, product_name=c.product_name or name_of(str(c.pci_address))) for c in cards)

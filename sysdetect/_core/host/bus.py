@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from posixpath import dirname
 from typing import Any
 
-from ..base.record import merged, replaced
+import attrs
+
+from ..base.record import merged
 from ..model.pci import (
     BLOCKING_DRIVERS,
     CARD_CLASSES,
@@ -46,7 +48,7 @@ class Bus:
                 name, claim = next(iter(claimed.items()), ("", Claim()))
                 of_plugin = plugins[name].vendor if claimed else None
                 maker = claim.vendor or maker_of(function.vendor_id) or of_plugin
-                card = replaced(
+                card = attrs.evolve(
                     function,
                     name=card_name(function.vendor_id, function.device_id, maker),
                     vendor=maker,

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from ..base.record import replaced
+import attrs
+
 from ..model.devices import Accelerator, Device, parse_mask
 from ..model.pci import PciCard, driver_fault
 from ..model.plugin import Plugin, claim_on, device_file_patterns
@@ -161,7 +162,9 @@ class Host(Files):
         Takes all devices in the runtime's order. One without `mask_names` gets its index as its entry.
         """
         mask, self._journal.has_seen_unmasked = self._plugin.masks[0], True
-        named = [d if d.mask_names else replaced(d, mask_names={mask: str(n)}) for n, d in enumerate(devices)]
+        named = [
+            d if d.mask_names else attrs.evolve(d, mask_names={mask: str(n)}) for n, d in enumerate(devices)
+        ]
         chosen = range(len(named)) if (value := self.getenv(mask)) is None else parse_mask(value, named)
         for index in sorted({*range(len(named))}.difference(chosen)):
             self.add_hidden(named[index], mask)

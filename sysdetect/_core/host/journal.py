@@ -1,8 +1,8 @@
 """What one detector has told and met, for the core to judge afterwards."""
 
 import errno
+from typing import NamedTuple
 
-from ..base.frozen import Struct
 from ..base.trace import Trace
 from ..model.devices import Device
 from ..model.status import Advice, Shortage, Status, Unavailable
@@ -12,13 +12,13 @@ _ABSENT = {errno.ENOTDIR, errno.EINVAL, errno.ENODEV, errno.EOPNOTSUPP, errno.EB
 _MOST_FILE_PROBLEMS = 10
 
 
-class Hidden(Struct):
+class Hidden(NamedTuple):
     device: Device
     # The variable that hides it. Without one, it is closed to the process.
     mask: str | None = None
 
 
-class Lost(Struct):
+class Lost(NamedTuple):
     """A device that its driver counts, and that does not answer."""
 
     reason: str

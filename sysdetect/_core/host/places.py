@@ -4,8 +4,10 @@ import re
 from posixpath import dirname
 from typing import Any, TypeVar
 
+import attrs
+
 from ..base.cpu_list import MAX_CPUS, parse_cpu_list
-from ..base.record import replaced
+from ..base.record import keys_of
 from ..model.devices import Accelerator, PcieLink, Peripheral
 from ..model.pci import PciAddress, PciCard, link_bandwidth
 from ..model.plugin import Claim
@@ -32,7 +34,7 @@ def locate(files: SharedFiles, device: P, claim: Claim) -> P:
         on_bus = files.parse(f"{DEVICES}/{address}/numa_node", int)
         # For -1 the kernel lists every CPU as local, and KFD links a GPU to node 0.
         if len(with_cpus := _nodes_with_cpus(files) if on_bus == -1 else []) > 1:
-            return replaced(device, pci_address=str(address), numa_node=None, local_cpus=None, **place)
+            return attrs.evolve(device, pci_address=str(address), numa_node=None, local_cpus=None, **place)
         node = on_bus if on_bus is not None and 0 <= on_bus < MAX_CPUS else next(iter(with_cpus), node)
         cpus = files.parse(f"{DEVICES}/{address}/local_cpulist", parse_cpu_list) or cpus
     elif device.pci_address:
@@ -41,14 +43,14 @@ def locate(files: SharedFiles, device: P, claim: Claim) -> P:
         node = _only_node(files)
     if not cpus and node is not None:
         cpus = files.parse(f"{_NODES}/node{node}/cpulist", parse_cpu_list)
-    return replaced(
+    return attrs.evolve(
         device, pci_address=address and str(address), numa_node=node, local_cpus=cpus or None, **place
     )
 
 
 def _is_ours(device: Peripheral, name: str) -> bool:
     """Whether the bus may fill an attribute. A plugin may have given its name another meaning."""
-    own, core = device._keys[name], Peripheral._keys[name]
+    own, core = keys_of(device)[name], keys_of(Peripheral)[name]
     is_told = name in ("pcie_width", "pcie_generation") and getattr(device, name) is not None
     return (own.type, own.scope) == (core.type, core.scope) and not is_told
 

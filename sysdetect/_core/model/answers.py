@@ -1,10 +1,22 @@
-"""The records that queries answer with: differences, paths, places and plans."""
+"""The records that queries answer with: differences, physical devices, paths, places and plans."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, Generic, TypedDict
+
+import attrs
 
 from ..base.record import Attr, Record, attr, record
 from .cpu import Cache, Core, CoreKind, NumaNode, Socket
+from .devices import Accelerator, Device
+
+if TYPE_CHECKING:  # Checkers know this module. With the default, a bare `DeviceRef` is a whole annotation.
+    from typing_extensions import TypeVar
+
+    D = TypeVar("D", bound=Device, default=Device, covariant=True)
+else:
+    from typing import TypeVar
+
+    D = TypeVar("D", bound=Device, covariant=True)
 
 # nvidia-smi's classes, nearest first.
 PCIE_CLASSES = {
@@ -26,6 +38,42 @@ class Difference(Record):
     before: Attr[Any] = attr("Its value in the first system")
     after: Attr[Any] = attr("Its value in the second")
     unit: Attr[str | None] = attr("Its unit")
+
+
+@attrs.frozen
+class DeviceRef(Generic[D]):
+    """A device, with its type and its index there."""
+
+    type_name: str
+    index: int
+    device: D
+
+    def __str__(self) -> str:
+        return f"{self.type_name}.{self.index}"
+
+
+@attrs.frozen(kw_only=True)
+class PhysicalDevice:
+    """A card, or one partition of a card, with each runtime's view of it, the native runtime's first."""
+
+    views: tuple[DeviceRef[Accelerator], ...]
+    name: str | None
+    uuid: str | None
+    pci_address: str | None
+    partition: int | None
+    numa_node: int | None
+    local_cpus: tuple[int, ...] | None
+    # Each attribute of an accelerator, from the first view that knows it.
+    combined: Accelerator = attrs.field(default=Accelerator(), repr=False)
+
+    @property
+    def indices(self) -> Mapping[str, int]:
+        """The device's index in each device type."""
+        return {view.type_name: view.index for view in reversed(self.views)}
+
+
+# Whatever names a peripheral in a question.
+Near = Device | DeviceRef | PhysicalDevice | str
 
 
 @record

@@ -1,16 +1,19 @@
 """The handle: one device type, with the result of its detection, under our names and PAPI's."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import starmap
 from typing import Any
 
+import attrs
+
 from ..base.errors import InputError
-from ..base.frozen import Struct
-from ..base.record import Attr, Record, attr, keys_within, record
+from ..base.record import Attr, Record, attr, keys_within, record, undeclared_values
 from .devices import Device, LinkKind
 from .status import Advice, Finding, Status
 
 PLAIN_KEY: Attr[Any] = Attr(name="")
+_DECLARATION = "_declaration"
 _ALL = "PAPI_DEV_TYPE_ENUM__ALL"
 _TYPE_NAMES = {
     "PAPI_DEV_TYPE_ENUM__FIRST": "cpu",
@@ -22,7 +25,8 @@ _TYPE_NAMES = {
 }
 
 
-class Declaration(Struct):
+@attrs.frozen(kw_only=True, eq=False)
+class Declaration:
     """What queries and output must know of a type. Snapshots carry it, so that they need no plugin."""
 
     record: type[Record]
@@ -39,11 +43,9 @@ class Declaration(Struct):
     # For a snapshot of an earlier release: the keys by which that release made its fingerprint.
     earlier: "Declaration | None" = None
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
-
     @classmethod
     def of(cls, record: type[Record], **details: Any) -> "Declaration":
-        return cls(record=record, keys=dict(keys_within(record)), **details)
+        return cls(record=record, keys=keys_within(record), **details)
 
     def key(self, path: str) -> Attr[Any]:
         """The key at a dotted path, or a plain one where nothing is declared."""
@@ -93,12 +95,40 @@ class DeviceType(Record):
         "The devices that a mask or rights keep from this process, with what is known of them",
         scope="process",
     )
-    _declaration: Declaration
 
     @property
     def attributes(self) -> Mapping[str, Attr[Any]]:
         """The key of each attribute that its devices have, by name."""
-        return {path: key for path, key in self._declaration.keys.items() if path == key.name}
+        return {path: key for path, key in declaration_of(self).keys.items() if path == key.name}
+
+
+def declaration_of(handle: DeviceType) -> Declaration:
+    """Give what a handle's plugin or snapshot declares. For one that a user made, its devices must tell."""
+    declaration: Declaration | None = vars(handle).get(_DECLARATION)
+    if declaration:
+        return declaration
+    devices = (*handle.devices, *handle.hidden_devices)
+    classes = type(devices[0]).__mro__ if devices else (Device,)
+    return Declaration.of(next(cls for cls in classes if all(isinstance(each, cls) for each in devices)))
+
+
+def is_declared(handle: DeviceType) -> bool:
+    return _DECLARATION in vars(handle)
+
+
+def declare(handle: DeviceType, declaration: Declaration) -> DeviceType:
+    """Give a new handle its declaration. That is no field, as it is not plain data."""
+    names = (name for device in handle.devices for name in undeclared_values(device))
+    undeclared = tuple(dict.fromkeys(name for name in names if name not in declaration.keys))
+    vars(handle)[_DECLARATION] = _add_keys(declaration, undeclared) if undeclared else declaration
+    return handle
+
+
+# A cluster's snapshots all hold the same few declarations.
+@lru_cache(maxsize=64)
+def _add_keys(declaration: Declaration, names: tuple[str, ...]) -> Declaration:
+    """Add keys for the attributes that neither plugin nor snapshot declares, so that names reach them."""
+    return attrs.evolve(declaration, keys={**declaration.keys, **{name: Attr(name=name) for name in names}})
 
 
 def advice_of(handle: DeviceType) -> list[Advice]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
+import attrs
+
 from ..base.groups import grouped, total
-from ..base.record import Attr, Record, attr, record, replaced
+from ..base.record import Attr, Record, attr, record
 
 # Stands in an entry for the device's place among the rank's own.
 POSITION = "{position}"
@@ -174,7 +176,7 @@ def sum_links(links: Iterable[Link]) -> tuple[Link, ...]:
     """Gather single links into one `Link` for each peer. A bandwidth is unknown if that of any link is."""
     by_peer = grouped(links, lambda link: (link.kind, link.peer_kind, link.peer))
     return tuple(
-        replaced(each[0], count=len(each), bandwidth=total(link.bandwidth for link in each))
+        attrs.evolve(each[0], count=len(each), bandwidth=total(link.bandwidth for link in each))
         for _, each in sorted(by_peer.items(), key=lambda item: str(item[0]))
     )
 

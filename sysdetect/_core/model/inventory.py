@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from ..base.frozen import FrozenDict, Struct
-from ..base.record import Attr, Record, attr, record
+import attrs
+
+from ..base.record import Attr, FrozenDict, Record, attr, record
 from .cpu import Cpu
 from .device_type import Declaration, DeviceType
 from .devices import Accelerator, Device, NetworkAdapter, Peripheral
@@ -36,23 +37,19 @@ class Machine(Record):
 HOST_DECLARATION = Declaration.of(Machine)
 
 
-class Inventory(Struct, kw_only=True):
+@attrs.frozen(kw_only=True, slots=False)
+class Inventory:
     """The facts alone. `System` adds the queries as methods."""
 
     host: Machine
     device_types: Mapping[str, DeviceType]
-    # What a snapshot held at its top that this version does not know.
-    _extra: Mapping[str, Any] = FrozenDict()
 
-    def _complete(self) -> None:
+    def __attrs_post_init__(self) -> None:
         vars(self)["device_types"] = FrozenDict(self.device_types)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what `System` has worked out, which knows devices by their `id`."""
-        return {name: getattr(self, name) for name in self._types}
-
-    def __hash__(self) -> int:
-        return hash(self.host)
+        return {name: value for name, value in vars(self).items() if name != "_hardware"}
 
 
 def devices_of(inventory: Inventory, record: type[D]) -> tuple[D, ...]:

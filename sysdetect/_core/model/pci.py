@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ..base.frozen import Struct
 from ..base.record import Attr, attr, record
 from .devices import Peripheral, shown_name
 from .status import Finding
@@ -31,7 +30,7 @@ _NO_DRIVER_CODE, _DISABLED_CODE = 28, 22
 _ADDRESS = r"(?i)(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])"
 
 
-class Vendor(Struct):
+class Vendor(NamedTuple):
     name: str
     plugin: str
     kernel_driver: str

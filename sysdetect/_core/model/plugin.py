@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from ..base.frozen import Struct
+import attrs
+
 from ..base.record import Attr, Record, attr, record
 from .devices import Accelerator, Device, LinkKind
 from .pci import CARD_CLASSES, CO_PROCESSOR_CLASS, PciCard, is_of_class
@@ -55,7 +56,8 @@ class HwlocBackend(Record):
     matrix: Attr[str | None] = attr("What the names of its matrices of links begin with, such as NVLink")
 
 
-class Plugin(Struct, kw_only=True):
+@attrs.frozen(kw_only=True)
+class Plugin:
     """What a plugin detects. Building it must touch no hardware.
 
     record: the class of its devices.

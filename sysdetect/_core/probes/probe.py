@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+import attrs
+
 from ..base.deadline import start_thread
 from ..base.forks import ForkDelay
-from ..base.frozen import Struct
 from ..base.trace import Trace
 from ..model.status import Status, Unavailable
 from .failures import ProbeError, failure_of
@@ -20,7 +21,8 @@ T = TypeVar("T")
 _REAP_SECONDS = 0.3
 
 
-class DependsOn(Struct, kw_only=True):
+@attrs.frozen(kw_only=True)
+class DependsOn:
     """What one probe's answer depends on, beyond what its plugin declares. Processes may then share it.
 
     libraries: the names or paths of the libraries that it opens.
@@ -34,9 +36,9 @@ class DependsOn(Struct, kw_only=True):
     device_files: tuple[str, ...] = ()
     keeps: tuple[str, ...] = ()
 
-    def _complete(self) -> None:
+    def __attrs_post_init__(self) -> None:
         # Taken letter by letter, a name would leave its file out of the key.
-        if any(isinstance(names, str) for names in vars(self).values()):
+        if any(isinstance(names, str) for names in attrs.astuple(self)):
             raise TypeError("DependsOn takes tuples of names, not one name")
 
 

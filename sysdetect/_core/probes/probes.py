@@ -6,11 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..base.errors import InputError
 from ..base.forks import ForkDelay
-from ..base.frozen import Struct
 from ..base.trace import Trace
 from ..model.status import Unavailable
 from .probe import DependsOn, Probe
@@ -20,7 +19,7 @@ _STOP_SECONDS = 0.2
 VARIABLE = "SYSDETECT_MAX_AGE"
 
 
-class Settings(Struct):
+class Settings(NamedTuple):
     """What the caller asks of every probe. Under a sysroot there is no environment."""
 
     environment: Mapping[str, str] | None

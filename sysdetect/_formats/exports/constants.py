@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._core.base.errors import DeviceIndexError, NoDeviceError
-from ..._core.base.record import Record, type_name
+from ..._core.base.record import Record, keys_of, type_name
 from ..._core.model.cpu import Cpu
+from ..._core.model.device_type import declaration_of
 from ..._queries.hardware import Hardware
 from ..._queries.values import (
     UNKNOWN,
@@ -70,7 +71,7 @@ def usual_values(hardware: Hardware) -> Iterator[Value]:
     for name, handle in hardware.types.items():
         yield from named_values(hardware, [ValuePath(f"{name}.count", name, None, ["count"])])
         steady = [step for step, key in handle.attributes.items() if key.scope in _STEADY_SCOPES]
-        indices = [] if issubclass(handle._declaration.record, Cpu) else range(handle.count)
+        indices = [] if issubclass(declaration_of(handle).record, Cpu) else range(handle.count)
         for index in [None, *indices] if handle.devices else ():
             prefix = name if index is None else f"{name}.{index}"
             paths = (ValuePath(f"{prefix}.{step}", name, index or 0, [step]) for step in steady)
@@ -107,7 +108,7 @@ def written(values: Iterable[Value], language: Language) -> tuple[str, list[str]
             add(Value(f"{found.path}.count", len(whole)))
             if _is_array(_constant(name, found), language):
                 return False
-        keys = whole._keys if isinstance(whole, Record) else {}
+        keys = keys_of(whole) if isinstance(whole, Record) else {}
         for step, part in parts_of(whole).items():
             add(found._replace(path=f"{found.path}.{step}", value=part, key=keys.get(step, found.key)))
         return True

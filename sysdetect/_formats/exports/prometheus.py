@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..._core.base.groups import grouped
-from ..._core.base.record import Attr, Record, values_of
+from ..._core.base.record import Attr, Record, keys_of, values_of
 from ..._core.base.text import printable
 from ..._core.model.cpu import Cpu
 from ..._core.model.device_type import DeviceType
@@ -48,7 +48,7 @@ def metrics(hardware: Hardware) -> str:
 
 def _samples(hardware: Hardware) -> Iterator[_Sample]:
     yield _Sample(
-        "host_info", "The machine", _texts(hardware.inventory.host, hardware.inventory.host._keys), 1
+        "host_info", "The machine", _texts(hardware.inventory.host, keys_of(hardware.inventory.host)), 1
     )
     for name, handle in hardware.types.items():
         yield _Sample("detection_info", "How the detection ended", {"type": name, "status": handle.status}, 1)
@@ -58,7 +58,7 @@ def _samples(hardware: Hardware) -> Iterator[_Sample]:
             )
         yield from _of_devices(handle)
     for node in hardware.cpu.numa_nodes:
-        sizes = {name: key for name, key in node._keys.items() if key.unit}
+        sizes = {name: key for name, key in keys_of(node).items() if key.unit}
         yield from _numbers("numa_node", node, sizes, {"node": node.id})
     faults = [finding for finding in diagnose(hardware) if finding.is_fault]
     yield _Sample("faults", "Faults that doctor finds", {}, len(faults))

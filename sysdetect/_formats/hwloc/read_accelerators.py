@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..._core.base.fit import choices_of, optional_of
-from ..._core.base.record import Attr, merged
+from ..._core.base.record import Attr, keys_of, merged
 from ..._core.model.devices import Accelerator, Device, Link
 from ..._core.model.pci import DISPLAY_CLASS, is_of_class, maker_of
 from ..._core.model.plugin import HwlocBackend, Plugin
@@ -63,8 +63,8 @@ def _device(seen: _Seen, plugin: Plugin, links: dict[Element, list[Link]], *, is
     card, values = seen.holder.card, dict[str, Any]()
     for backend, element in reversed(seen.views):
         for info, name in (backend.infos or {}).items():
-            if name in plugin.record._keys and (
-                value := element.get(info, partial(_value, plugin.record._keys[name]))
+            if name in keys_of(plugin.record) and (
+                value := element.get(info, partial(_value, keys_of(plugin.record)[name]))
             ):
                 values[name] = value
     (backend, element), index = seen.views[0], str(seen.numbers[-1]) if seen.numbers else ""

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import attrs
+
 from ..._core.base.groups import total
-from ..._core.base.record import replaced
 from ..._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket, layout_of
 from .bitmaps import mask_of, members, parse_bitmap
 from .elements import Element, count
@@ -131,7 +132,7 @@ def _nodes(topology: Topology) -> list[NumaNode]:
     is_sized = any(node.memory_size for node in nodes)
     if not nodes and (size := topology.root.get("local_memory", count)):
         return [NumaNode(id=0, cpus=members(topology.online), memory_size=size)]
-    return [replaced(node, memory_size=node.memory_size or 0) if is_sized else node for node in nodes]
+    return [attrs.evolve(node, memory_size=node.memory_size or 0) if is_sized else node for node in nodes]
 
 
 def _memory_side_cache(topology: Topology, node: Element) -> int | None:

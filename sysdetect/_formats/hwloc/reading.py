@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..._core.base.record import Record, merged, replaced, values_of
+import attrs
+
+from ..._core.base.record import Record, merged, values_of
 from ..._core.detection.registry import usable_plugins
 from ..._core.model.devices import Accelerator, Device, NetworkAdapter
 from ..._core.model.inventory import Machine
@@ -74,7 +76,7 @@ def _cards(holders: Sequence[Holder], plugins: Mapping[str, Plugin]) -> Iterator
             card.device_id,
         ) not in SERVER_VGA_CHIPS:
             maker = maker_of(card.vendor_id) or (plugins[claimed[0]].vendor if claimed else None)
-            yield replaced(
+            yield attrs.evolve(
                 card, name=card_name(card.vendor_id, card.device_id, maker), vendor=maker, claimed_by=claimed
             )
 

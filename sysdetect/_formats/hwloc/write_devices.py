@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..._core.base.record import values_of
-from ..._core.model.device_type import DeviceType
+from ..._core.base.record import keys_of, values_of
+from ..._core.model.device_type import DeviceType, declaration_of
 from ..._core.model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
 from ..._core.model.pci import PciAddress, PciCard
 from ..._core.model.plugin import HwlocBackend, Plugin
@@ -40,7 +40,7 @@ class DeviceTree:
         for card in hardware.inventory.host.pci_cards or ():
             self._add_card(card)
         for name, handle in hardware.types.items():
-            record, backends = handle._declaration.record, plugins[name].hwloc if name in plugins else ()
+            record, backends = declaration_of(handle).record, plugins[name].hwloc if name in plugins else ()
             if issubclass(record, NetworkAdapter):
                 for port in handle.devices:
                     self._add_port(port)
@@ -163,7 +163,7 @@ def _infos(device: Accelerator, infos: Mapping[str, str]) -> dict[str, object]:
     values, found = values_of(device), dict[str, object]()
     for info, name in infos.items():
         if (value := values.pop(name, None)) is not None:
-            unit = UNITS.get(device._keys[name].unit or "", 1) if name in device._keys else 1
+            unit = UNITS.get(keys_of(device)[name].unit or "", 1) if name in keys_of(device) else 1
             found[info] = value // unit if type(value) is int else value.upper() if name == "kind" else value
     return found
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+import attrs
+
 from ..._core.base.converter import convert
-from ..._core.base.record import Attr, Record, Scope, attr, record
+from ..._core.base.record import Attr, Record, Scope, attr, keys_of, record
 from ..._core.detection.loading import Loaded
 from ..._core.detection.registry import installed, load_each
 from ..._core.model.device_type import PLAIN_KEY, Declaration
@@ -41,7 +43,7 @@ class StoredDeclaration(Record):
     has_runtime_order: Attr[bool | None] = attr("Whether its devices' indices are those of their runtime")
 
 
-_DETAILS = [name for name in StoredKey._keys if name != "name"]
+_DETAILS = [name for name in keys_of(StoredKey) if name != "name"]
 _OF_THE_RUNTIME = ("is_native", "links", "noun", "empty_mask", "has_runtime_order")
 
 
@@ -97,11 +99,11 @@ def _restore(type_name: str, own: Declaration | None, packed: bytes) -> Declarat
     keys = dict(own.keys)
     if "attributes" in plain:
         # The snapshot's word holds even where it is the default, so that its fingerprint never moves.
-        keys = {path: key._replace(scope="hardware", approximate=False) for path, key in keys.items()}
+        keys = {path: attrs.evolve(key, scope="hardware", approximate=False) for path, key in keys.items()}
     for key in stored.attributes:
         details = {name: value for name in _DETAILS if (value := getattr(key, name)) is not None}
         known = keys.get(key.name) or Attr(name=key.name.rpartition(".")[2])
-        keys[key.name] = known._replace(**details)
+        keys[key.name] = attrs.evolve(known, **details)
     told = {name: value for name in _OF_THE_RUNTIME if (value := getattr(stored, name)) is not None}
-    declaration = own._replace(keys=keys, papi_report=stored.papi_report, stored=plain, **told)
+    declaration = attrs.evolve(own, keys=keys, papi_report=stored.papi_report, stored=plain, **told)
     return migrate_declaration(declaration, type_name, plain, base)

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from functools import lru_cache
 from types import GenericAlias
 from typing import Any
 
 from ..._core.base.converter import convert, to_plain
 from ..._core.base.errors import Mismatch
-from ..._core.base.record import Attr, present_values, replaced
-from ..._core.model.device_type import Declaration, DeviceType
+from ..._core.base.record import copy_with, keep_undeclared, present_values, undeclared_values
+from ..._core.model.device_type import Declaration, DeviceType, declaration_of, declare
 from ..._core.model.devices import Device
 from ..._core.model.inventory import Inventory, Machine
 from ..._core.model.status import UNFINISHED
@@ -26,14 +25,14 @@ def to_json(inventory: Inventory) -> str:
         "format": FORMAT,
         "host": inventory.host,
         "device_types": {name: _stored(handle) for name, handle in inventory.device_types.items()},
-        **inventory._extra,
+        **undeclared_values(inventory),
     }
     return dump(document)
 
 
 def _stored(handle: DeviceType) -> dict[str, Any]:
     entry: dict[str, Any] = to_plain(entry_of(handle))
-    return entry if handle._declaration.earlier else with_exact_numbers(entry)
+    return entry if declaration_of(handle).earlier else with_exact_numbers(entry)
 
 
 def dump(value: object) -> str:
@@ -55,9 +54,11 @@ def _lay_out(value: Any, indent: str) -> str:
 def entry_of(handle: DeviceType, *, declared: bool = True) -> dict[str, Any]:
     entry = present_values(handle)
     del entry["name"], entry["count"]  # The key and the length of `devices` hold them.
-    is_unfinished = handle.status in UNFINISHED and handle._declaration.record is not Device
-    if declared and (handle.devices or handle.hidden_devices or handle._declaration.stored or is_unfinished):
-        entry["declaration"] = handle._declaration.stored or store(handle._declaration)
+    is_unfinished = handle.status in UNFINISHED and declaration_of(handle).record is not Device
+    if declared and (
+        handle.devices or handle.hidden_devices or declaration_of(handle).stored or is_unfinished
+    ):
+        entry["declaration"] = declaration_of(handle).stored or store(declaration_of(handle))
     return entry
 
 
@@ -71,11 +72,11 @@ def to_inventory(document: object, declarations: InstalledDeclarations) -> Inven
         raise Mismatch(f"format {version} is newer than this sysdetect reads ({FORMAT}); upgrade sysdetect")
     if version < 1:
         raise Mismatch(f"format {version} does not exist")
-    return Inventory(
+    inventory = Inventory(
         host=convert(document.pop("host", {}), Machine, "host"),
         device_types=_read_types(document.pop("device_types", None), declarations),
-        _extra=convert(document, Mapping[str, Any]),
     )
+    return keep_undeclared(inventory, convert(document, Mapping[str, Any]))
 
 
 def _read_types(entries: object, declarations: InstalledDeclarations) -> dict[str, DeviceType]:
@@ -103,12 +104,4 @@ def _read_type(name: str, entry: object, installed: Declaration | None) -> Devic
     handle: DeviceType = convert(
         {"message": "", **rest, "name": name, "count": len(lists["devices"])}, DeviceType
     )
-    undeclared = tuple(name for device in lists["devices"] for name in device._extra or ())
-    return replaced(handle, _declaration=_with_undeclared(declaration, undeclared), **lists)
-
-
-@lru_cache(maxsize=64)
-def _with_undeclared(declaration: Declaration, names: tuple[str, ...]) -> Declaration:
-    """Add keys for the attributes that neither plugin nor snapshot declares, so that names reach them."""
-    undeclared = {name: Attr[Any](name=name) for name in names if name not in declaration.keys}
-    return declaration._replace(keys={**declaration.keys, **undeclared}) if undeclared else declaration
+    return declare(copy_with(handle, **lists), declaration)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
+import attrs
+
 from ..._core.base.converter import convert
 from ..._core.base.errors import Mismatch
 from ..._core.model.device_type import Declaration
@@ -92,16 +94,17 @@ def migrate_declaration(
         return declaration
     # 0.1 spells `ports.*.speed` as `ports.speed`.
     respelt = {
-        path: flat._replace(type=key.type)
+        path: attrs.evolve(flat, type=key.type)
         for path, key in declaration.keys.items()
         if ".*." in path and key.name != "*" and (flat := declaration.keys.get(path.replace(".*", "")))
     }
-    return declaration._replace(
+    return attrs.evolve(
+        declaration,
         keys={**declaration.keys, **respelt},
         is_native=declaration.is_native or ("is_native" not in stored and type_name in ("cuda", "rocm")),
         links=declaration.links or _LINK_KINDS,
         # 0.1 saved network adapters as plain peripherals, which are in the fingerprint.
-        earlier=declaration._replace(record=extends),
+        earlier=attrs.evolve(declaration, record=extends),
     )
 
 

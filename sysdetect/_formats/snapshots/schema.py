@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, get_args, get_origin
 
 from ..._core.base.fit import choices_of, optional_of
-from ..._core.base.record import Attr, Record
+from ..._core.base.record import Attr, Record, keys_of
 from ..._core.detection.registry import usable_plugins
 from ..._core.model.device_type import DeviceType
 from ..._core.model.inventory import Machine
@@ -68,8 +68,8 @@ def _schema_of(annotation: Any) -> dict[str, Any]:
     assert issubclass(annotation, Record)
     return {
         "type": "object",
-        "required": [name for name in annotation._keys if name not in annotation._defaults],
-        "properties": {name: _property(key) for name, key in annotation._keys.items()},
+        "required": [name for name, key in keys_of(annotation).items() if key.is_required],
+        "properties": {name: _property(key) for name, key in keys_of(annotation).items()},
     }
 
 

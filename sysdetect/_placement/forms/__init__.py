@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from ..._core.base.record import replaced
+import attrs
+
 from ..._queries.hardware import Hardware
 from ..planner.gpus import Gpu, visible_gpus
 
@@ -16,6 +17,6 @@ def numbered_gpus(hardware: Hardware, set_variables: Collection[str]) -> list[Gp
         if is_masked or device.partition is not None or device.uuid not in masks.values():
             return gpu
         entries = {name: str(gpu.index) if entry == device.uuid else entry for name, entry in masks.items()}
-        return gpu._replace(device=replaced(device, mask_names=entries))
+        return attrs.evolve(gpu, device=attrs.evolve(device, mask_names=entries))
 
     return list(map(numbered, visible_gpus(hardware)))

@@ -1,11 +1,12 @@
 """Sharing out cores, GPUs and network adapters among ranks. docs/placement.md has the rules."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import attrs
 
 from ..._core.base.cpu_list import MAX_CPUS
 from ..._core.base.errors import InputError
-from ..._core.base.frozen import Struct
-from ..._core.base.record import replaced
 from ..._core.base.text import counted
 from ..._core.model.answers import Plan
 from ..._core.model.cpu import Cpu
@@ -22,7 +23,7 @@ from .pools import CpuSet, Pools
 from .shares import Shares
 
 
-class Dealt(Struct):
+class Dealt(NamedTuple):
     """A plan, with the GPUs that it names."""
 
     plan: Plan
@@ -46,7 +47,7 @@ def plan(
     bare = [card for card in hardware.unlisted_cards if not (card.hidden_by or card.missing_plugin)]
     if hardware.inventory.host.origin and bare:
         notes += (f"no rank gets the {counted(len(bare), 'card')} that no runtime saw in hwloc's file",)
-    shares = [replaced(share, notes=()) if share.notes else share for share in shares]
+    shares = [attrs.evolve(share, notes=()) if share.notes else share for share in shares]
     return Dealt(Plan(ranks=tuple(shares), notes=notes), visible, owned)
 
 

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
-from ..._core.base.frozen import Struct
+import attrs
+
 from ..._core.base.groups import grouped
-from ..._core.base.record import replaced
 from ..._core.base.text import counted
+from ..._core.model.device_type import declaration_of
 from ..._core.model.devices import POSITION, Accelerator
 from ..._queries.hardware import Hardware
 from .matching import match_gpus
@@ -17,7 +18,8 @@ from .policy import UnmetPolicyError
 from .pools import Pools, Reach
 
 
-class Gpu(Struct):
+@attrs.frozen(eq=False)
+class Gpu:
     """What a plan deals out: an accelerator, or a part of one."""
 
     # Its path for `get`.
@@ -26,8 +28,6 @@ class Gpu(Struct):
     near: tuple[int, ...]
     empty_mask: str = "-1"
     has_runtime_order: bool = True
-
-    __eq__, __hash__ = object.__eq__, object.__hash__
 
     @property
     def type_name(self) -> str:
@@ -46,7 +46,7 @@ def visible_gpus(hardware: Hardware) -> list[Gpu]:
 
 
 def gpu_of(hardware: Hardware, name: str, device: Accelerator) -> Gpu:
-    declaration = hardware.types[name.partition(".")[0]]._declaration
+    declaration = declaration_of(hardware.types[name.partition(".")[0]])
     return Gpu(
         name, device, hardware.cpus_near(device), declaration.empty_mask, declaration.has_runtime_order
     )
@@ -88,8 +88,8 @@ def _tiles_of(gpu: Gpu) -> Iterator[Gpu]:
         return
     for number, entry in enumerate(gpu.device.tile_mask_names):
         masks = dict.fromkeys(gpu.device.mask_names, entry)
-        yield gpu._replace(
-            device=replaced(gpu.device, partition=number, mask_names=masks, tile_mask_names=None)
+        yield attrs.evolve(
+            gpu, device=attrs.evolve(gpu.device, partition=number, mask_names=masks, tile_mask_names=None)
         )
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._core.base.cpu_list import MAX_CPUS, parse_cpu_list
 from ..._core.base.errors import InputError, unknown_name
-from ..._core.base.frozen import Struct
 
 CORE_PER_L3 = "core-per-l3"
 _MEMORY_POLICIES = ("bind", "prefer", "interleave", "hbm")
@@ -18,7 +17,7 @@ class UnmetPolicyError(InputError):
     """The policy is well written, and the machine or the launch cannot meet it."""
 
 
-class Policy(Struct):
+class Policy(NamedTuple):
     reserve: tuple[int, ...] | str = ()
     cores_per_rank: int | None = None
     gpus_per_rank: int | None = None
