@@ -36,7 +36,7 @@ from ._core.model.devices import (
     PcieLink as PcieLink,
     Peripheral as Peripheral,
 )
-from ._core.model.inventory import Machine as Machine
+from ._core.model.machine import Machine as Machine
 from ._core.model.pci import PciCard as PciCard
 from ._core.model.status import Finding as Finding, Status as Status
 from ._placement import bind as bind

@@ -1,64 +1,94 @@
-"""One machine's detected hardware. The larger modules behind its methods are imported on first use."""
+"""`System`, which stands for one machine, and the calls that make one.
 
-from __future__ import annotations
+Each method imports its query at the first call, so that a question about the CPU pays for no planner.
+"""
 
 import os
-from collections.abc import Iterable
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, SupportsIndex, TypeVar, Unpack, overload
+
+import attrs
 
 from ._core.base.deadline import DEFAULT_TIMEOUT
-from ._core.base.errors import InputError, NoDeviceError
+from ._core.base.errors import InputError, Mismatch, NoDeviceError
 from ._core.base.forks import ForkDelay
-from ._core.base.record import keep_undeclared, undeclared_values
+from ._core.base.record import FrozenDict
 from ._core.base.text import printable
-from ._core.detection.runner import Request, detect_in
+from ._core.detection.runner import Request, run_plugins
+from ._core.handles import adopt, handles_named
 from ._core.host.tree import Tree
-from ._core.model.answers import DeviceRef, Near, PhysicalDevice
+from ._core.model.answers import (
+    CpuPlace,
+    DevicePath,
+    DeviceRef,
+    Difference,
+    Near,
+    Numbers,
+    PhysicalDevice,
+    Plan,
+    PolicyKeywords,
+)
 from ._core.model.cpu import Cpu
-from ._core.model.device_type import DeviceType
+from ._core.model.device_type import DeviceType, is_declared
 from ._core.model.devices import Accelerator, Device, NetworkAdapter
-from ._core.model.inventory import Inventory, devices_of
+from ._core.model.machine import Machine
 from ._core.model.status import Finding
 from ._core.probes.probes import max_age_of
 
-if TYPE_CHECKING:
-    from ._core.model.answers import CpuPlace, DevicePath, Difference, Plan, PolicyKeywords
-    from ._queries.hardware import Hardware
-
-
 D = TypeVar("D", bound=Device)
+T = TypeVar("T")
+
+_ANSWERS = "_answers"
 
 
-class System(Inventory):
-    """The result of `detect` or `load`."""
+@attrs.frozen(kw_only=True, slots=False, repr=False)
+class System:
+    """One machine: the result of `detect` or `load`, or made of records for a test."""
 
-    @cached_property
-    def _hardware(self) -> Hardware:
-        with ForkDelay():
-            from ._queries.hardware import Hardware
+    host: Machine
+    device_types: Mapping[str, DeviceType]
 
-        return Hardware(self)
+    def __attrs_post_init__(self) -> None:
+        handles = dict(self.device_types)
+        for name, handle in handles.items():
+            if not (isinstance(handle, DeviceType) and handle.name == name):
+                raise InputError(f"device_types[{name!r}] must be a DeviceType of that name")
+            try:
+                handles[name] = handle if is_declared(handle) else adopt(handle)
+            except Mismatch as error:
+                raise InputError(f"device_types.{name}.{error}") from None
+        object.__setattr__(self, "device_types", FrozenDict(handles))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what queries have worked out, which knows devices by their `id`."""
+        return {name: value for name, value in vars(self).items() if name != _ANSWERS}
+
+    def __repr__(self) -> str:
+        name = f" {self.host.hostname}" if self.host.hostname else ""
+        types = (f"{handle.name}: {handle.count or handle.status}" for handle in self.device_types.values())
+        return printable(f"<System{name}, {', '.join(types)}>")
 
     def _require_all(self, record: type[Device]) -> None:
+        if not (isinstance(record, type) and issubclass(record, Device)):
+            raise InputError(f"devices() takes a record class, such as Accelerator, not {record!r}")
         with ForkDelay():
             from ._queries.completeness import require_all
-
-        require_all(self._hardware, record)
+        require_all(self, record)
 
     def enum_dev_type(self, *names: str) -> tuple[DeviceType, ...]:
         """The handles of the named types, or of all."""
-        with ForkDelay():
-            from ._core.handles import handles_named
-
-        return handles_named(self, names)
+        return handles_named(self.device_types, names)
 
     def devices(self, record: type[D]) -> tuple[D, ...]:
         """Every device of a record class, such as `Accelerator` or `CudaDevice`."""
-        if not (isinstance(record, type) and issubclass(record, Device)):
-            raise InputError(f"devices() takes a record class, such as Accelerator, not {record!r}")
         self._require_all(record)
         return devices_of(self, record)
+
+    def hidden_devices(self, record: type[D]) -> tuple[D, ...]:
+        """Every device of a record class that a mask or rights keep from this process."""
+        self._require_all(record)
+        return hidden_devices_of(self, record)
 
     @property
     def cpu(self) -> Cpu:
@@ -72,14 +102,10 @@ class System(Inventory):
     @property
     def physical_devices(self) -> tuple[PhysicalDevice, ...]:
         """The accelerators, each once however many runtimes offer it."""
+        with ForkDelay():
+            from ._queries.join import physical_devices_of
         self._require_all(Accelerator)
-        return self._hardware.physical_devices
-
-    def hidden_devices(self, record: type[D]) -> tuple[D, ...]:
-        """Every device of a record class that a mask or rights keep from this process."""
-        self.devices(record)
-        handles = self.device_types.values()
-        return tuple(d for handle in handles for d in handle.hidden_devices if isinstance(d, record))
+        return physical_devices_of(self)
 
     @overload
     def select(self, record: type[D], /, *conditions: str, **equal: object) -> tuple[DeviceRef[D], ...]: ...
@@ -93,60 +119,51 @@ class System(Inventory):
         """
         with ForkDelay():
             from ._queries.select import select
-
         if conditions and isinstance(conditions[0], type) and issubclass(conditions[0], Device):
-            return select(self._hardware, conditions[1:], equal, conditions[0])
-        return select(self._hardware, conditions, equal)
+            return select(self, conditions[1:], equal, conditions[0])
+        return select(self, conditions, equal)
 
     def get(self, path: str) -> Any:
         """The value that `sysdetect get` prints, or None if it is unknown. A path with * gives a tuple."""
         with ForkDelay():
             from ._queries.values import ValuePath, values_at
 
-            found = values_at(self._hardware, parsed := ValuePath.parse(path))
+            parsed = ValuePath.parse(path)
+            found = values_at(self, parsed)
         return tuple(each.value for each in found) if parsed.is_several else found[0].value
 
     def to_dict(self) -> dict[str, Any]:
         """The snapshot as dicts, lists and plain values, which are the caller's to change."""
         with ForkDelay():
-            import json
-
-            from ._formats.snapshots.document import to_json
-
-        return dict(json.loads(to_json(self)))
+            from ._formats.snapshots.document import to_document
+        return to_document(self)
 
     def summary(self) -> str:
         """The text that `sysdetect` prints."""
         with ForkDelay():
             from ._output.summary import summary_rows
-
-        return "\n".join(f"{row.label}  {row.text}".rstrip() for row in summary_rows(self._hardware))
-
-    def __repr__(self) -> str:
-        types = (f"{name}: {handle.count or handle.status}" for name, handle in self.device_types.items())
-        return printable(
-            f"<System{f' {self.host.hostname}' if self.host.hostname else ''}, {', '.join(types)}>"
-        )
+        return "\n".join(f"{row.label}  {row.text}".rstrip() for row in summary_rows(self))
 
     def path(self, first: Near, second: Near) -> DevicePath:
         """Tell how two devices are joined. Each is whatever `cpus` takes for `near`."""
         with ForkDelay():
             from ._queries.fabric import path_between
-
-        return path_between(self._hardware, first, second)
+        return path_between(self, first, second)
 
     def fabric_ports(self) -> tuple[NetworkAdapter, ...]:
         """The network ports that ranks should talk through, in the bus's order."""
+        with ForkDelay():
+            from ._queries.adapters import fabric_of
         self._require_all(NetworkAdapter)
-        return tuple(port for ports in self._hardware.fabric.values() for port in ports)
+        return tuple(port for ports in fabric_of(self).values() for port in ports)
 
     def cpus(
         self,
         *,
-        node: int | Iterable[int] | None = None,
-        socket: int | Iterable[int] | None = None,
-        l3: int | Iterable[int] | None = None,
-        kind: int | Iterable[int] | None = None,
+        node: Numbers | None = None,
+        socket: Numbers | None = None,
+        l3: Numbers | None = None,
+        kind: Numbers | None = None,
         near: Near | None = None,
         one_per_core: bool = False,
     ) -> tuple[int, ...]:
@@ -158,58 +175,51 @@ class System(Inventory):
         """
         with ForkDelay():
             from ._queries.cpus import cpus_where
-
         numbers = {"node": node, "socket": socket, "l3": l3, "kind": kind}
-        return cpus_where(self._hardware, self.cpu, numbers, near, one_per_core)
+        return cpus_where(self, numbers, near, one_per_core)
 
-    def cpu_place(self, number: int) -> CpuPlace:
+    def cpu_place(self, number: SupportsIndex) -> CpuPlace:
         """The core, socket, NUMA node, core kind and caches of an online CPU."""
         with ForkDelay():
-            from ._queries.cpus import place_of
+            from ._queries.cpus import locate_cpu
+        return locate_cpu(self, number)
 
-        return place_of(self.cpu, number)
-
-    def plan(self, ranks: int, **policy: Unpack[PolicyKeywords]) -> Plan:
+    def plan(self, ranks: SupportsIndex, **policy: Unpack[PolicyKeywords]) -> Plan:
         """Share out what the detecting process may use. Equal systems and policies give equal plans.
 
         The keywords are the options of `sysdetect plan`. Raises `InputError` if they cannot be met.
         """
         with ForkDelay():
-            from ._placement.planner import plan
-            from ._placement.planner.policy import policy_of
-
-        return plan(self._hardware, self.cpu, ranks, policy_of(policy, os.environ)).plan
+            from ._placement.planner import assign
+            from ._placement.planner.policy import read_policy
+        return assign(self, ranks, read_policy(policy, os.environ)).plan
 
     def diagnose(self) -> tuple[Finding, ...]:
         """Say why a device or core is missing: what `sysdetect doctor` prints, faults first."""
         with ForkDelay():
             from ._queries.doctor import diagnose
-
-        return diagnose(self._hardware)
+        return diagnose(self)
 
     @property
     def fingerprint(self) -> str:
         """A digest that is equal for equal hardware."""
         with ForkDelay():
             from ._queries.fingerprint import fingerprint
+        return fingerprint(self)
 
-        return fingerprint(self._hardware)
-
-    def diff(self, other: System) -> tuple[Difference, ...]:
+    def diff(self, other: "System") -> tuple[Difference, ...]:
         """List how another system's hardware and software differ from what this one knows."""
         with ForkDelay():
             from ._queries.compare import compare_with_baseline
-
         if not isinstance(other, System):
             raise InputError(f"diff() takes a System, as from load(), not {other!r}")
-        return compare_with_baseline(self._hardware, other._hardware).differences
+        return compare_with_baseline(self, other).differences
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot. A file is replaced whole or not at all; a device or pipe is written through."""
         with ForkDelay():
             from ._formats.snapshots.document import to_json
             from ._formats.writing import write_file
-
         write_file(path, to_json(self).encode())
 
     def export_hwloc(self, path: str | os.PathLike[str]) -> tuple[str, ...]:
@@ -217,8 +227,7 @@ class System(Inventory):
         with ForkDelay():
             from ._formats.hwloc.writing import to_xml
             from ._formats.writing import write_file
-
-        text, left_out = to_xml(self._hardware, DEFAULT_TIMEOUT)
+        text, left_out = to_xml(self, DEFAULT_TIMEOUT)
         write_file(path, text.encode())
         return left_out
 
@@ -240,7 +249,7 @@ def detect(
     environment = dict(os.environ) if sysroot is None else None
     tree, age = Tree(sysroot), max_age_of(max_age)
     request = Request.of_types(*names, environment=environment, timeout=timeout, isolate=isolate, max_age=age)
-    return system_of(detect_in(tree, request))
+    return detect_in(tree, request)
 
 
 def enum_dev_type(
@@ -262,10 +271,31 @@ def load(path: str | os.PathLike[str], *, timeout: float = DEFAULT_TIMEOUT) -> S
     with ForkDelay():
         from ._formats.snapshots.declarations import InstalledDeclarations
         from ._formats.snapshots.files import read_one
+    return read_one(path, InstalledDeclarations(timeout))
 
-    return system_of(read_one(path, InstalledDeclarations(timeout)))
+
+def detect_in(tree: Tree, request: Request) -> System:
+    host, handles = run_plugins(tree, request)
+    return System(host=host, device_types=handles)
 
 
-def system_of(inventory: Inventory) -> System:
-    system = System(host=inventory.host, device_types=inventory.device_types)
-    return keep_undeclared(system, undeclared_values(inventory))
+def devices_of(system: System, record: type[D]) -> tuple[D, ...]:
+    """List the offered devices of a record class, without asking whether a failed type might have more."""
+    handles = system.device_types.values()
+    return tuple(device for handle in handles for device in handle.devices if isinstance(device, record))
+
+
+def hidden_devices_of(system: System, record: type[D]) -> tuple[D, ...]:
+    handles = system.device_types.values()
+    return tuple(device for each in handles for device in each.hidden_devices if isinstance(device, record))
+
+
+def once_per_system(query: Callable[[System], T]) -> Callable[[System], T]:
+    """Keep a query's answer with its system, which is frozen. Callers must not change that answer."""
+
+    @wraps(query)
+    def ask(system: System) -> T:
+        answers: dict[object, T] = vars(system).setdefault(_ANSWERS, {})
+        return answers[query] if query in answers else answers.setdefault(query, query(system))
+
+    return ask

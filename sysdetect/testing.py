@@ -13,9 +13,10 @@ from pathlib import Path
 
 from ._core.base.deadline import DEFAULT_TIMEOUT
 from ._core.detection.loading import load_module
-from ._core.detection.runner import Request, detect_in
+from ._core.detection.runner import Request
 from ._core.host.tree import Tree
 from ._core.model.device_type import DeviceType
+from ._system import detect_in
 
 __all__ = ["check_plugin", "detect_with", "write_tree"]
 

@@ -1,4 +1,4 @@
-"""The `sysdetect` command. Each subcommand imports its own output, so that `get` pays for none."""
+"""The `sysdetect` command. It reads options and writes to streams, and leaves all else to the library."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ def run() -> NoReturn:
         error.show()
         status = error.exit_code
         if "cluster" in sys.argv:
-            from ._job import end_job
+            from ._cluster import end_job
 
             last_steps.append(end_job)
     except SystemExit as end:

@@ -9,32 +9,19 @@ import click
 
 from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.errors import SysdetectError
-from ._source import Source, json_option
+from .._system import System
+from ._source import Source, ask_for_json, json_option, wants_json
 from ._streams import answer, echo_lines, failure_status, quiet_plugins
 
-# The subcommands that can answer in JSON.
-_WITH_JSON = (
-    "show",
-    "get",
-    "schema",
-    "doctor",
-    "select",
-    "paths",
-    "plan",
-    "audit",
-    "check",
-    "diff",
-    "cluster",
-)
-# The module of each subcommand. Only the one that is called is imported.
+# The module of each subcommand. Only the one that is called is imported, so `get` and `run` pay for no rich.
 _MODULES = {
-    **dict.fromkeys(("show", "get"), "._values"),
-    **dict.fromkeys(("attrs", "plugins", "doctor", "select"), "._machine"),
-    **dict.fromkeys(("topology", "paths"), "._layout"),
-    **dict.fromkeys(("cpus", "plan", "audit"), "._placement"),
-    "run": "._run",
+    **dict.fromkeys(("get", "cpus"), "._get"),
+    **dict.fromkeys(("show", "attrs", "plugins", "doctor", "select", "topology", "paths"), "._views"),
+    **dict.fromkeys(("plan", "audit"), "._placement"),
     **dict.fromkeys(("export", "flags", "check"), "._exports"),
-    **dict.fromkeys(("schema", "diff", "capture", "cluster"), "._snapshots"),
+    **dict.fromkeys(("schema", "diff", "capture"), "._snapshots"),
+    "run": "._run",
+    "cluster": "._cluster",
 }
 
 
@@ -93,7 +80,6 @@ def _failures_reported(ctx: click.Context) -> Iterator[None]:
 @click.pass_context
 def main(
     ctx: click.Context,
-    as_json: bool,
     form: str | None,
     sysroot: str | None,
     snapshot: str | None,
@@ -107,25 +93,29 @@ def main(
     command = ctx.invoked_subcommand
     if sysroot is not None and snapshot is not None:
         raise click.UsageError("--sysroot and --from exclude each other")
-    if as_json and form not in (None, "json"):
+    if wants_json() and form not in (None, "json"):
         raise click.UsageError(f"--json and --format {form} exclude each other")
-    form = "json" if as_json else form
-    if command and form and not (form == "json" and command in _WITH_JSON):
+    form = "json" if wants_json() else form
+    ask_for_json(ctx, None, form == "json")
+    ctx.obj = source = Source(sysroot, snapshot, timeout, max_age)
+    if not command:
+        quiet_plugins()
+        _report(source.system(), form)
+    elif form and form not in (option.name for option in main.commands[command].params):
         raise click.UsageError(f"`{command}` has no {form} form")
-    ctx.obj = source = Source(sysroot, snapshot, timeout, as_json=form == "json", max_age=max_age)
-    if command:
-        return
-    quiet_plugins()
+
+
+def _report(system: System, form: str | None) -> None:
     if form == "json":
         from .._formats.snapshots.document import to_json
 
-        click.echo(to_json(source.system()), answer(), nl=False)
+        click.echo(to_json(system), answer(), nl=False)
     elif form == "papi":
         from .._output.papi import papi_report
 
-        echo_lines(papi_report(source.system()))
+        echo_lines(papi_report(system))
     else:
         from .._output.console import emit
-        from .._output.listings import summary
+        from .._output.listings import render_summary
 
-        emit(summary(source.system()._hardware), answer())
+        emit(render_summary(system), answer())

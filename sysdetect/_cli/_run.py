@@ -9,13 +9,9 @@ from typing import Any, NoReturn
 
 import click
 
-from .._core.base.errors import NoDeviceError
-from .._placement.binding import bind_cpus, bind_memory
-from .._placement.planner.policy import UnmetPolicyError, policy_of
-from .._placement.processes import BINDING, announce
-from .._placement.rank import detect_as_rank, fitted_to_this_machine, placement_of, read_rank, report_line
-from .._placement.variables import share_variables
-from .._queries.hardware import Hardware
+from .._placement.planner.policy import read_policy
+from .._placement.processes import variables_in
+from .._placement.rank import bind_for_command, read_rank
 from ._source import DEFAULTS, RANKS, Source, pass_source, policy_options
 from ._streams import give_back_streams, tell, warn
 
@@ -47,45 +43,29 @@ def run(
 
     Start it under any launcher, such as: srun -n 8 sysdetect run -- ./solver
     """
-    policy = policy_of(keywords, environment := first_environment())
-    # DeepSpeed's programs work out their LOCAL_RANK by themselves, when MPI starts them.
-    keep_gpus |= any(word.startswith("--deepspeed") for word in command)
-    own = read_rank(dict(environment), rank, ranks, keep_gpus, source.timeout)
-    try:
-        if source.is_here:
-            hardware = Hardware(detect_as_rank(own, source.timeout, source.max_age))
-        else:
-            hardware = Hardware(fitted_to_this_machine(source.system(), own, source.timeout))
-        share = placement_of(own, hardware, policy).share
-        bind_memory(share)
-        announce(BINDING)
-        bind_cpus(share.cpus, hardware.cpu)
-    except UnmetPolicyError:
-        raise
-    except Exception as error:  # No job should be lost to its wrapper.
-        if strict:
-            raise NoDeviceError(f"the command is not run, as it cannot be placed: {error}") from None
-        tell(f"the command runs unplaced: {error}")
-    else:
-        environment |= {**share.environment, **share_variables(share)}
-        tell(*share.notes if own.is_first else ())
-        if report:
-            tell(report_line(own, share, hardware.inventory.host.hostname or "this node"))
-    click.get_current_context().exit(exec_command(command, environment))
+    environment = _first_environment()
+    policy = read_policy(keywords, environment)
+    own = read_rank(environment, rank, ranks, keep_gpus, source.timeout, command)
+    read_system = None if source.is_here else source.system
+    placed = bind_for_command(own, policy, read_system, source.timeout, source.max_age, is_strict=strict)
+    tell(*placed.notes)
+    if report and placed.report:
+        tell(placed.report)
+    click.get_current_context().exit(_become(command, environment | placed.variables))
 
 
-def first_environment() -> dict[str, str]:
-    """Ask before any plugin runs. Where the locale is C, Python has set LC_CTYPE, which this undoes."""
+def _first_environment() -> dict[str, str]:
+    """Return the environment that this process began with. Where the locale is C, Python has set LC_CTYPE."""
     environment = dict(os.environ)
     if environment.get("LC_CTYPE") in ("C.UTF-8", "C.utf8"):
         with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
-            entries = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
+            first = variables_in(os.fsdecode(file.read()))
             del environment["LC_CTYPE"]
-            environment |= {name: value for name, _, value in entries if name == "LC_CTYPE"}
+            environment |= {name: value for name, value in first.items() if name == "LC_CTYPE"}
     return environment
 
 
-def exec_command(command: tuple[str, ...], environment: dict[str, str]) -> int:
+def _become(command: tuple[str, ...], environment: dict[str, str]) -> int:
     """Returns, with a shell's status, only if it cannot be started. Windows must wait for it instead."""
     give_back_streams()
     try:

@@ -6,14 +6,14 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import IO, TYPE_CHECKING, Any, TextIO
+from typing import IO, TYPE_CHECKING, Any, NoReturn, TextIO
 
 import click
 
 from .._core.base.errors import InputError, NoDeviceError
 from .._core.base.text import printable
 from .._core.model.status import Shortage
-from .._formats.writing import own_descriptor, write_all, write_file
+from .._formats.writing import is_written_through, own_descriptor, write_all, write_file
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -127,6 +127,11 @@ def write_output(path: str, data: bytes) -> None:
         write_file(path, data)
 
 
+def check_picture_name(path: str | None) -> None:
+    if path is not None and not (path.lower().endswith(".svg") or path == "-" or is_written_through(path)):
+        raise InputError(f"the picture is an SVG file, so its name must end in .svg: {path!r}")
+
+
 def _check_not_ours(path: str, verb: str) -> None:
     """Refuse a path such as /dev/fd/3 where the caller opened no such descriptor, and we have."""
     with contextlib.suppress(OSError):
@@ -155,3 +160,8 @@ def failure_status(error: BaseException) -> int:
     else:
         warn(f"sysdetect: {'out of memory' if isinstance(error, MemoryError) else error}")
     return 1 if isinstance(error, NoDeviceError) else 2
+
+
+def end_with(is_negative: object) -> NoReturn:
+    """End the subcommand, with the status 1 if its answer is negative."""
+    click.get_current_context().exit(1 if is_negative else 0)

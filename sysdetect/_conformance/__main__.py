@@ -14,7 +14,7 @@ from .._core.base.converter import convert
 from .._core.base.deadline import DEFAULT_TIMEOUT, deadline_after
 from .._core.detection.detection import Detection
 from .._core.detection.loading import Loaded, as_unavailable, load_module
-from .._core.detection.runner import Request, detect_in
+from .._core.detection.runner import Request
 from .._core.host.bus import Bus
 from .._core.host.places import DEVICES
 from .._core.host.tree import Tree
@@ -22,6 +22,7 @@ from .._core.model.device_type import DeviceType
 from .._core.model.devices import POSITION, Accelerator, has_answered
 from .._core.model.status import Finding, Status, Unavailable
 from .._core.probes.probes import Settings, stop_all
+from .._system import detect_in
 from .values import fixed_values, identity_breaches, value_breaches
 from .watch import Watch
 

@@ -3,24 +3,60 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, overload
 
+import attrs
+
+from .base.deadline import DEFAULT_TIMEOUT
 from .base.errors import DetectionError, DeviceIndexError, NoDeviceError, UnknownNameError, unknown_name
+from .base.fit import as_integer
 from .base.record import Attr, Record, keys_of, values_of
+from .detection.loading import Loaded, check_value
+from .detection.registry import installed, load_each
 from .model.cpu import PAPI_SERIES, Cpu
-from .model.device_type import TYPE_ATTRIBUTES, DeviceType, declaration_of, own_type_names
+from .model.device_type import (
+    TYPE_ATTRIBUTES,
+    Declaration,
+    DeviceType,
+    declaration_of,
+    declare,
+    own_type_names,
+)
 from .model.devices import Device
-from .model.inventory import Inventory
 from .model.status import UNFINISHED
 
 T = TypeVar("T")
 
 
-def handles_named(inventory: Inventory, names: Sequence[str]) -> tuple[DeviceType, ...]:
-    """The handles of these types, or of all if none is named."""
+def handles_named(handles: Mapping[str, DeviceType], names: Sequence[str]) -> tuple[DeviceType, ...]:
+    """Pick the handles of these types, or all if none is named."""
     names = own_type_names(names)
     for name in names:
-        if name not in inventory.device_types:
-            raise unknown_name("device type", name, inventory.device_types)
-    return tuple(inventory.device_types[name] for name in names or inventory.device_types)
+        if name not in handles:
+            raise unknown_name("device type", name, handles)
+    return tuple(handles[name] for name in names or handles)
+
+
+def adopt(handle: DeviceType) -> DeviceType:
+    """Complete a handle that a user made or changed, as a detection would have. Raises `Mismatch`."""
+    lists = {}
+    for name in ("devices", "hidden_devices"):
+        devices = []
+        for index, device in enumerate(getattr(handle, name)):
+            record = type(device) if isinstance(device, Device) else Device
+            devices.append(check_value(device, record, name, index))
+        lists[name] = tuple(devices)
+    bare = check_value(attrs.evolve(handle, devices=(), hidden_devices=()), DeviceType)
+    whole: DeviceType = attrs.evolve(bare, count=len(lists["devices"]), **lists)
+    return declare(whole, _declaration_for(whole))
+
+
+def _declaration_for(handle: DeviceType) -> Declaration:
+    """Take the word of the installed plugin of that name, if the devices are of its record."""
+    entry = installed().get(handle.name)
+    loaded = load_each([entry], DEFAULT_TIMEOUT)[handle.name] if entry else None
+    devices = (*handle.devices, *handle.hidden_devices)
+    if isinstance(loaded, Loaded) and all(type(device) is loaded.plugin.record for device in devices):
+        return loaded.declaration
+    return declaration_of(handle)
 
 
 @overload
@@ -103,8 +139,8 @@ def _no_device(handle: DeviceType) -> NoDeviceError:
     return kind(f"no {handle.name} device ({handle.status}): {handle.message}")
 
 
-def _item_at(items: Sequence[T], index: Any, what: str) -> T:
-    if hasattr(index, "__index__") and 0 <= index < len(items):
-        return items[int(index)]
+def _item_at(items: Sequence[T], index: object, what: str) -> T:
+    if (number := as_integer(index)) is not None and 0 <= number < len(items):
+        return items[number]
     valid = {0: "it is empty", 1: "the only index is 0"}.get(len(items), f"use 0 to {len(items) - 1}")
     raise DeviceIndexError(f"{what} has no index {index!r}; {valid}")

@@ -12,7 +12,9 @@ from .._core.base.text import counted, humanize, rounded
 from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, NetworkAdapter, Peripheral, shown_name
-from .._queries.hardware import Hardware
+from .._queries.join import cpu_of, noun_of, physical_devices_of, place_of, unlisted_cards_of
+from .._queries.pcie_health import faulty_links_above
+from .._system import System
 from .naming import listed, times
 
 
@@ -48,31 +50,31 @@ class Caption:
         return isinstance(self.place, Accelerator) and self.place.partition is not None
 
 
-def captions_of(hardware: Hardware) -> list[Caption]:
+def captions_of(system: System) -> list[Caption]:
     """Describe every device but the CPU, each once, and accelerators first."""
-    devices = sorted(hardware.physical_devices, key=lambda device: device.combined.kind != "gpu")
-    captions = [caption_of(hardware, device) for device in devices]
-    for handle in hardware.types.values():
+    devices = sorted(physical_devices_of(system), key=lambda device: device.combined.kind != "gpu")
+    captions = [caption_of(system, device) for device in devices]
+    for handle in system.device_types.values():
         for index, device in enumerate(handle.devices):
             if not isinstance(device, Accelerator | Cpu):
-                captions.append(caption_of(hardware, DeviceRef(handle.name, index, device)))
+                captions.append(caption_of(system, DeviceRef(handle.name, index, device)))
     return captions
 
 
-def captions_of_unlisted_cards(hardware: Hardware) -> list[Caption]:
+def captions_of_unlisted_cards(system: System) -> list[Caption]:
     return [
-        Caption(category="PCI", name=shown_name(card) or "", likeness=(card.name,), **_place(hardware, card))
-        for card in (each.device for each in hardware.unlisted_cards)
+        Caption(category="PCI", name=shown_name(card) or "", likeness=(card.name,), **_place(system, card))
+        for card in (each.device for each in unlisted_cards_of(system))
     ]
 
 
-def caption_of(hardware: Hardware, device: PhysicalDevice | DeviceRef) -> Caption:
+def caption_of(system: System, device: PhysicalDevice | DeviceRef) -> Caption:
     views = device.views if isinstance(device, PhysicalDevice) else (device,)
-    first, place = views[0], _place(hardware, hardware.place_of(device))
+    first, place = views[0], _place(system, place_of(system, device))
     values = values_of(first.device)
     shown = {
         key: values[name]
-        for name, key in hardware.types[first.type_name].attributes.items()
+        for name, key in system.device_types[first.type_name].attributes.items()
         if key.headline and values.get(name) is not None
     }
     name = (
@@ -84,7 +86,7 @@ def caption_of(hardware: Hardware, device: PhysicalDevice | DeviceRef) -> Captio
         return _of_adapter(first.device, name, figures, views=views, **place)
     numbers = [rounded(v) if key.approximate and type(v) is int else str(v) for key, v in shown.items()]
     return Caption(
-        category=hardware.noun_of(device) if isinstance(device, PhysicalDevice) else first.type_name,
+        category=noun_of(system, device) if isinstance(device, PhysicalDevice) else first.type_name,
         name=name,
         figures=tuple(figures),
         likeness=(name, *numbers, *(view.type_name for view in views)),
@@ -101,18 +103,18 @@ def _of_adapter(adapter: NetworkAdapter, name: str, shown: list[str], **place: A
     return Caption(category="Network", name=name, figures=figures, likeness=figures, alias=alias, **place)
 
 
-def _place(hardware: Hardware, place: Peripheral | None) -> dict[str, Any]:
-    has_several_nodes = len(hardware.cpu.numa_nodes) != 1
+def _place(system: System, place: Peripheral | None) -> dict[str, Any]:
+    has_several_nodes = len(cpu_of(system).numa_nodes) != 1
     if not place:
         return {}
     node = place.numa_node if has_several_nodes else None
-    return {"place": place, "numa_node": node, "faults": describe_weak_links(hardware, place)}
+    return {"place": place, "numa_node": node, "faults": describe_weak_links(system, place)}
 
 
-def describe_weak_links(hardware: Hardware, place: Peripheral) -> tuple[str, ...]:
+def describe_weak_links(system: System, place: Peripheral) -> tuple[str, ...]:
     """Name the faulty links above a device, as in `weak PCIe link: x4 of x16`."""
     texts = []
-    for link in hardware.faulty_links_above(place):
+    for link in faulty_links_above(system, place):
         is_own = (
             not place.pcie_links or link.pci_address[:-2] == (place.pcie_links[-1].pci_address or "")[:-2]
         )

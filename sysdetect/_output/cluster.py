@@ -17,7 +17,7 @@ _MOST_ROWS = 16
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)", re.DOTALL)
 
 
-def cluster_report(report: Report) -> Iterator[RenderableType]:
+def render_cluster(report: Report) -> Iterator[RenderableType]:
     nodes = {node for group in report.groups for node in group.nodes} | {f.node for f in report.failures}
     totals = f"{counted(len(nodes), 'node')} in {counted(len(report.groups), 'group')}"
     yield styled(f"{totals}, {counted(len(report.ranks), 'rank')}" if report.ranks else totals, "bold")

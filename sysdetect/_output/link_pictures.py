@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
+from .._queries.links import group_by_links
 from .boxes import GAP, Box, bar, centred, frame, label, stack
 from .links import Bundle, Links
 from .parts import Part
@@ -16,7 +17,7 @@ def link_pictures(machine: Part, fill: str) -> Iterator[Box]:
     if not (links := machine.links):
         return
     addresses = {part.caption.place.pci_address for part in machine.walk() if part.caption}
-    for members in links.hardware.linked_sets(sorted(filter(None, addresses))):
+    for members in group_by_links(links.system, sorted(filter(None, addresses))):
         yield _panel(links, {address: links.bundles_of(address) for address in members}, fill)
 
 

@@ -7,7 +7,8 @@ import attrs
 from .._core.base.groups import alike, total
 from .._core.base.text import humanize
 from .._core.model.devices import Link
-from .._queries.hardware import Hardware
+from .._queries.links import link_kind_of, links_of, name_links
+from .._system import System
 from .captions import Caption, describe_indices
 from .naming import listed
 
@@ -26,14 +27,14 @@ class Bundle:
 
 
 class Links:
-    def __init__(self, hardware: Hardware, captions: Iterable[Caption]) -> None:
-        self.hardware = hardware
+    def __init__(self, system: System, captions: Iterable[Caption]) -> None:
+        self.system = system
         self._cards = {
             group[0].place.pci_address: group for group in alike(captions, lambda c: c.place.pci_address)
         }
 
     def bundles_of(self, address: str | None) -> list[Bundle]:
-        return list(map(self._bundle, alike(self.hardware.links_of(address), _bundle_key)))
+        return list(map(self._bundle, alike(links_of(self.system, address), _bundle_key)))
 
     def _bundle(self, links: list[Link]) -> Bundle:
         first = links[0]
@@ -41,10 +42,10 @@ class Links:
         counted = links[:1] if peers else links
         count, bandwidth = total(link.count for link in counted), total(link.bandwidth for link in counted)
         rate = f" ({humanize(bandwidth, 'bytes/s')})" if bandwidth else ""
-        ends = {"switch": f"the {self.hardware.link_kind(first.kind).switches}", "cpu": "the CPU"}
+        ends = {"switch": f"the {link_kind_of(self.system, first.kind).switches}", "cpu": "the CPU"}
         far_end = ends.get(first.peer_kind or "", "peers out of sight")
         return Bundle(
-            self.hardware.name_links(first.kind, count) + rate, count, first.peer_kind, far_end, peers
+            name_links(self.system, first.kind, count) + rate, count, first.peer_kind, far_end, peers
         )
 
     def likeness(self, address: str | None) -> tuple[Bundle, ...]:

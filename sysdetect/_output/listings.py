@@ -11,20 +11,18 @@ from .._core.detection.registry import Entry
 from .._core.model.answers import DeviceRef
 from .._core.model.device_type import Declaration
 from .._core.model.status import Finding, Unavailable
-from .._queries.hardware import Hardware
+from .._system import System
 from .captions import caption_of
 from .console import Cell, indented, styled, table
 from .naming import FAULT, HEADING, QUIET, WARNING
 from .summary import summary_rows
 
 
-def summary(hardware: Hardware) -> list[RenderableType]:
-    return [
-        table((styled(row.label, HEADING), styled(row.text, row.style)) for row in summary_rows(hardware))
-    ]
+def render_summary(system: System) -> list[RenderableType]:
+    return [table((styled(row.label, HEADING), styled(row.text, row.style)) for row in summary_rows(system))]
 
 
-def attributes(declarations: Mapping[str, Declaration | str]) -> Iterator[RenderableType]:
+def render_attributes(declarations: Mapping[str, Declaration | str]) -> Iterator[RenderableType]:
     """List each type's attributes. A string in the place of a declaration says why there is none."""
     for position, (name, declaration) in enumerate(declarations.items()):
         if position:
@@ -43,7 +41,9 @@ def attributes(declarations: Mapping[str, Declaration | str]) -> Iterator[Render
             yield from (indented(indented(styled(line))) for line in (key.meaning, *key.papi) if line)
 
 
-def plugins(entries: Iterable[Entry], outcomes: Mapping[str, Loaded | Unavailable]) -> list[RenderableType]:
+def render_plugins(
+    entries: Iterable[Entry], outcomes: Mapping[str, Loaded | Unavailable]
+) -> list[RenderableType]:
     rows: list[tuple[Cell, ...]] = []
     for entry in entries:
         loaded = outcomes[entry.name]
@@ -54,7 +54,7 @@ def plugins(entries: Iterable[Entry], outcomes: Mapping[str, Loaded | Unavailabl
     return [table(rows, header=("type", "distribution", "module", "state"))]
 
 
-def findings(found: tuple[Finding, ...]) -> Iterator[RenderableType]:
+def render_findings(found: tuple[Finding, ...]) -> Iterator[RenderableType]:
     for finding in found:
         label = styled("fault", FAULT) if finding.is_fault else styled("note ", WARNING)
         yield label + styled(f"  {finding.summary}", "bold")
@@ -66,8 +66,8 @@ def findings(found: tuple[Finding, ...]) -> Iterator[RenderableType]:
     )
 
 
-def selection(hardware: Hardware, refs: Iterable[DeviceRef]) -> Iterator[str]:
+def render_selection(system: System, refs: Iterable[DeviceRef]) -> Iterator[str]:
     """Write a line for each device, its first word being what `get` takes."""
     for ref in refs:
-        caption = caption_of(hardware, ref)
+        caption = caption_of(system, ref)
         yield f"{ref}  {caption.name}" + (f"  {caption.headline}" if caption.headline else "")

@@ -10,7 +10,11 @@ from .._core.base.groups import alike, grouped
 from .._core.base.text import humanize
 from .._core.model.answers import Plan
 from .._core.model.cpu import Cache, Cpu, NumaNode
-from .._queries.hardware import Hardware
+from .._core.model.devices import Accelerator, NetworkAdapter
+from .._core.model.pci import slot_of
+from .._queries.completeness import require_all
+from .._queries.join import cpu_of, cpus_near
+from .._system import System
 from .captions import Caption, captions_of, captions_of_unlisted_cards
 from .links import Links
 from .naming import cache_name, kind_name, memory_name, size_class
@@ -71,11 +75,12 @@ class Part:
             yield from child.walk()
 
 
-def machine_of(hardware: Hardware, *, unfold: bool = False, plan: Plan | None = None) -> Part:
+def nest_machine(system: System, *, unfold: bool = False, plan: Plan | None = None) -> Part:
     """Nest a machine's parts. With `unfold`, bridges that lead to a single device are parts too."""
-    cpu = hardware.cpu
-    captions = [*captions_of(hardware), *captions_of_unlisted_cards(hardware)]
-    title, links = " ".join((cpu.name or "Machine").split()), Links(hardware, captions)
+    require_all(system, Cpu, Accelerator, NetworkAdapter)
+    cpu = cpu_of(system)
+    captions = [*captions_of(system), *captions_of_unlisted_cards(system)]
+    title, links = " ".join((cpu.name or "Machine").split()), Links(system, captions)
     machine = Part("machine", title, cpu.online_cpus or (), size=cpu.memory_size, links=links)
     _nest(machine, list(_parts_of(cpu)))
     homes = [part for part in machine.walk() if part.kind in ("socket", "numa")]
@@ -85,7 +90,7 @@ def machine_of(hardware: Hardware, *, unfold: bool = False, plan: Plan | None = 
             home.children.append(part := _node_part(node))
             homes.append(part)
     has_several_trees = len({caption.place.pci_host_bridge for caption in captions} - {None}) > 1
-    by_home = grouped(captions, lambda c: _home_of(c.numa_node, hardware.cpus_near(c.place), homes, machine))
+    by_home = grouped(captions, lambda c: _home_of(c.numa_node, cpus_near(system, c.place), homes, machine))
     for home, group in by_home.items():
         devices = [
             (_bridges_above(c, has_several_trees or unfold), Part("device", c.name, caption=c, links=links))
@@ -136,7 +141,7 @@ def _branches(devices: list[tuple[list[tuple[str, str]], Part]], unfold: bool) -
             yield device
             continue
         below = list(_branches([(above[1:], device) for above, device in group], unfold))
-        slots = {(part.caption.place.pci_address or "")[:-2] if part.caption else part for part in below}
+        slots = {slot_of(part.caption.place.pci_address) if part.caption else part for part in below}
         title, address = bridges[0]
         yield from (
             [Part("bridge", title, children=below, notes=(address,))] if unfold or len(slots) > 1 else below

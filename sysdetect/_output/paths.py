@@ -11,8 +11,11 @@ from .._core.base.groups import alike
 from .._core.base.text import humanize, shorten
 from .._core.model.answers import NEAREST_FIRST, PCIE_CLASSES, DevicePath
 from .._core.model.devices import Peripheral, shown_name
+from .._queries.adapters import fabric_of
 from .._queries.fabric import Endpoint, endpoints_of, path_between, pcie_class
-from .._queries.hardware import Hardware
+from .._queries.links import link_kind_of, name_links
+from .._queries.pcie_health import weak_links_of
+from .._system import System
 from .captions import describe_weak_links
 from .console import styled, table
 from .naming import HEADING, QUIET, WARNING, listed
@@ -25,18 +28,18 @@ _MOST_SINGLE_ADAPTERS = 8
 Lines = dict[str, list[Endpoint]]
 
 
-def paths(hardware: Hardware, width: int) -> Iterator[RenderableType]:
-    if not (ends := endpoints_of(hardware)):
+def render_paths(system: System, width: int) -> Iterator[RenderableType]:
+    if not (ends := endpoints_of(system)):
         yield styled("no GPU or network adapter has a PCI address")
         return
-    lines = _lines_of(hardware, ends)
+    lines = _lines_of(system, ends)
     # Where the square is too wide, the adapters' own columns go first.
     cards = [label for label, group in lines.items() if not group[0].is_adapter]
-    cell = len("NODE!" if any(link.finding.is_fault for link in hardware.weak_links) else "NODE")
+    cell = len("NODE!" if any(link.finding.is_fault for link in weak_links_of(system)) else "NODE")
     columns = cards if cards and _columns_within(lines, width, cell) < len(lines) else list(lines)
     samples = {label: _samples(group) for label, group in lines.items()}
     found = {
-        (row, column): [path_between(hardware, *pair) for pair in product(samples[row], samples[column])]
+        (row, column): [path_between(system, *pair) for pair in product(samples[row], samples[column])]
         for row in lines
         for column in columns
     }
@@ -44,20 +47,19 @@ def paths(hardware: Hardware, width: int) -> Iterator[RenderableType]:
     for start in range(0, len(columns), step):
         part = columns[start : start + step]
         rows = (
-            [styled(row, HEADING), *(_cell(hardware, found[row, column]) for column in part)] for row in lines
+            [styled(row, HEADING), *(_cell(system, found[row, column]) for column in part)] for row in lines
         )
         yield from (table(rows, ["", *part]), "")
     yield table(map(_description, lines, lines.values()), ("", "Name", "PCI address", "Node", "CPUs"))
     if chosen := [
-        n for n, group in lines.items() if any(e.device.pci_address in hardware.fabric for e in group)
+        n for n, group in lines.items() if any(e.device.pci_address in fabric_of(system) for e in group)
     ]:
         yield from ("", styled(f"The fabric, which plans share out: {', '.join(chosen)}"))
     for label, group in lines.items():
         yield from (
-            styled(f"{label} has a {text}", WARNING)
-            for text in describe_weak_links(hardware, group[0].device)
+            styled(f"{label} has a {text}", WARNING) for text in describe_weak_links(system, group[0].device)
         )
-    if legend := list(_legend(hardware, [path for cell in found.values() for path in cell])):
+    if legend := list(_legend(system, [path for cell in found.values() for path in cell])):
         yield from ("", table(legend))
     if any(len({path.pcie for path in cell} - {"X"}) > 1 for cell in found.values()):
         yield styled("Between lines of several adapters, the farthest path is shown.", QUIET)
@@ -65,7 +67,7 @@ def paths(hardware: Hardware, width: int) -> Iterator[RenderableType]:
         yield styled("Paths between adapters need a wider terminal, or --json.", QUIET)
 
 
-def _lines_of(hardware: Hardware, ends: list[Endpoint]) -> Lines:
+def _lines_of(system: System, ends: list[Endpoint]) -> Lines:
     """Label the lines. Of many adapters, neighbours share one if they have the same way to every card."""
     cards, adapters = ([end for end in ends if end.is_adapter is kind] for kind in (False, True))
 
@@ -75,7 +77,7 @@ def _lines_of(hardware: Hardware, ends: list[Endpoint]) -> Lines:
             return number
         classes = [pcie_class(device, card.device) for card in cards]
         is_up = getattr(device, "is_up", None) is not False
-        role = is_up and device.pci_address not in hardware.fabric, describe_weak_links(hardware, device)
+        role = is_up and device.pci_address not in fabric_of(system), describe_weak_links(system, device)
         return role, device.numa_node, classes or (device.pci_host_bridge, (device.pci_path or ())[:-1])
 
     lines = {f"{card.noun}{number}": [card] for number, card in enumerate(cards)}
@@ -96,17 +98,17 @@ def _columns_within(lines: Lines, width: int, cell: int, columns: list[str] | No
     return max((width - max(map(len, lines))) // cell_width, 1)
 
 
-def _symbol(hardware: Hardware, path: DevicePath) -> str:
+def _symbol(system: System, path: DevicePath) -> str:
     if not path.link:
         return path.pcie or "?"
-    return f"{hardware.link_kind(path.link).symbol}{path.link_count or ''}"
+    return f"{link_kind_of(system, path.link).symbol}{path.link_count or ''}"
 
 
-def _cell(hardware: Hardware, found: list[DevicePath]) -> Text:
+def _cell(system: System, found: list[DevicePath]) -> Text:
     path = max(found, key=lambda path: NEAREST_FIRST.index(path.pcie))
     if not path.link and any(each.weak_links for each in found):
-        return styled(f"{_symbol(hardware, path)}!", WARNING)
-    return styled(_symbol(hardware, path), "bold green" if path.link else _STYLES.get(path.pcie or "", ""))
+        return styled(f"{_symbol(system, path)}!", WARNING)
+    return styled(_symbol(system, path), "bold green" if path.link else _STYLES.get(path.pcie or "", ""))
 
 
 def _description(label: str, group: list[Endpoint]) -> list[str | Text]:
@@ -129,18 +131,18 @@ def _description(label: str, group: list[Endpoint]) -> list[str | Text]:
     ]
 
 
-def _legend(hardware: Hardware, found: list[DevicePath]) -> Iterator[list[str]]:
+def _legend(system: System, found: list[DevicePath]) -> Iterator[list[str]]:
     """Explain just what the matrix shows, with the bandwidths that it has here."""
     known = [path for path in found if path.link or path.pcie in PCIE_CLASSES]
     known.sort(key=lambda p: (0, -(p.link_count or 0)) if p.link else (NEAREST_FIRST.index(p.pcie), 0))
-    for group in alike(known, lambda path: (path.link, _symbol(hardware, path))):
+    for group in alike(known, lambda path: (path.link, _symbol(system, path))):
         first = group[0]
         meaning = (
-            hardware.name_links(first.link, first.link_count) if first.link else PCIE_CLASSES[str(first.pcie)]
+            name_links(system, first.link, first.link_count) if first.link else PCIE_CLASSES[str(first.pcie)]
         )
         rates = sorted(filter(None, (path.bandwidth for path in group)))
         span = " to ".join(dict.fromkeys(humanize(rate, "bytes/s") for rate in rates[:1] + rates[-1:]))
-        yield [_symbol(hardware, first), f"through {meaning}", span]
+        yield [_symbol(system, first), f"through {meaning}", span]
     if any(path.weak_links and not path.link for path in found):
         yield ["!", "through a weak PCIe link", ""]
     if any(not (path.link or path.pcie) for path in found):

@@ -10,7 +10,7 @@ from .._core.base.text import humanize
 from .._core.model.answers import Plan, Share
 from .._placement.audit import Audit, AuditedProcess
 from .console import styled, table
-from .listings import findings
+from .listings import render_findings
 from .naming import WARNING, listed
 
 
@@ -30,15 +30,15 @@ _COLUMNS: dict[str, Callable[[Share], str]] = {
 }
 
 
-def plan(found: Plan) -> Iterator[RenderableType]:
+def render_plan(found: Plan) -> Iterator[RenderableType]:
     columns = {title: cells for title, cell in _COLUMNS.items() if any(cells := list(map(cell, found.ranks)))}
     yield table(zip(*columns.values(), strict=True), list(columns))
     yield from (styled(f"Note: {note}.", WARNING) for note in found.notes)
 
 
-def audit(found: Audit) -> Iterator[RenderableType]:
+def render_audit(found: Audit) -> Iterator[RenderableType]:
     yield table(map(_row_of, found.processes), ("PID", "Name", "Cores", "CPUs", "Threads", "GPUs", "Memory"))
-    yield from ("", *findings(found.findings))
+    yield from ("", *render_findings(found.findings))
 
 
 def _row_of(process: AuditedProcess) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from .._core.base.text import counted, humanize, printable
 from .._core.model.cpu import unset_limits
 from .._core.model.device_type import Declaration, DeviceType, declaration_of
 from .._core.model.devices import Device, shown_name
-from .._core.model.inventory import HOST_DECLARATION, Machine
+from .._core.model.machine import HOST_DECLARATION, Machine
 from .console import indented, styled, table
 from .naming import HEADING, QUIET, WARNING
 

@@ -10,11 +10,11 @@ from .._core.base.groups import alike
 from .._core.base.text import counted, humanize, shorten
 from .._core.model.cpu import Cpu, NumaNode
 from .._core.model.device_type import advice_of
-from .._core.model.inventory import devices_of
 from .._core.model.pci import placed_name
 from .._core.model.status import Status
 from .._queries.doctor import is_memory_limited
-from .._queries.hardware import Hardware
+from .._queries.join import unlisted_cards_of
+from .._system import System, devices_of
 from .captions import Caption, captions_of, describe_indices, describe_names, describe_place
 from .naming import QUIET, WARNING, cache_name, kind_name, memory_name, size_class, size_span, times
 
@@ -31,11 +31,11 @@ class Row(NamedTuple):
     style: str = ""
 
 
-def summary_rows(hardware: Hardware) -> list[Row]:
+def summary_rows(system: System) -> list[Row]:
     """List the lines, with labels of one width. A label stands only on the first of its lines."""
-    above = [row for cpu in devices_of(hardware.inventory, Cpu)[:1] for row in _cpu_rows(cpu)]
-    below = _at_most(list(_missing_rows(hardware)), max(min(_LINES - len(above) - 2, 9), 1))
-    rows = [*above, *_caption_rows(captions_of(hardware), _LINES - len(above) - len(below)), *below]
+    above = [row for cpu in devices_of(system, Cpu)[:1] for row in _cpu_rows(cpu)]
+    below = _at_most(list(_missing_rows(system)), max(min(_LINES - len(above) - 2, 9), 1))
+    rows = [*above, *_caption_rows(captions_of(system), _LINES - len(above) - len(below)), *below]
     labels = [
         shorten(row.label, _LABEL_WIDTH) if index == 0 or row.label != rows[index - 1].label else ""
         for index, row in enumerate(rows)
@@ -183,14 +183,14 @@ def _adapter_line(group: list[Caption]) -> str:
     return next((line for line in lines if len(line) <= _WIDTH), lines[-1])
 
 
-def _missing_rows(hardware: Hardware) -> Iterator[Row]:
-    for cards in alike(hardware.unlisted_cards, lambda card: card.device.name):
+def _missing_rows(system: System) -> Iterator[Row]:
+    for cards in alike(unlisted_cards_of(system), lambda card: card.device.name):
         plugin, more = cards[0].missing_plugin, f" and {len(cards) - 1} more" if cards[1:] else ""
         advice = f"install {plugin}" if plugin else "see `sysdetect doctor`"
         yield from _wrapped(
             "PCI", f"{placed_name(cards[0].device)}{more}: {advice}", WARNING if plugin else ""
         )
-    handles = hardware.types.values()
+    handles = system.device_types.values()
     absent = [handle.name for handle in handles if handle.status is Status.NO_DEVICE]
     for handle in sorted(handles, key=lambda handle: handle.name in absent):
         why, *problems = advice_of(handle)

@@ -36,7 +36,7 @@ _HATCH = (
 )
 
 
-def picture(machine: Part, *, unfold: bool = False) -> str:
+def draw_picture(machine: Part, *, unfold: bool = False) -> str:
     links = list(link_pictures(machine, _FILLS["device"]))
     below = [flow(links, _MAX_WIDTH)] if links else []
     box = stack([_draw(machine, _MAX_WIDTH, unfold), *below, *_legend(machine)], GAP + 2)

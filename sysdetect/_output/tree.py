@@ -13,7 +13,7 @@ from .parts import Part, folded
 _STYLES = {"machine": "bold", "socket": HEADING, "numa": "bold green", "device": "bold magenta"}
 
 
-def tree(machine: Part, *, unfold: bool = False) -> Tree:
+def render_tree(machine: Part, *, unfold: bool = False) -> Tree:
     return _Writer(unfold).branch([machine], [])
 
 

@@ -1,6 +1,6 @@
 """Placing the ranks of a job: launchers, shares, binding, and what needs no Python at launch."""
 
-from typing import Unpack
+from typing import SupportsIndex, Unpack
 
 from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.forks import ForkDelay
@@ -9,8 +9,8 @@ from .._core.model.answers import PolicyKeywords, Share
 
 def bind(
     *,
-    rank: int | None = None,
-    ranks: int | None = None,
+    rank: SupportsIndex | None = None,
+    ranks: SupportsIndex | None = None,
     keep_gpus: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
     max_age: float | None = None,

@@ -1,77 +1,70 @@
 """Placing a program that is already running, and whose libraries may have read their variables."""
 
 import contextlib
-import ctypes
 import os
-import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from pathlib import Path
+from typing import Any, SupportsIndex
 
 import attrs
 
 from .._core.base.errors import NoDeviceError
+from .._core.base.forks import ForkDelay
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import entries_named, load_each
 from .._core.model.answers import Share
-from .._queries.hardware import Hardware
+from .._queries.join import cpu_of
+from .._system import System
 from ..driver import Library
 from .binding import bind_cpus, bind_memory
 from .planner.gpus import Gpu, visible_gpus
-from .planner.policy import policy_of
-from .processes import leave_mark, own_name_kept, threads_of
+from .planner.policy import read_policy
+from .processes import own_name_kept, publish_variables, threads_of
 from .rank import detect_as_rank, placement_of, read_rank
 from .share import Placement
 from .variables import THREADS, share_variables
 
-# Libraries that read OMP_NUM_THREADS as they load: their files, the function that sets it later, and the
-# variable that overrules it. NumPy's and SciPy's builds of OpenBLAS rename its functions.
-_OPENMP = r"lib[gi]?omp\d*[-.]"
-_THREAD_POOLS = (
-    (_OPENMP, "omp_set_num_threads", ""),
-    *(
-        (r"lib\w*openblas", f"{prefix}openblas_set_num_threads{suffix}", "OPENBLAS_NUM_THREADS")
-        for prefix in ("", "scipy_")
-        for suffix in ("", "64_")
-    ),
-)
+# The variable by which the user overrules OMP_NUM_THREADS for one library, by threadpoolctl's name for it.
+_OWN_VARIABLES = {"openblas": "OPENBLAS_NUM_THREADS", "mkl": "MKL_NUM_THREADS", "blis": "BLIS_NUM_THREADS"}
 
 
 def bind_this_process(
-    rank: int | None,
-    ranks: int | None,
+    rank: SupportsIndex | None,
+    ranks: SupportsIndex | None,
     keep_gpus: bool,
     timeout: float,
     max_age: float | None,
     keywords: Mapping[str, object],
 ) -> Share:
-    policy, other_threads = policy_of(keywords, os.environ), len(threads_of("self")) - 1
+    policy, other_threads = read_policy(keywords, os.environ), len(threads_of("self")) - 1
     with own_name_kept():
         own = read_rank(dict(os.environ), rank, ranks, keep_gpus, timeout)
-        hardware = Hardware(detect_as_rank(own, timeout, max_age))
-        share = _for_started_runtimes(placement_of(own, hardware, policy), hardware, timeout)
+        system = detect_as_rank(own, timeout, max_age)
+        share = _for_started_runtimes(placement_of(own, system, policy), system, timeout)
         variables = {**share.environment, **share_variables(share)}
         bind_memory(share)
         try:
-            leave_mark(variables)
-            bind_cpus(share.cpus, hardware.cpu)
+            publish_variables(variables)
+            bind_cpus(share.cpus, cpu_of(system))
         except OSError as error:
             raise NoDeviceError(f"cannot bind this process: {error.strerror}") from None
     os.environ.update(variables)
-    libraries, notes = _loaded_libraries(), list(share.notes)
-    if THREADS in variables:
-        _resize_thread_pools(libraries, int(variables[THREADS]))
-    if policy.pin_threads and any(re.match(_OPENMP, os.path.basename(path)) for path in libraries):
+    pools, notes = _loaded_thread_pools(), list(share.notes)
+    for pool in pools:
+        if THREADS in variables and _OWN_VARIABLES.get(pool.internal_api, "") not in os.environ:
+            pool.set_num_threads(int(variables[THREADS]))
+    if policy.pin_threads and any(pool.user_api == "openmp" for pool in pools):
         notes.append("OpenMP was loaded before this call, and may have read OMP_PLACES already")
     if share.memory_policy and other_threads > 0:
         notes.append("the threads that were started before this call keep their memory policy")
     return attrs.evolve(share, notes=tuple(notes))
 
 
-def _for_started_runtimes(placement: Placement, hardware: Hardware, timeout: float) -> Share:
+def _for_started_runtimes(placement: Placement, system: System, timeout: float) -> Share:
     """Leave the masks of a runtime that has read them, and number its GPUs as it does."""
     share, gpus = placement
-    variables, visible = dict(share.environment), visible_gpus(hardware)
+    variables, visible = dict(share.environment), visible_gpus(system)
     started = dict(_started_runtimes(list(dict.fromkeys(gpu.type_name for gpu in visible)), timeout))
     for gpu in visible:
         for mask in (gpu.device.mask_names or ()) if gpu.type_name in started else ():
@@ -110,20 +103,13 @@ def _index_in(addresses: Sequence[str], gpu: Gpu) -> int:
     return places[0]
 
 
-def _loaded_libraries() -> set[str]:
-    with contextlib.suppress(OSError):
-        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
-        return {line[line.index("/") :] for line in lines if ".so" in line and "/" in line}
-    return set()
-
-
-def _resize_thread_pools(libraries: set[str], count: int) -> None:
-    for path in libraries:
-        for pattern, function, own_variable in _THREAD_POOLS:
-            if (
-                re.match(pattern, os.path.basename(path))
-                and own_variable not in os.environ
-                and Library.if_loaded(path)
-            ):
-                with contextlib.suppress(AttributeError):
-                    getattr(ctypes.CDLL(path), function)(count)
+def _loaded_thread_pools() -> list[Any]:
+    """Find the OpenMP and BLAS libraries, which read OMP_NUM_THREADS as they loaded."""
+    # Its import sets this variable, with which Intel's OpenMP dares to run beside another OpenMP.
+    was_set = "KMP_DUPLICATE_LIB_OK" in os.environ
+    with ForkDelay():
+        import threadpoolctl
+    if not was_set:
+        os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
+    with warnings.catch_warnings(action="ignore"):  # The library prints nothing.
+        return list(threadpoolctl.ThreadpoolController().lib_controllers)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from . import slurm
 from .launchers import HYDRA, OPEN_MPI, SRUN, TORCHRUN, Launcher
-from .local_rank import Place, UnknownPlaceError, innermost_place
+from .local_rank import LocalRank, UnknownPlaceError, innermost_rank
 from .planner.pools import CpuSet
 from .processes import PLACED, Process
 from .variables import DEVICE_INDICES, OWN_THREADS, THREADS
@@ -68,7 +68,7 @@ def read_launch(
 ) -> Launch:
     """Read the launch of a lineage's first process. `told` is a rank and a number of ranks, by the user."""
     try:
-        place = innermost_place(lineage)
+        place = innermost_rank(lineage)
     except UnknownPlaceError:
         if not told:
             raise
@@ -90,7 +90,9 @@ def read_launch(
     )
 
 
-def _launch_at(place: Place, lineage: Sequence[Process], masks: Collection[str], fellows: Fellows) -> Launch:
+def _launch_at(
+    place: LocalRank, lineage: Sequence[Process], masks: Collection[str], fellows: Fellows
+) -> Launch:
     own, launcher = lineage[0], place.launcher
     starter = lineage[place.depth] if place.depth < len(lineage) else Process({})
     launch_id = f"{launcher.name} {starter.pid}"
@@ -124,7 +126,7 @@ def _as_placed(launch: Launch, own: Process) -> Launch | None:
 
 def _outer_launch(lineage: Sequence[Process], masks: Collection[str], fellows: Fellows) -> Launch | None:
     try:
-        place = innermost_place(lineage) if lineage else None
+        place = innermost_rank(lineage) if lineage else None
     except UnknownPlaceError:
         return None
     # Of `srun --pty`, only one task runs.

@@ -12,13 +12,16 @@ from .launchers import FLUX, LAUNCHERS, SRUN, Launcher
 from .processes import Process
 
 _FLUX_SECONDS = 30
+# mpiexec's come first: inside a Slurm job, it may start its own helpers with srun.
+_WORLD_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+_SLURM_WORLD_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
 
 
 class UnknownPlaceError(InputError):
     """The process is one of several on its node, and nothing tells which of how many."""
 
 
-class Place(NamedTuple):
+class LocalRank(NamedTuple):
     launcher: Launcher
     rank: int
     ranks: int
@@ -26,29 +29,51 @@ class Place(NamedTuple):
     depth: int
 
 
-def innermost_place(lineage: Sequence[Process]) -> Place | None:
+def innermost_rank(lineage: Sequence[Process]) -> LocalRank | None:
     """Find the launcher whose variables begin nearest to the first process. Raises `UnknownPlaceError`."""
-    environment = lineage[0].environment
-    present = [each for each in LAUNCHERS if environment.get(each.local_rank)]
-    present = [each for each in present if each is not SRUN or slurm.is_step(environment)]
-    depths = {launcher: _depth_of(launcher, lineage) for launcher in present}
-    programs = [*(process.program for process in lineage), ""]
-    present.sort(key=lambda launcher: (depths[launcher], programs[depths[launcher]] not in launcher.starters))
-    places = [Place(each, *pair, depths[each]) for each in present if (pair := _numbers(each, environment))]
+    environment, depths = lineage[0].environment, _find_launchers(lineage)
+    places = []
+    for launcher, depth in depths.items():
+        if numbers := _read_numbers(launcher, environment):
+            places.append(LocalRank(launcher, *numbers, depth))
     # Scripts often copy a launcher's rank into LOCAL_RANK, which starts no ranks of its own.
     if "TORCHELASTIC_RUN_ID" not in environment:
-        real = {place[1:3] for place in places if not place.launcher.picks_device}
-        places = [place for place in places if not (place.launcher.picks_device and place[1:3] in real)]
-    for launcher in present:
-        is_outer = places and (launcher.picks_device or depths[launcher] >= places[0].depth)
-        is_several = launcher is FLUX or environment[launcher.local_rank] not in ("0", "-1")
-        if is_several and not (is_outer or _has_size(launcher, environment)):
-            raise _unknown(f"{launcher.local_rank} makes this one of several ranks here, but not of how many")
+        real = {(place.rank, place.ranks) for place in places if not place.launcher.picks_device}
+        places = [p for p in places if not (p.launcher.picks_device and (p.rank, p.ranks) in real)]
+    for launcher, depth in depths.items():
+        is_outer = places and (launcher.picks_device or depth >= places[0].depth)
+        if not is_outer:
+            _require_size(launcher, environment)
     return places[0] if places else None
 
 
-def _has_size(launcher: Launcher, environment: Mapping[str, str]) -> bool:
-    return any(_numbers(other, environment) for other in LAUNCHERS if other.local_rank == launcher.local_rank)
+def launched_ranks(environment: Mapping[str, str]) -> str | None:
+    """Give the variable that shows this process to be one of several ranks of a job, with its value."""
+    names = [*_WORLD_SIZES, *(_SLURM_WORLD_SIZES if slurm.is_step(environment) else ())]
+    for name in names:
+        if (size := environment.get(name, "")).isdecimal():
+            return f"{name}={size}" if int(size) > 1 else None
+    # PMIx tells a rank, but no size.
+    rank = environment.get("PMIX_RANK", "0")
+    return None if rank == "0" else f"PMIX_RANK={rank}"
+
+
+def _find_launchers(lineage: Sequence[Process]) -> dict[Launcher, int]:
+    """Find the launchers whose variables are set, innermost first, each with its depth in the lineage."""
+    environment, programs = lineage[0].environment, [*(process.program for process in lineage), ""]
+    present = [each for each in LAUNCHERS if environment.get(each.local_rank)]
+    depths = {
+        each: _depth_of(each, lineage) for each in present if each is not SRUN or slurm.is_step(environment)
+    }
+    order = sorted(depths, key=lambda each: (depths[each], programs[depths[each]] not in each.starters))
+    return {launcher: depths[launcher] for launcher in order}
+
+
+def _require_size(launcher: Launcher, environment: Mapping[str, str]) -> None:
+    is_several = launcher is FLUX or environment[launcher.local_rank] not in ("0", "-1")
+    alike = (other for other in LAUNCHERS if other.local_rank == launcher.local_rank)
+    if is_several and not any(_read_numbers(other, environment) for other in alike):
+        raise _unknown(f"{launcher.local_rank} makes this one of several ranks here, but not of how many")
 
 
 def _depth_of(launcher: Launcher, lineage: Sequence[Process]) -> int:
@@ -61,7 +86,7 @@ def _depth_of(launcher: Launcher, lineage: Sequence[Process]) -> int:
     return len(lineage)
 
 
-def _numbers(launcher: Launcher, environment: Mapping[str, str]) -> tuple[int, int] | None:
+def _read_numbers(launcher: Launcher, environment: Mapping[str, str]) -> tuple[int, int] | None:
     rank, size = environment[launcher.local_rank], environment.get(launcher.local_size)
     if launcher is SRUN:
         size = slurm.local_size(environment)

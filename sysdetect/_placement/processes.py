@@ -79,7 +79,7 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
                 if (
                     rank not in found
                     and (given := _as_given(process, launch_id))
-                    and _is_still(child, process)
+                    and _is_not_yet_bound(child, process)
                 ):
                     found[rank] = child, given
             if found.keys() >= {*names}:
@@ -90,7 +90,7 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
     return []
 
 
-def announce(state: str) -> bool:
+def set_process_name(state: str) -> bool:
     """Tell the fellows how far this rank is, by its name on Linux, until it becomes its command."""
     try:
         _NAME.write_bytes(state.encode())
@@ -101,7 +101,7 @@ def announce(state: str) -> bool:
 
 @contextlib.contextmanager
 def own_name_kept() -> Iterator[None]:
-    """Undo what `announce` does, for a process that stays the program that it is."""
+    """Undo what `set_process_name` does, for a process that stays the program that it is."""
     name = _NAME.read_bytes().removesuffix(b"\n") if _NAME.exists() else None
     try:
         yield
@@ -111,7 +111,7 @@ def own_name_kept() -> Iterator[None]:
                 _NAME.write_bytes(name)
 
 
-def leave_mark(variables: Mapping[str, str]) -> None:
+def publish_variables(variables: Mapping[str, str]) -> None:
     """Let fellow ranks and `audit` see variables that this process sets for itself."""
     if sys.platform == "linux":
         import ctypes
@@ -157,12 +157,12 @@ def _mark_path(pid: int) -> str | None:
 
 def _wait_until_all_have_looked(fellows: list[tuple["psutil.Process", Process]], deadline: float) -> None:
     """A short command could be gone before a slower rank has seen it, and the two would then disagree."""
-    for child, given in fellows if sys.platform == "linux" and announce(_HAS_LOOKED) else ():
-        while given.command and _is_still(child, given, _HAS_LOOKED) and time.monotonic() < deadline:
+    for child, given in fellows if sys.platform == "linux" and set_process_name(_HAS_LOOKED) else ():
+        while given.command and _is_not_yet_bound(child, given, _HAS_LOOKED) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
 
 
-def _is_still(child: "psutil.Process", as_read: Process, *later_states: str) -> bool:
+def _is_not_yet_bound(child: "psutil.Process", as_read: Process, *later_states: str) -> bool:
     import psutil
 
     with contextlib.suppress(psutil.Error):

@@ -2,31 +2,33 @@
 
 import glob
 import os
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple, SupportsIndex
 
 import attrs
 
 from .._core.base.cpu_list import MAX_CPUS, format_cpu_list, format_ranges
-from .._core.base.errors import InputError
+from .._core.base.errors import InputError, NoDeviceError
+from .._core.base.fit import as_integer
 from .._core.detection.registry import usable_plugins
-from .._core.detection.runner import Request, detect_in
+from .._core.detection.runner import Request
 from .._core.host.places import DEVICES
 from .._core.host.tree import Tree
 from .._core.model.answers import Share
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, NetworkAdapter
-from .._core.model.inventory import Inventory
-from .._core.model.plugin import Plugin, is_native
+from .._core.model.plugin import Plugin, is_native, masks_of
 from .._core.model.status import Status
 from .._core.probes.probes import VARIABLE, max_age_of
 from .._queries.completeness import require_all
-from .._queries.hardware import Hardware
+from .._queries.join import accelerators_of, cpu_of
+from .._system import System, detect_in, devices_of, hidden_devices_of
+from .binding import bind_cpus, bind_memory
 from .launch import Launch, given_masks, has_users_threads, read_launch
-from .planner.policy import Policy
-from .processes import PLACED, Process, fellow_ranks, lineage, mark_of
+from .planner.policy import Policy, UnmetPolicyError
+from .processes import BINDING, PLACED, Process, fellow_ranks, lineage, mark_of, set_process_name
 from .share import Placement, place
-from .variables import OWN_THREADS, THREADS, is_pinned, threads_in
+from .variables import OWN_THREADS, THREADS, is_pinned, share_variables, threads_in
 
 _FILES_OF_GPUS_OFF_THE_BUS = ("/dev/dri/renderD*", "/dev/mali*", "/dev/kgsl*")
 
@@ -45,27 +47,70 @@ class Rank(NamedTuple):
         return self.launch.rank == 0 and (not launcher or environment.get(launcher.world_rank, "0") == "0")
 
 
+class Placed(NamedTuple):
+    """What a command is to start with, and what is to be said about that."""
+
+    variables: dict[str, str]
+    notes: Sequence[str]
+    report: str | None = None
+
+
 def read_rank(
-    environment: Mapping[str, str], rank: int | None, ranks: int | None, keeps_gpus: bool, timeout: float
+    environment: Mapping[str, str],
+    rank: SupportsIndex | None,
+    ranks: SupportsIndex | None,
+    keeps_gpus: bool,
+    timeout: float,
+    command: Sequence[str] = (),
 ) -> Rank:
     """Raises `UnknownPlaceError`. Call it before detecting, while the fellow ranks are still there."""
-    told = (
-        (rank, ranks) if type(rank) is int and type(ranks) is int and 0 <= rank < ranks <= MAX_CPUS else None
-    )
-    if not told and (rank, ranks) != (None, None):
-        raise InputError("give both the rank and the number of ranks, the first below the second")
+    told = None if rank is None and ranks is None else _check_rank(as_integer(rank), as_integer(ranks))
     plugins, processes = usable_plugins(timeout), lineage(environment)
-    launch = read_launch(processes, _masks_of(plugins), fellow_ranks, told)
-    if keeps_gpus:
+    launch = read_launch(processes, masks_of(plugins.values()), fellow_ranks, told)
+    # DeepSpeed's programs work out their LOCAL_RANK by themselves, when MPI starts them.
+    if keeps_gpus or any(word.startswith("--deepspeed") for word in command):
         launch = launch._replace(picks_device=launch.ranks > 1, keeps_gpus=True)
     return Rank(processes, plugins, launch)
 
 
-def _masks_of(plugins: Mapping[str, Plugin]) -> list[str]:
-    return list(dict.fromkeys(mask for plugin in plugins.values() for mask in plugin.masks))
+def _check_rank(rank: int | None, ranks: int | None) -> tuple[int, int]:
+    if rank is None or ranks is None or not 0 <= rank < ranks <= MAX_CPUS:
+        raise InputError("give both the rank and the number of ranks, the first below the second")
+    return rank, ranks
 
 
-def detect_as_rank(rank: Rank, timeout: float, max_age: float | None) -> Inventory:
+def bind_for_command(
+    rank: Rank,
+    policy: Policy,
+    read_system: Callable[[], System] | None,
+    timeout: float,
+    max_age: float | None,
+    *,
+    is_strict: bool,
+) -> Placed:
+    """Bind this process, which is to become a command. `read_system` stands in for a detection."""
+    try:
+        if read_system:
+            system = _fit_to_this_machine(read_system(), rank, timeout)
+        else:
+            system = detect_as_rank(rank, timeout, max_age)
+        share = placement_of(rank, system, policy).share
+        bind_memory(share)
+        set_process_name(BINDING)
+        bind_cpus(share.cpus, cpu_of(system))
+    except UnmetPolicyError:
+        raise
+    except Exception as error:  # No job should be lost to its wrapper.
+        if is_strict:
+            raise NoDeviceError(f"the command is not run, as it cannot be placed: {error}") from None
+        return Placed({}, [f"the command runs unplaced: {error}"])
+    report = _describe_share(rank, share, system.host.hostname or "this node")
+    return Placed(
+        {**share.environment, **share_variables(share)}, share.notes if rank.is_first else (), report
+    )
+
+
+def detect_as_rank(rank: Rank, timeout: float, max_age: float | None) -> System:
     """Detect this machine. Ranks that start together share their probes, unless the user says otherwise."""
     age, is_told = max_age_of(max_age), max_age is not None or bool(os.environ.get(VARIABLE, "").strip())
     is_rank = rank.launch.ranks > 1 and not is_told
@@ -81,21 +126,21 @@ def detect_as_rank(rank: Rank, timeout: float, max_age: float | None) -> Invento
     return attrs.evolve(first, device_types={name: types[name] for name in request.loaders})
 
 
-def _detect_some(request: Request, names: Collection[str]) -> Inventory:
+def _detect_some(request: Request, names: Collection[str]) -> System:
     request = request._replace(
         loaders={name: load for name, load in request.loaders.items() if name in names}
     )
-    inventory = detect_in(Tree(), request)
-    is_late = any(handle.status is Status.TIMED_OUT for handle in inventory.device_types.values())
+    system = detect_in(Tree(), request)
+    is_late = any(handle.status is Status.TIMED_OUT for handle in system.device_types.values())
     # Time spent waiting for another rank's probe must not cost this one its place.
     if is_late and (request.max_age or request.is_rank):
         return detect_in(Tree(), request._replace(max_age=0, is_rank=False))
-    return inventory
+    return system
 
 
-def _may_have_other_gpus(inventory: Inventory) -> bool:
-    cards, handles = inventory.host.pci_cards, inventory.device_types.values()
-    devices = [d for h in handles for d in (*h.devices, *h.hidden_devices) if isinstance(d, Accelerator)]
+def _may_have_other_gpus(system: System) -> bool:
+    cards = system.host.pci_cards
+    devices = (*devices_of(system, Accelerator), *hidden_devices_of(system, Accelerator))
     addresses = {device.pci_address for device in devices} - {None}
     # WSL's one controller stands for the GPUs of all makers.
     if (
@@ -108,39 +153,40 @@ def _may_have_other_gpus(inventory: Inventory) -> bool:
     return all(device.kind != "gpu" for device in devices) and any(map(glob.glob, _FILES_OF_GPUS_OFF_THE_BUS))
 
 
-def fitted_to_this_machine(told: Inventory, rank: Rank, timeout: float) -> Inventory:
+def _fit_to_this_machine(told: System, rank: Rank, timeout: float) -> System:
     """Take a snapshot or a sysroot for this machine, with this process's own limits. Raises if it is not."""
-    tree = Tree()
-    here = Hardware(detect_in(tree, Request.of_types("cpu", environment=os.environ, timeout=timeout)))
-    there = Hardware(told)
-    layouts = [
-        [[part.cpus for part in parts] for parts in (h.cpu.cores, h.cpu.numa_nodes)] for h in (here, there)
-    ]
-    if layouts[0] != layouts[1]:
-        raise InputError("the machine that it was given has other cores or NUMA nodes than this one")
-    for gpu in (device.combined for device in there.accelerators):
+    tree, given = Tree(), "the machine that it was given"
+    here = detect_in(tree, Request.of_types("cpu", environment=os.environ, timeout=timeout))
+    if _layout(cpu_of(here)) != _layout(cpu_of(told)):
+        raise InputError(f"{given} has other cores or NUMA nodes than this one")
+    for gpu in (device.combined for device in accelerators_of(told)):
         masks = gpu.mask_names or {}
         if gpu.pci_address and not tree.exists(f"{DEVICES}/{gpu.pci_address}"):
-            raise InputError(
-                f"the machine that it was given has a GPU at {gpu.pci_address}, and this one has none"
-            )
-        if gpu.uuid in masks.values() and told.host.hostname != here.inventory.host.hostname:
-            raise InputError("the machine that it was given is another host, whose GPUs have other UUIDs")
+            raise InputError(f"{given} has a GPU at {gpu.pci_address}, and this one has none")
+        if gpu.uuid in masks.values() and told.host.hostname != here.host.hostname:
+            raise InputError(f"{given} is another host, whose GPUs have other UUIDs")
         if set_here := masks.keys() & rank.lineage[0].environment.keys():
             raise InputError(f"only this machine's drivers can tell what {min(set_here)} leaves")
-    return attrs.evolve(told, device_types={**told.device_types, **here.types})
+    return attrs.evolve(told, device_types={**told.device_types, **here.device_types})
 
 
-def placement_of(rank: Rank, hardware: Hardware, policy: Policy) -> Placement:
+def _layout(cpu: Cpu) -> object:
+    return [core.cpus for core in cpu.cores], [node.cpus for node in cpu.numa_nodes]
+
+
+def placement_of(rank: Rank, system: System, policy: Policy) -> Placement:
     """Work out this process's share, with every variable that goes with it."""
     launch, own = rank.launch, rank.lineage[0]
-    require_all(hardware, Cpu, Accelerator, *[NetworkAdapter] * bool(policy.nic))
-    share, gpus = place(hardware, launch, policy)
+    require_all(system, Cpu, Accelerator)
+    if policy.nic:
+        require_all(system, NetworkAdapter)
+    share, gpus = place(system, launch, policy)
     variables, notes = dict(share.environment), share.notes
     if len(launch.pool) < launch.ranks and is_pinned(own.environment):
         notes += ("OMP_PROC_BIND may have bound the launcher itself; set it only for the ranks' command",)
     if launch.id and not launch.placed_as:
-        variables[PLACED] = mark_of(launch.id, own, given_masks(own.environment, _masks_of(rank.plugins)))
+        masks = given_masks(own.environment, masks_of(rank.plugins.values()))
+        variables[PLACED] = mark_of(launch.id, own, masks)
     if launch.launcher:
         variables |= {name: own.environment.get(name, value) for name, value in launch.launcher.settings}
     if not has_users_threads(rank.lineage):
@@ -150,7 +196,7 @@ def placement_of(rank: Rank, hardware: Hardware, policy: Policy) -> Placement:
     return Placement(attrs.evolve(share, environment=variables, notes=notes), gpus)
 
 
-def report_line(rank: Rank, share: Share, hostname: str) -> str:
+def _describe_share(rank: Rank, share: Share, hostname: str) -> str:
     launch = rank.launch
     in_job = rank.lineage[0].environment.get(launch.launcher.world_rank) if launch.launcher else None
     count = launch.placed_as[1] if launch.placed_as else launch.ranks

@@ -12,13 +12,14 @@ import attrs
 from .._core.base.groups import grouped
 from .._core.model.answers import Share
 from .._queries.cpus import allowed_cpus, cores_of
-from .._queries.hardware import Hardware
+from .._queries.join import cpu_of
+from .._system import System
 from .given_gpus import is_given_a_part, nearest_gpus, table_of_gpus
 from .launch import Launch
 from .planner import cores_for, deal
 from .planner.cores import share_cores
 from .planner.gpus import Gpu, deal_by_cpus, plannable_gpus, require_gpus, visible_gpus
-from .planner.limits import cut_given, reserved_cpus, without
+from .planner.limits import drop_reserved, reserved_cpus, trim_launcher_cpus
 from .planner.matching import assign_evenly, distance_table
 from .planner.notes import notes_on, on_masks, on_nearness, on_shared_cores
 from .planner.policy import Policy
@@ -42,71 +43,71 @@ class _Table(NamedTuple):
     rank_count: int
 
 
-def place(hardware: Hardware, launch: Launch, policy: Policy) -> Placement:
+def place(system: System, launch: Launch, policy: Policy) -> Placement:
     """Raises `UnmetPolicyError`."""
-    visible = visible_gpus(hardware)
+    visible = visible_gpus(system)
     placed = [gpu for gpu in visible if str(gpu.index) in launch.placed_devices]
-    table = _table(hardware, launch, placed or visible, policy)
+    table = _table(system, launch, placed or visible, policy)
     owned, row = list(table.owned), table.row
     if not {*owned[row]} <= {*table.shown}:  # The table was a guess, and the rank's own mask is none.
         owned[row] = table.shown
     rank, rank_count = launch.placed_as or (launch.rank, table.rank_count)
     is_kept = launch.keeps_gpus or placed or table.shown == visible
-    shares = Shares(hardware, policy, table.cpu_sets, owned)
-    share = shares.of(row, rank_count, visible, None if is_kept else table.shown)
+    shares = Shares(system, policy, table.cpu_sets, owned)
+    share = shares.describe(row, rank_count, visible, None if is_kept else table.shown)
     notes = () if launch.placed_as else (*table.notes, *share.notes)
     return Placement(attrs.evolve(share, rank=rank, notes=notes), owned[row])
 
 
-def _table(hardware: Hardware, launch: Launch, gpus: Sequence[Gpu], policy: Policy) -> _Table:
-    launch, gpus, beside = _within_outer(hardware, launch, gpus, policy)
-    (whole_pool, given), reserved = _given_cpus(hardware, launch), reserved_cpus(hardware.cpu, policy)
-    pools = Pools(hardware, pool := without(reserved, whole_pool, "the job"))
-    cpu_sets: Sequence[CpuSet] = [without(reserved, cpus, f"rank {n}") for n, cpus in enumerate(given)]
+def _table(system: System, launch: Launch, gpus: Sequence[Gpu], policy: Policy) -> _Table:
+    launch, gpus, beside = _within_outer(system, launch, gpus, policy)
+    (whole_pool, given), reserved = _given_cpus(system, launch), reserved_cpus(cpu_of(system), policy)
+    pools = Pools(system, pool := drop_reserved(reserved, whole_pool, "the job"))
+    cpu_sets: Sequence[CpuSet] = [drop_reserved(reserved, cpus, f"rank {n}") for n, cpus in enumerate(given)]
     is_given = launch.has_own_gpus and launch.ranks > 1
     launch = launch._replace(
-        has_own_gpus=is_given and (bool(launch.gpus_of_ranks) or is_given_a_part(hardware, gpus))
+        has_own_gpus=is_given and (bool(launch.gpus_of_ranks) or is_given_a_part(system, gpus))
     )
-    owned, row, shown = _settled_gpus(hardware, launch, gpus, bool(given), policy.gpus_per_rank)
+    owned, row, shown = _settled_gpus(system, launch, gpus, bool(given), policy.gpus_per_rank)
 
     if not cpu_sets and owned is None:
-        cpu_sets, owned = deal(hardware, pools, gpus, launch.ranks, policy)
-        notes, shown = notes_on(hardware, pools, cpu_sets, owned, policy), owned[row]
+        cpu_sets, owned = deal(system, pools, gpus, launch.ranks, policy)
+        notes, shown = notes_on(system, pools, cpu_sets, owned, policy), owned[row]
     elif owned is not None and not cpu_sets:
         cpu_sets = cores_for(pools, owned, policy)
-        notes = notes_on(hardware, pools, cpu_sets, owned, policy, needs_masks=False)
+        notes = notes_on(system, pools, cpu_sets, owned, policy, needs_masks=False)
     else:
         if owned is None:
-            owned = _gpus_for_cpus(hardware, launch, cpu_sets, gpus, policy.gpus_per_rank)
+            owned = _gpus_for_cpus(system, launch, cpu_sets, gpus, policy.gpus_per_rank)
             notes, shown = tuple(on_masks([owned[row]] if launch.has_own_gpus else owned)), owned[row]
         elif launch.may_trade_cpus and len(owned) == len(cpu_sets) and all(owned):
-            notes, cpu_sets = (), _traded(hardware, cpu_sets, owned)
+            notes, cpu_sets = (), _swap_cpus_toward_gpus(system, cpu_sets, owned)
         else:
             notes, owned, row = (), _with_row_moved(owned, row, launch), launch.rank
         if policy.gpus_per_rank is not None:
-            owned = _nearest_few(hardware, cpu_sets, owned, policy.gpus_per_rank)
+            owned = _nearest_few(system, cpu_sets, owned, policy.gpus_per_rank)
             shown = shown if launch.picks_device and owned[row] else owned[row]
-        cpu_sets = _without_twins(hardware, cpu_sets, owned)
+        cpu_sets = _split_shared_cpu_sets(system, cpu_sets, owned)
         notes = (*on_nearness(pools, cpu_sets, owned), *notes)
         if policy.cores_per_rank:
-            cpu_sets = cut_given(pools, cpu_sets, owned, policy.cores_per_rank)
+            cpu_sets = trim_launcher_cpus(pools, cpu_sets, owned, policy.cores_per_rank)
         notes = (*on_shared_cores(pools, cpu_sets), *notes)
     if launch.cpu_count and launch.cpu_count < len(pool) and not policy.cores_per_rank:
         cpu_sets = [
-            _first_cores(hardware, cpus, len(cpus) * launch.cpu_count // len(pool)) for cpus in cpu_sets
+            _first_cores(system, cpus, len(cpus) * launch.cpu_count // len(pool)) for cpus in cpu_sets
         ]
     return _Table(cpu_sets, owned, row, shown, notes, launch.ranks * beside)
 
 
 def _settled_gpus(
-    hardware: Hardware, launch: Launch, gpus: Sequence[Gpu], has_cpus: bool, each: int | None
+    system: System, launch: Launch, gpus: Sequence[Gpu], has_cpus: bool, each: int | None
 ) -> tuple[Sequence[Sequence[Gpu]] | None, int, Sequence[Gpu]]:
     """Find each rank's GPUs, where the launch leaves no choice; this rank's row; and what it is to see."""
     if launch.has_own_gpus:
         require_gpus(len(gpus), 1, each)
         if has_cpus and launch.has_nearest_gpus and not launch.picks_device:
             return None, launch.rank, gpus
-        owned, row = table_of_gpus(hardware, launch, gpus)
+        owned, row = table_of_gpus(system, launch, gpus)
         owned[row] = list(gpus) if {*owned[row]} == {*gpus} else owned[row]
         require_gpus(len({gpu for own in owned for gpu in own}), len(owned) if gpus else 0, each)
         # Ranks that have their CPUs keep the GPUs that are nearest to those.
@@ -120,18 +121,18 @@ def _settled_gpus(
 
 
 def _within_outer(
-    hardware: Hardware, launch: Launch, gpus: Sequence[Gpu], policy: Policy
+    system: System, launch: Launch, gpus: Sequence[Gpu], policy: Policy
 ) -> tuple[Launch, Sequence[Gpu], int]:
     """Narrow a launch to its launcher's own share. Also counts the launchers that share the node."""
     if not (outer := launch.outer):
         return launch, gpus, 1
     if outer.ranks == 1:
-        pool, cpu_sets = _given_cpus(hardware, outer)
+        pool, cpu_sets = _given_cpus(system, outer)
         own, shown, count = cpu_sets[0] if cpu_sets else pool, gpus, 1
     else:
         to_deal = [] if launch.has_own_gpus or launch.keeps_gpus else gpus
         # The policy's numbers are for the innermost ranks.
-        table = _table(hardware, outer, to_deal, Policy(reserve=policy.reserve))
+        table = _table(system, outer, to_deal, Policy(reserve=policy.reserve))
         own, shown, count = table.cpu_sets[table.row], table.shown or gpus, table.rank_count
     # Each rank's device must stay visible.
     if launch.picks_device and len(shown) < launch.ranks <= len(gpus):
@@ -141,9 +142,9 @@ def _within_outer(
     return launch, shown, count
 
 
-def _given_cpus(hardware: Hardware, launch: Launch) -> tuple[CpuSet, Sequence[CpuSet]]:
+def _given_cpus(system: System, launch: Launch) -> tuple[CpuSet, Sequence[CpuSet]]:
     """Find the CPUs that the ranks have together; and each rank's own, if those stand."""
-    cpu = hardware.cpu
+    cpu = cpu_of(system)
     limit = set(cpu.online_cpus or ()).intersection(cpu.cpuset or cpu.online_cpus or ())
     own = tuple(number for number in launch.cpus if number in limit) or allowed_cpus(cpu)
     pool = tuple(number for number in launch.pool if number in limit) or own
@@ -169,37 +170,36 @@ def _given_cpus(hardware: Hardware, launch: Launch) -> tuple[CpuSet, Sequence[Cp
 
 
 def _gpus_for_cpus(
-    hardware: Hardware, launch: Launch, cpu_sets: Sequence[CpuSet], gpus: Sequence[Gpu], each: int | None
+    system: System, launch: Launch, cpu_sets: Sequence[CpuSet], gpus: Sequence[Gpu], each: int | None
 ) -> Sequence[Sequence[Gpu]]:
     if gpus and launch.has_own_gpus and launch.has_nearest_gpus:
-        owned = nearest_gpus(hardware, launch, cpu_sets, gpus)
+        owned = nearest_gpus(system, launch, cpu_sets, gpus)
         require_gpus(len(owned[launch.rank]), 1, each)
         require_gpus(len({gpu for own in owned for gpu in own}), len(owned), each)
         return owned
-    usable = plannable_gpus(hardware, gpus, launch.ranks, each)
+    usable = plannable_gpus(system, gpus, launch.ranks, each)
     # Without the others' CPUs, only the order of the ranks keeps their GPUs apart.
-    return deal_by_cpus(hardware, cpu_sets if all(cpu_sets) else [()] * launch.ranks, usable)
+    return deal_by_cpus(system, cpu_sets if all(cpu_sets) else [()] * launch.ranks, usable)
 
 
 def _nearest_few(
-    hardware: Hardware, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], each: int
+    system: System, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], each: int
 ) -> list[list[Gpu]]:
     kept = []
     for cpus, own in zip(cpu_sets, owned, strict=True):
-        (distances,) = distance_table(hardware, [cpus], [gpu.near for gpu in own])
+        (distances,) = distance_table(system, [cpus], [gpu.near for gpu in own])
         nearest = sorted(range(len(own)), key=lambda n: (own[n].device.kind != "gpu", distances[n]))
         kept.append([own[n] for n in sorted(nearest[:each])])
     return kept
 
 
-def _traded(
-    hardware: Hardware, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
+def _swap_cpus_toward_gpus(
+    system: System, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
 ) -> Sequence[CpuSet]:
     """Deal the same CPU sets again, if that brings ranks nearer to their GPUs."""
     gpus = list(dict.fromkeys(gpu for own in owned for gpu in own))
     distances = [
-        dict(zip(gpus, row, strict=True))
-        for row in distance_table(hardware, cpu_sets, [g.near for g in gpus])
+        dict(zip(gpus, row, strict=True)) for row in distance_table(system, cpu_sets, [g.near for g in gpus])
     ]
     groups = list(grouped(range(len(owned)), lambda rank: tuple(owned[rank])).values())
     if len(set(map(len, groups))) > 1:
@@ -225,20 +225,20 @@ def _with_row_moved(owned: Sequence[Sequence[Gpu]], row: int, launch: Launch) ->
     return [owned[row] if rank == launch.rank else [] for rank in range(launch.ranks)]
 
 
-def _without_twins(
-    hardware: Hardware, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
+def _split_shared_cpu_sets(
+    system: System, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
 ) -> list[CpuSet]:
     """Share out each CPU set that several ranks were given."""
     shares = list(cpu_sets)
     for cpus, ranks in grouped(range(len(cpu_sets)), cpu_sets.__getitem__).items():
         if cpus and len(ranks) > 1:
-            parts = share_cores(Pools(hardware, cpus), [owned[rank] if all(owned) else [] for rank in ranks])
+            parts = share_cores(Pools(system, cpus), [owned[rank] if all(owned) else [] for rank in ranks])
             for rank, own in zip(ranks, parts, strict=True):
                 shares[rank] = own
     return shares
 
 
-def _first_cores(hardware: Hardware, cpus: CpuSet, count: int) -> CpuSet:
+def _first_cores(system: System, cpus: CpuSet, count: int) -> CpuSet:
     """Keep the first cores of a share. Slurm reserves the last ones, and without a cgroup hides none."""
-    cores = cores_of(hardware.cpu, cpus)
+    cores = cores_of(cpu_of(system), cpus)
     return tuple(sorted(sum(cores[: max(count // len(cores[0]), 1)], ()))) if cores else ()

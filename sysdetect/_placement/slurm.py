@@ -36,6 +36,11 @@ def number_in(environment: Environment, name: str) -> int | None:
     return int(text) if (text := environment.get(name, "")).isdecimal() and len(text) < 10 else None
 
 
+def gpus_on_node(environment: Environment) -> int | None:
+    """Count the GPUs that the job was given on this node."""
+    return number_in(environment, "SLURM_GPUS_ON_NODE")
+
+
 def cpu_masks(environment: Environment, ranks: int) -> list[tuple[int, ...]]:
     """List each task's CPUs. On a part of a node, --cpu-bind=none gives all tasks one mask."""
     text = environment.get("SLURM_CPU_BIND_LIST", "")

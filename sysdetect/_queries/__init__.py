@@ -1,1 +1,1 @@
-"""Pure functions of an inventory, which answer alike for this machine, a sysroot and a snapshot."""
+"""Pure functions of a system, which answer alike for this machine, a sysroot and a snapshot."""

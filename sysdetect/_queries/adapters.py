@@ -1,11 +1,14 @@
-"""Which network ports are the fabric: the one rule for plans and for `paths`."""
+"""The network adapters, and which of their ports are the fabric: the one rule for plans and for `paths`."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import filterfalse
 
-from .._core.base.groups import alike
+from .._core.base.groups import alike, grouped
+from .._core.model.answers import DeviceRef
 from .._core.model.devices import NetworkAdapter
-from .._core.model.pci import link_bandwidth
+from .._core.model.pci import PciAddress, link_bandwidth
+from .._system import System, once_per_system
 
 _RDMA_LAYERS = ("InfiniBand", "Omni-Path", "Slingshot", "EFA")
 # Servers seldom give a port more than this many times the PCIe bandwidth that it needs.
@@ -13,7 +16,25 @@ _MOST_HEADROOM = 4
 _RAILS_PER_FRONT_END = 4
 
 
-def fabric_among(every: Iterable[NetworkAdapter]) -> list[NetworkAdapter]:
+@once_per_system
+def adapters_of(system: System) -> dict[str, list[DeviceRef[NetworkAdapter]]]:
+    """List the ports of each network adapter, by its PCI address, in the bus's order."""
+    ports = defaultdict(list)
+    for handle in system.device_types.values():
+        for index, device in enumerate(handle.devices):
+            if isinstance(device, NetworkAdapter) and (address := PciAddress.parse(device.pci_address)):
+                ports[address].append(DeviceRef(handle.name, index, device))
+    return {str(address): ports[address] for address in sorted(ports)}
+
+
+@once_per_system
+def fabric_of(system: System) -> dict[str, list[NetworkAdapter]]:
+    """List the ports that ranks talk through, by PCI address, in the bus's order."""
+    ports = _choose_fabric(ref.device for refs in adapters_of(system).values() for ref in refs)
+    return grouped(ports, lambda port: str(port.pci_address))
+
+
+def _choose_fabric(every: Iterable[NetworkAdapter]) -> list[NetworkAdapter]:
     """Take the RDMA ports, if any works, and of those the fastest kind."""
     working = [port for port in every if port.is_up is not False and port.purpose != "switches"]
     ports = [port for port in working if port.rdma_name or port.link_layer in _RDMA_LAYERS] or working

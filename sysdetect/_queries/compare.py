@@ -1,4 +1,4 @@
-"""How two inventories differ. An attribute that either lacks is not compared."""
+"""How two systems differ. An attribute that either lacks is not compared."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 from .._core.model.answers import Difference
 from .._core.model.devices import Device, Peripheral
 from .._core.model.status import UNFINISHED, Status
+from .._system import System
 from .completeness import require_finished
 from .facts import Fact, facts_of
-from .hardware import Hardware
 from .untold import is_untold
 
 # The kernel's memory total differs by some MiB between equal machines; one DIMM of 32 is 3%.
@@ -26,21 +26,19 @@ class Comparison(NamedTuple):
     newly_known: tuple[str, ...]
 
 
-def compare_with_baseline(before: Hardware, after: Hardware) -> Comparison:
+def compare_with_baseline(baseline: System, other: System) -> Comparison:
+    old, new = baseline.device_types, other.device_types
     # Two failures are not equal hardware.
-    require_finished(
-        h for name, h in after.types.items() if getattr(before.types.get(name), "status", None) in UNFINISHED
-    )
-    found = list(changes(facts_of(before), facts_of(after)))
-    baseline, other = before.inventory, after.inventory
+    require_finished(handle for name, handle in new.items() if name in old and old[name].status in UNFINISHED)
+    found = list(changes(facts_of(baseline), facts_of(other)))
     differences = [change.difference for change in found if not change.was_unknown]
-    for name, handle in baseline.device_types.items():
-        if handle.devices and name not in other.device_types and not other.host.origin:
+    for name, handle in old.items():
+        if handle.devices and name not in new and not other.host.origin:
             differences += [
                 Difference(path=f"{name}.status", before=handle.status.value, after=Status.NO_DEVICE.value),
                 Difference(path=f"{name}.count", before=handle.count, after=0),
             ]
-    newly_known = [name for name in other.device_types if name not in baseline.device_types]
+    newly_known = [name for name in new if name not in old]
     if baseline.host.pci_cards is None and other.host.pci_cards:
         newly_known.append("host.pci_cards")
     newly_known += [change.difference.path for change in found if change.was_unknown]

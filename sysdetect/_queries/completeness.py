@@ -8,7 +8,14 @@ from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, NetworkAdapter
 from .._core.model.pci import VENDORS
 from .._core.model.status import UNFINISHED
-from .hardware import Hardware
+from .._system import System
+from .join import Card, cards_of, unlisted_cards_of
+
+_RECORDS_BY_NAME = {
+    "cpu": Cpu,
+    "net": NetworkAdapter,
+    **{each.plugin: Accelerator for each in VENDORS.values()},
+}
 
 
 def require_finished(handles: Iterable[DeviceType]) -> None:
@@ -17,42 +24,49 @@ def require_finished(handles: Iterable[DeviceType]) -> None:
             raise DetectionError(f"{handle.name} was not detected ({handle.status}): {handle.message}")
 
 
-def require_all(hardware: Hardware, *records: type[Device]) -> None:
+def require_all(system: System, *records: type[Device]) -> None:
     """Refuse a question about all devices of these records, if some may be missing."""
-    failed = [handle for handle in hardware.types.values() if handle.status in UNFINISHED]
-    require_finished(h for h in failed if any(_may_have(hardware, h, record) for record in records))
+    failed = [handle for handle in system.device_types.values() if handle.status in UNFINISHED]
+    require_finished(h for h in failed if any(_may_have(system, h, record) for record in records))
 
 
-def require_all_but_adapters(hardware: Hardware) -> None:
-    failed = (handle for handle in hardware.types.values() if handle.status in UNFINISHED)
+def require_all_but_adapters(system: System) -> None:
+    failed = (handle for handle in system.device_types.values() if handle.status in UNFINISHED)
     others = (handle for handle in failed if not issubclass(_record_of(handle), NetworkAdapter))
-    require_finished(handle for handle in others if _may_have(hardware, handle, Device))
+    require_finished(handle for handle in others if _may_have(system, handle, Device))
 
 
 def _record_of(handle: DeviceType) -> type[Device]:
     """Tell what a type lists. Of a plugin that did not load, only the name may tell."""
     record = declaration_of(handle).record
-    known = {"cpu": Cpu, "net": NetworkAdapter, **{vendor.plugin: Accelerator for vendor in VENDORS.values()}}
-    return record if issubclass(record, Device) and record is not Device else known.get(handle.name, Device)
+    if issubclass(record, Device) and record is not Device:
+        return record
+    return _RECORDS_BY_NAME.get(handle.name, Device)
 
 
-def _may_have(hardware: Hardware, handle: DeviceType, record: type[Device]) -> bool:
-    own = _record_of(handle)
-    unexplained = [card for card in hardware.unlisted_cards if not card.hidden_by]
+def _may_have(system: System, failed: DeviceType, record: type[Device]) -> bool:
+    """Tell whether a type that failed might have added a device of this record."""
+    own, asks_for_all_accelerators = _record_of(failed), issubclass(Accelerator, record)
     if own is Device:
-        return record is Device or (
-            issubclass(Accelerator, record) and any(not c.runtimes for c in unexplained)
-        )
+        has_strange_card = any(not card.runtimes for card in _unexplained_cards(system))
+        return record is Device or (asks_for_all_accelerators and has_strange_card)
     if not issubclass(own, record):
         return False
-    if not issubclass(own, Accelerator) or not issubclass(Accelerator, record):
-        return True
-    native = [
-        h for h in hardware.types.values() if declaration_of(h).is_native and (h.devices or h.hidden_devices)
-    ]
-    if declaration_of(handle).is_native or handle.name in (vendor.plugin for vendor in VENDORS.values()):
+    if issubclass(own, Accelerator) and asks_for_all_accelerators:
+        return _may_have_a_further_card(system, failed)
+    return True
+
+
+def _may_have_a_further_card(system: System, failed: DeviceType) -> bool:
+    filled = (handle for handle in system.device_types.values() if handle.devices or handle.hidden_devices)
+    native = {handle.name for handle in filled if declaration_of(handle).is_native}
+    if declaration_of(failed).is_native or failed.name in _RECORDS_BY_NAME:
         # A bus that shows the other runtimes' cards would show this one's too.
-        claims = {runtime.name for card in hardware.cards if card.on_bus for runtime in card.runtimes}
-        return handle.name in claims or not any(other.name in claims for other in native)
-    # Such as OpenCL, which matters only for cards that have no runtime of their own.
-    return bool(unexplained) or (hardware.inventory.host.pci_cards is None and not native)
+        claimants = {runtime.name for card in cards_of(system) for runtime in card.runtimes}
+        return failed.name in claimants or native.isdisjoint(claimants)
+    # A runtime such as OpenCL matters only for cards that have none of their own.
+    return bool(_unexplained_cards(system)) or (system.host.pci_cards is None and not native)
+
+
+def _unexplained_cards(system: System) -> list[Card]:
+    return [card for card in unlisted_cards_of(system) if not card.hidden_by]

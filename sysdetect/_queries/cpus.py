@@ -1,18 +1,19 @@
 """Looking CPUs up by their place, and a place by its CPU."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import SupportsIndex, TypeVar
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.errors import InputError, NoDeviceError
-from .._core.model.answers import CpuPlace, Near
+from .._core.base.fit import as_integer
+from .._core.model.answers import CpuPlace, Near, Numbers
 from .._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
-from .hardware import Hardware
+from .._system import System
+from .join import count_nodes_with_cpus, cpu_of, cpus_near
 from .named import name_of, peripheral_of
 
 P = TypeVar("P", Core, Socket, NumaNode, CoreKind)
 Part = NumaNode | Socket | Cache | CoreKind
-Numbers = int | Iterable[int]
 
 
 def allowed_cpus(cpu: Cpu) -> tuple[int, ...]:
@@ -56,9 +57,10 @@ def l3_caches(cpu: Cpu) -> list[Cache]:
 
 
 def cpus_where(
-    hardware: Hardware, cpu: Cpu, numbers: Mapping[str, Numbers | None], near: Near | None, one_per_core: bool
+    system: System, numbers: Mapping[str, Numbers | None], near: Near | None, one_per_core: bool
 ) -> tuple[int, ...]:
     """`numbers` holds the wanted parts of each sort: node, socket, l3 and kind."""
+    cpu = system.cpu
     by_id = {each.id: each for each in cpu.sockets if each.id is not None}
     sorts: dict[str, tuple[str, Mapping[int, Part]]] = {
         "node": ("NUMA node", {each.id: each for each in cpu.numa_nodes}),
@@ -72,7 +74,7 @@ def cpus_where(
         if wanted is not None:
             found.intersection_update(_cpus_of(*sorts[sort], wanted))
     if near is not None:
-        found.intersection_update(_cpus_of_device(hardware, near))
+        found.intersection_update(_cpus_of_device(system, near))
     if one_per_core and not cpu.cores:
         raise NoDeviceError("this machine's cores are unknown")
     return tuple(core[0] for core in cores_of(cpu, found)) if one_per_core else tuple(sorted(found))
@@ -81,35 +83,44 @@ def cpus_where(
 def _cpus_of(what: str, parts: Mapping[int, Part], wanted: Numbers) -> Iterator[int]:
     if not parts:
         raise NoDeviceError(f"this machine's {what}s are unknown")
-    for number in wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]:
-        if type(number) is not int or number not in parts:
-            raise InputError(f"there is no {what} {number!r}; this machine has {format_ranges(parts)}")
+    # An array of NumPy's that has no dimension calls itself iterable, and is not.
+    is_list = as_integer(wanted) is None and not isinstance(wanted, str)
+    for given in wanted if is_list and isinstance(wanted, Iterable) else [wanted]:
+        number = as_integer(given)
+        if number is None or number not in parts:
+            shown = given if number is None else number
+            raise InputError(f"there is no {what} {shown!r}; this machine has {format_ranges(parts)}")
         yield from parts[number].cpus
 
 
-def _cpus_of_device(hardware: Hardware, near: Near) -> tuple[int, ...]:
-    cpu = hardware.cpu
-    if found := hardware.cpus_near(peripheral_of(hardware, near)):
+def _cpus_of_device(system: System, near: Near) -> tuple[int, ...]:
+    cpu, place = cpu_of(system), peripheral_of(system, near)
+    if found := cpus_near(system, place):
         return found
-    if sum(bool(node.cpus) for node in cpu.numa_nodes) == 1 and len(cpu.sockets) < 2:
+    for node in cpu.numa_nodes:
+        if node.id == place.numa_node:  # It has no CPUs, or none that is in sight.
+            return node.local_cpus or ()
+    if count_nodes_with_cpus(cpu) == 1 and len(cpu.sockets) < 2:
         return allowed_cpus(cpu)
     raise NoDeviceError(f"the system does not tell which CPUs are near {name_of(near)}")
 
 
-def place_of(cpu: Cpu, number: int) -> CpuPlace:
-    if type(number) is not int or number not in (cpu.online_cpus or ()):
+def locate_cpu(system: System, given: SupportsIndex) -> CpuPlace:
+    cpu, number = system.cpu, as_integer(given)
+    if number is None or number not in (cpu.online_cpus or ()):
+        shown = given if number is None else number
         raise InputError(
-            f"CPU {number!r} is not among the online ones, {format_ranges(cpu.online_cpus or ())}"
+            f"CPU {shown!r} is not among the online ones, {format_ranges(cpu.online_cpus or ())}"
         )
     return CpuPlace(
         cpu=number,
-        core=_holding(cpu.cores, number),
-        socket=_holding(cpu.sockets, number),
-        numa_node=_holding(cpu.numa_nodes, number),
-        core_kind=_holding(cpu.core_kinds, number),
+        core=_part_with(cpu.cores, number),
+        socket=_part_with(cpu.sockets, number),
+        numa_node=_part_with(cpu.numa_nodes, number),
+        core_kind=_part_with(cpu.core_kinds, number),
         caches=tuple(cache for cache in cpu.caches if number in cache.cpus),
     )
 
 
-def _holding(parts: Sequence[P], number: int) -> P | None:
+def _part_with(parts: Sequence[P], number: int) -> P | None:
     return next((part for part in parts if number in part.cpus), None)

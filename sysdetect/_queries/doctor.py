@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 
 from .._core.base.cpu_list import format_ranges
-from .._core.base.record import copy_with, present_values
+from .._core.base.record import copy_with
 from .._core.base.text import counted, humanize
 from .._core.model.cpu import Cpu
 from .._core.model.device_type import DeviceType, advice_of
 from .._core.model.pci import driver_fault, placed_name
 from .._core.model.status import Finding, Status
-from .hardware import Card, Hardware
-from .link_health import down_link_findings
+from .._system import System
+from .join import Card, cpu_of, unlisted_cards_of
+from .links import judge_down_links
+from .pcie_health import weak_links_of
 
 _REPORT_IT = "if that is unexpected, report it with the output of `sysdetect capture`"
 # What each status means, and the step to try where the plugin names none.
@@ -26,14 +28,16 @@ _LINUX_WORDS = ("a cgroup", "taskset, numactl")
 _WINDOWS_WORDS = ("a job object", "`start /affinity`")
 
 
-def diagnose(hardware: Hardware) -> tuple[Finding, ...]:
-    is_windows = hardware.inventory.host.os == "Windows"
-    of_cards = [finding for card in hardware.unlisted_cards for finding in _of_unlisted(card, is_windows)]
+def diagnose(system: System) -> tuple[Finding, ...]:
+    is_windows = system.host.os == "Windows"
+    of_cards = [finding for card in unlisted_cards_of(system) for finding in _of_unlisted(card, is_windows)]
     # A status that only repeats a card's lack of a driver is no second fault.
     told = {finding.evidence for finding in of_cards}
-    findings = [f for handle in hardware.types.values() for f in _of_type(handle) if f.evidence not in told]
-    findings += [*of_cards, *(link.finding for link in hardware.weak_links), *down_link_findings(hardware)]
-    findings += _of_limits(hardware.cpu, *(_WINDOWS_WORDS if is_windows else _LINUX_WORDS))
+    findings = [
+        f for handle in system.device_types.values() for f in _of_type(handle) if f.evidence not in told
+    ]
+    findings += [*of_cards, *(link.finding for link in weak_links_of(system)), *judge_down_links(system)]
+    findings += _of_limits(cpu_of(system), *(_WINDOWS_WORDS if is_windows else _LINUX_WORDS))
     return tuple(sorted(findings, key=lambda finding: not finding.is_fault))
 
 
@@ -69,7 +73,7 @@ def _of_type(handle: DeviceType) -> Iterator[Finding]:
 def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
     assert card.on_bus
     where = placed_name(card.on_bus)
-    if "driver" not in present_values(card.on_bus):  # hwloc's XML does not tell it.
+    if card.has_untold_driver:
         step = f"install {card.missing_plugin}" if card.missing_plugin else "run sysdetect on that machine"
         yield Finding.note("no runtime's device is known for a card", f"{where} is on the PCI bus", step)
     elif not card.is_known:  # Nothing tells which driver is right for it.

@@ -9,9 +9,13 @@ from .._core.model.answers import NEAREST_FIRST, DevicePath, DeviceRef, Near
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, Link, NetworkAdapter, Peripheral
 from .._core.model.pci import PciAddress
+from .._system import System
+from .adapters import adapters_of, fabric_of
 from .completeness import require_all
-from .hardware import Hardware
+from .join import cards_of, noun_of
+from .links import links_of
 from .named import peripheral_of
+from .pcie_health import faulty_links_above, gpus_bypassing_pcie
 
 
 class Endpoint(NamedTuple):
@@ -26,26 +30,26 @@ class Endpoint(NamedTuple):
         return isinstance(self.device, NetworkAdapter)
 
 
-def endpoints_of(hardware: Hardware) -> list[Endpoint]:
+def endpoints_of(system: System) -> list[Endpoint]:
     """List the cards and then the adapters, each in the bus's order."""
-    require_all(hardware, Accelerator, NetworkAdapter)
+    require_all(system, Accelerator, NetworkAdapter)
     cards = [
-        Endpoint(hardware.noun_of(card, "ACC"), card.device, [v for each in card.offered for v in each.views])
-        for card in hardware.cards
-        if card.device.pci_address and card.device.pci_address not in hardware.adapters
+        Endpoint(noun_of(system, card, "ACC"), card.device, [v for each in card.offered for v in each.views])
+        for card in cards_of(system)
+        if card.device.pci_address and card.device.pci_address not in adapters_of(system)
     ]
     return cards + [
-        Endpoint("NIC", peripheral_of(hardware, refs[0]), refs) for refs in hardware.adapters.values()
+        Endpoint("NIC", peripheral_of(system, refs[0]), refs) for refs in adapters_of(system).values()
     ]
 
 
-def path_between(hardware: Hardware, one: Near, other: Near) -> DevicePath:
-    first, second = (peripheral_of(hardware, end) for end in (one, other))
-    over_pcie = _pcie_bandwidth(hardware, first, second)
+def path_between(system: System, one: Near, other: Near) -> DevicePath:
+    first, second = (peripheral_of(system, end) for end in (one, other))
+    over_pcie = _pcie_bandwidth(system, first, second)
     adapters = [end for end in (first, second) if isinstance(end, NetworkAdapter)]
     # A link above both ends is not on the way.
-    weak = {*hardware.faulty_links_above(first)} ^ {*hardware.faulty_links_above(second)}
-    links = _links_between(hardware, first.pci_address, second.pci_address)
+    weak = {*faulty_links_above(system, first)} ^ {*faulty_links_above(system, second)}
+    links = _links_between(system, first.pci_address, second.pci_address)
     return DevicePath(
         between=(first.pci_address, second.pci_address),
         pcie="X" if one is other or first is second else pcie_class(first, second),
@@ -54,14 +58,14 @@ def path_between(hardware: Hardware, one: Near, other: Near) -> DevicePath:
         bandwidth=total(link.bandwidth for link in links) if links else over_pcie,
         pcie_bandwidth=over_pcie,
         weak_links=tuple(sorted(link.pci_address for link in weak)),
-        is_fabric=all(end.pci_address in hardware.fabric for end in adapters) if adapters else None,
+        is_fabric=all(end.pci_address in fabric_of(system) for end in adapters) if adapters else None,
     )
 
 
-def _links_between(hardware: Hardware, first: str | None, second: str | None) -> list[Link]:
+def _links_between(system: System, first: str | None, second: str | None) -> list[Link]:
     if first == second or None in (first, second):
         return []
-    own, other = hardware.links_of(first), hardware.links_of(second)
+    own, other = links_of(system, first), links_of(system, second)
     # A mask may hide one end from the driver, while the other still names it.
     direct = [link for link in own if link.peer == second] or [link for link in other if link.peer == first]
     switched = [[link for link in links if link.peer_kind == "switch"] for links in (own, other)]
@@ -100,10 +104,10 @@ def _shared_bridges(first: Peripheral, second: Peripheral) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def _pcie_bandwidth(hardware: Hardware, first: Peripheral, second: Peripheral) -> int | None:
+def _pcie_bandwidth(system: System, first: Peripheral, second: Peripheral) -> int | None:
     shared = _shared_bridges(first, second)
     on_the_way: list[int | None] = []
-    for end in (end for end in (first, second) if end.pci_address not in hardware.with_token_links):
+    for end in (end for end in (first, second) if end.pci_address not in gpus_bypassing_pcie(system)):
         bandwidths = end.pci_bandwidths or ()
         if not any(bandwidths[-2:]):  # Either end of its own link tells; a virtual function does not.
             return None

@@ -1,13 +1,13 @@
-"""An inventory as a tree of values, each marked with how it is compared."""
+"""A system as a tree of values, each marked with how it is compared."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .._core.base.record import Attr, Record, present_values
 from .._core.model.device_type import PLAIN_KEY, Declaration, declaration_of
-from .._core.model.inventory import HOST_DECLARATION
+from .._core.model.machine import HOST_DECLARATION
 from .._core.model.status import Status
-from .hardware import Hardware
+from .._system import System
 from .machine_devices import Listed, machine_devices
 
 Steps = tuple[Any, ...]
@@ -26,20 +26,20 @@ class Fact(NamedTuple):
     source: Steps | None = None
 
 
-def facts_of(hardware: Hardware) -> Fact:
-    inventory = hardware.inventory
-    host = present_values(inventory.host)
-    if inventory.host.pci_cards is None:  # The bus was not read, as when types are named.
+def facts_of(system: System) -> Fact:
+    system = system
+    host = present_values(system.host)
+    if system.host.pci_cards is None:  # The bus was not read, as when types are named.
         host.pop("pci_cards", None)
     types = {}
-    for name, handle in inventory.device_types.items():
-        if (listed := machine_devices(hardware, handle)) is not None:
+    for name, handle in system.device_types.items():
+        if (listed := machine_devices(system, handle)) is not None:
             devices = {n: _device_fact(each, declaration_of(handle)) for n, each in enumerate(listed)}
             status = Status.OK if listed else handle.status
             parts = {"status": Fact(status.value), "devices": Fact((), "list", devices, source=())}
             types[name] = Fact(handle, "record", parts)
     parts = {"host": _fact(host, HOST_DECLARATION), "device_types": Fact(None, "record", types)}
-    return Fact(inventory, "record", parts)
+    return Fact(system, "record", parts)
 
 
 def walk(fact: Fact, steps: Steps = (), source: Steps = ()) -> Iterator[tuple[Steps, Steps, Fact]]:

@@ -9,24 +9,22 @@ from .._core.base.record import Record, present_values, values_of
 from .._core.base.text import rounded
 from .._core.model.device_type import Declaration, declaration_of
 from .._core.model.devices import NetworkAdapter
-from .._core.model.inventory import HOST_DECLARATION
+from .._core.model.machine import HOST_DECLARATION
+from .._system import System
 from .completeness import require_all_but_adapters
-from .hardware import Hardware
-from .machine_devices import devices_for_fingerprint
+from .machine_devices import devices_of_cards
 
 
-def fingerprint(hardware: Hardware) -> str:
-    require_all_but_adapters(hardware)
+def fingerprint(system: System) -> str:
+    require_all_but_adapters(system)
     types = {}
-    for name, handle in hardware.types.items():
+    for name, handle in system.device_types.items():
         # An earlier release counted the devices that its process got, in their order.
         declaration = declaration_of(handle).earlier or declaration_of(handle)
-        devices = (
-            handle.devices if declaration_of(handle).earlier else devices_for_fingerprint(hardware, handle)
-        )
+        devices = handle.devices if declaration_of(handle).earlier else devices_of_cards(system, handle)
         if devices and not issubclass(declaration.record, NetworkAdapter):
             types[name] = _columns(devices, declaration, "")
-    facts = {"host": _columns([hardware.inventory.host], HOST_DECLARATION, ""), "types": types}
+    facts = {"host": _columns([system.host], HOST_DECLARATION, ""), "types": types}
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=present_values).encode()).hexdigest()[:32]
 
 

@@ -9,11 +9,13 @@ from .._core.base.errors import NoDeviceError
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, has_answered, shown_name
 from .._core.model.pci import placed_name
+from .._system import System, hidden_devices_of
 from .completeness import require_all
-from .hardware import Hardware
+from .join import accelerators_of, cpu_of, unlisted_cards_of
+from .values import reason_for
 
-# For each compiler of GPUs, how its targets begin.
-GPU_COMPILERS = {"nvcc": "sm_", "hipcc": "gfx"}
+# For each compiler of GPUs: their maker, and how its targets begin.
+GPU_COMPILERS = {"nvcc": ("nvidia", "sm_"), "hipcc": ("amd", "gfx")}
 # The first release of nvcc that builds for a target, and the oldest target from a release on.
 _NVCC_SINCE = {
     70: (9, 0),
@@ -44,32 +46,40 @@ class Compiler(NamedTuple):
         return f"{self.name} {'.'.join(map(str, self.version))}"
 
 
-def targets_of(hardware: Hardware, compiler: Compiler) -> list[str]:
+def targets_of(system: System, compiler: Compiler) -> list[str]:
     """List a machine's microarchitecture, or its GPUs' targets, those that a mask hides too."""
-    if not (prefix := GPU_COMPILERS.get(compiler.name)):
-        require_all(hardware, Cpu)
-        if not hardware.cpu.microarchitecture:
-            origin = ", as hwloc's XML lists no feature flags" if hardware.inventory.host.origin else ""
-            raise NoDeviceError(f"the CPU's microarchitecture is unknown{origin}")
-        return [hardware.cpu.microarchitecture]
-    require_all(hardware, Accelerator)
-    hidden = (d for h in hardware.types.values() for d in h.hidden_devices if isinstance(d, Accelerator))
-    gpus = [*(each.views[0].device for each in hardware.accelerators), *filter(has_answered, hidden)]
-    maker = {"nvcc": "nvidia", "hipcc": "amd"}[compiler.name]
-    # A card that is closed to this process has the target of an open one of its model.
-    models = {card.pci_address: card.device_id for card in hardware.inventory.host.pci_cards or ()}
+    if compiler.name in GPU_COMPILERS:
+        return _gpu_targets(system, *GPU_COMPILERS[compiler.name])
+    require_all(system, Cpu)
+    if microarchitecture := cpu_of(system).microarchitecture:
+        return [microarchitecture]
+    reason = "cpu" in system.device_types and reason_for(system.device_types["cpu"], "microarchitecture")
+    raise NoDeviceError(f"the CPU's microarchitecture is unknown{f', as {reason}' if reason else ''}")
+
+
+def _gpu_targets(system: System, maker: str, prefix: str) -> list[str]:
+    require_all(system, Accelerator)
+    gpus = [each.views[0].device for each in accelerators_of(system)]
+    gpus += filter(has_answered, hidden_devices_of(system, Accelerator))
+    _require_targets(system, gpus, maker)
+    if targets := [
+        each for each in map(_target_of, gpus) if re.fullmatch(rf"{prefix}\d[0-9a-z]{{,8}}", each)
+    ]:
+        return targets
+    for card in (each.device for each in unlisted_cards_of(system)):
+        if (card.vendor or "").lower() == maker:
+            raise NoDeviceError(f"the target of {placed_name(card)} is unknown, as no runtime lists it")
+    return []
+
+
+def _require_targets(system: System, gpus: list[Accelerator], maker: str) -> None:
+    """A card that is closed to this process has the target of an open one of its model."""
+    models = {card.pci_address: card.device_id for card in system.host.pci_cards or ()}
     told = {models.get(gpu.pci_address) for gpu in gpus if _target_of(gpu)} - {None}
     for gpu in gpus:
         if gpu.vendor_name == maker and not _target_of(gpu) and models.get(gpu.pci_address) not in told:
             name = shown_name(gpu) or "a GPU"
             raise NoDeviceError(f"the target of {name} is unknown; only its driver tells it")
-    targets = [t for t in map(_target_of, gpus) if re.fullmatch(rf"{prefix}\d[0-9a-z]{{,8}}", t)]
-    for card in () if targets else hardware.unlisted_cards:
-        if (card.device.vendor or "").lower() == maker:
-            raise NoDeviceError(
-                f"the target of {placed_name(card.device)} is unknown, as no runtime lists it"
-            )
-    return targets
 
 
 def _target_of(gpu: Accelerator) -> str:

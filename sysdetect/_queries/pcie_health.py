@@ -1,15 +1,17 @@
 """The PCIe links that have trained below what their ends can do."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
 
 from .._core.base.groups import alike, grouped
 from .._core.base.text import humanize
-from .._core.model.devices import NetworkAdapter, PcieLink, Peripheral
-from .._core.model.pci import PciCard, link_bandwidth, placed_name
+from .._core.model.devices import Accelerator, NetworkAdapter, PcieLink, Peripheral, shown_name
+from .._core.model.pci import COHERENT_CHIPS, PciCard, link_bandwidth, placed_name, slot_of
 from .._core.model.status import Finding
+from .._system import System, devices_of, once_per_system
+from .join import cards_of, physical_devices_of
 
 _RESEAT = "look again under load, as idle links may narrow; then reseat the card or its riser"
 
@@ -24,20 +26,62 @@ class WeakLink(NamedTuple):
     below: frozenset[str | None]
 
 
-def weak_links_of(places: Iterable[Peripheral]) -> Iterator[WeakLink]:
-    """Judge each link once. Of several views of one device, the first names it."""
+@once_per_system
+def weak_links_of(system: System) -> list[WeakLink]:
+    """List the PCIe links that are narrower or slower than they might be, faults or not."""
+    places = (place for place in _places_of(system) if place.pci_address not in gpus_bypassing_pcie(system))
     crossings = [(link, place) for place in places for link in _links_of(place)]
-    for group in alike(crossings, lambda crossing: (crossing[0].pci_address or "")[:-2]):
-        link, below = group[0][0], [place for _, place in group]
-        is_own = _links_of(below[0])[-1] == link
-        more = len({place.pci_address for place in below}) - 1
-        where = placed_name(below[0])
-        if not is_own:
-            where = f"the uplink of the switch {link.pci_address}, above {where}"
-            where += f" and {more} more," if more else ","
-        is_card = is_own and any(isinstance(place, PciCard) for place in below)
-        if found := _of_width(link, where, is_own, is_card) or _of_generation(link, where, is_own, below):
-            yield WeakLink(str(link.pci_address), *found, frozenset(place.pci_address for place in below))
+    by_link = alike(crossings, lambda crossing: slot_of(crossing[0].pci_address))
+    judged = (_judge_link(group[0][0], [place for _, place in group]) for group in by_link)
+    return list(filter(None, judged))
+
+
+def faulty_links_above(system: System, place: Peripheral) -> list[WeakLink]:
+    return [
+        link for link in weak_links_of(system) if link.finding.is_fault and place.pci_address in link.below
+    ]
+
+
+@once_per_system
+def gpus_bypassing_pcie(system: System) -> set[str | None]:
+    """Find the addresses of the GPUs whose data does not cross their PCIe link."""
+    cards = system.host.pci_cards or ()
+    addresses = {card.pci_address for card in cards if (card.vendor_id, card.device_id) in COHERENT_CHIPS}
+    for gpu in devices_of(system, Accelerator):
+        # A POWER9's link to the CPU has an address, and its GPUs' PCIe links are real.
+        ends = [(link.kind, link.peer_kind, link.peer) for link in gpu.links or ()]
+        if gpu.pci_address and (gpu.integrated or ("nvlink", "cpu", None) in ends):
+            addresses.add(gpu.pci_address)
+    return addresses
+
+
+def _places_of(system: System) -> list[Peripheral]:
+    """List all that has a link. Only a card's own record may tell that, and only its runtime's its name."""
+    devices: list[Peripheral] = [device.combined for device in physical_devices_of(system)]
+    for handle in system.device_types.values():
+        devices += [d for d in (*handle.devices, *handle.hidden_devices) if isinstance(d, Peripheral)]
+    names = {device.pci_address: shown_name(device) for device in reversed(devices) if shown_name(device)}
+    computing = {card.device.pci_address for card in cards_of(system)}
+    cards = [
+        attrs.evolve(card, product_name=names.get(card.pci_address, shown_name(card)))
+        for card in system.host.pci_cards or ()
+        # Of a chip that may not compute, such as a server's VGA, only a plain fault matters.
+        if card.pci_address in computing or (card.link_width or 0) < (card.slot_link_width or 0)
+    ]
+    on_bus = {card.pci_address for card in cards}
+    return [*cards, *(device for device in devices if device.pci_address not in on_bus)]
+
+
+def _judge_link(link: PcieLink, below: Sequence[Peripheral]) -> WeakLink | None:
+    """Of several views of one device below the link, the first names it."""
+    addresses = frozenset(place.pci_address for place in below)
+    is_own, where = _links_of(below[0])[-1] == link, placed_name(below[0])
+    if not is_own:
+        more = f" and {len(addresses) - 1} more" if len(addresses) > 1 else ""
+        where = f"the uplink of the switch {link.pci_address}, above {where}{more},"
+    is_card = is_own and any(isinstance(place, PciCard) for place in below)
+    found = _judge_width(link, where, is_own, is_card) or _judge_generation(link, where, is_own, below)
+    return found and WeakLink(str(link.pci_address), *found, addresses)
 
 
 def _links_of(place: Peripheral) -> Sequence[PcieLink]:
@@ -49,24 +93,25 @@ def _links_of(place: Peripheral) -> Sequence[PcieLink]:
     return [*above, attrs.evolve(own, width=width, max_width=most, port_width=slot)]
 
 
-def _of_width(link: PcieLink, where: str, is_own: bool, is_card: bool) -> tuple[str, Finding] | None:
+def _judge_width(link: PcieLink, where: str, is_own: bool, is_card: bool) -> tuple[str, Finding] | None:
     if not (link.width and link.max_width and link.width < link.max_width):
         return None
     shortfall = f"x{link.width} of x{link.max_width}"
     summary = f"a PCIe link is narrower than its {'card' if is_own else 'switch'}'s maximum"
     evidence = f"{where} runs at {shortfall}"
-    evidence += f"; its {'slot' if is_own else 'port'} has x{link.port_width}" if link.port_width else ""
-    if link.width < link.port_width if link.port_width else is_card:
+    is_fault = is_card
+    if link.port_width:
+        evidence += f"; its {'slot' if is_own else 'port'} has x{link.port_width}"
+        is_fault = link.width < link.port_width
+    if is_fault:
         step = _RESEAT if is_own else "reseat the switch's cable or riser, or have the board checked"
         return shortfall, Finding.fault(summary, evidence, step)
-    return (
-        (shortfall, Finding.note(summary, evidence, "use a wider slot if transfers matter"))
-        if is_card
-        else None
-    )
+    if is_card:
+        return shortfall, Finding.note(summary, evidence, "use a wider slot if transfers matter")
+    return None
 
 
-def _of_generation(
+def _judge_generation(
     link: PcieLink, where: str, is_own: bool, below: Sequence[Peripheral]
 ) -> tuple[str, Finding] | None:
     """Judge a link by the ports that it feeds. An idle GPU or adapter slows its own to save power."""
@@ -76,7 +121,7 @@ def _of_generation(
         return None
     shortfall = f"generation {link.generation} of {both}"
     # Virtual functions share their card's ports, of which it seldom has more than two.
-    cards = grouped(ports, lambda port: port.pcie_links and (port.pcie_links[-1].pci_address or "")[:-2])
+    cards = grouped(ports, lambda port: port.pcie_links and slot_of(port.pcie_links[-1].pci_address))
     needed = sum(sum(sorted(port.speed or 0 for port in own)[-2:]) for own in cards.values())
     carried = 8 * (link_bandwidth(link.generation, link.width) or 0)
     is_fault = 0 < carried < needed

@@ -1,16 +1,17 @@
 """The acceptance test of a node: requirements, and where it misses them."""
 
+import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
-from .._core.base.errors import DeviceIndexError, InputError, NoDeviceError
+from .._core.base.errors import DeviceIndexError, InputError, NoDeviceError, SysdetectError
 from .._core.base.record import Attr, Record, attr, record
 from .._core.base.text import humanize
 from .._core.model.devices import Peripheral, shown_name
+from .._system import System
 from .conditions import Condition
-from .hardware import Hardware
-from .select import sift
+from .select import match_devices
 from .values import AbsentNameError, Value, ValuePath, key_at, require_type, values_at, why_none
 
 _MAX_LENGTH = 1000
@@ -19,6 +20,7 @@ _COUNTED = re.compile(r"(\d{1,9})\s*[xX\u00d7](?:\s+(.*))?", re.DOTALL)
 _NEXT_CONDITION = re.compile(r"""("[^"]*"|'[^']*')|(?<![\s=<>~])\s+(?=[A-Za-z_][\w.*-]*\s*(?:!=|[=<>~]))""")
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*""")
 _MOST_SHOWN = 200
+_MOST_FILE_BYTES = 1 << 20
 
 
 @record
@@ -37,6 +39,8 @@ class Requirement(NamedTuple):
     conditions: list[Condition]
     path: ValuePath | None = None
     least: int = 0
+    # Its file and line, with which an error begins.
+    place: str = ""
 
     @classmethod
     def parse(cls, text: str) -> "Requirement":
@@ -52,40 +56,58 @@ class Requirement(NamedTuple):
 
 
 def _conditions_in(text: str) -> list[Condition]:
-    """Negated, a value that swallowed the next condition or a comma would hold for every device."""
+    """Split a requirement into its conditions."""
+    # Negated, a value that swallowed the next condition or a comma would hold for every device.
     words = _NEXT_CONDITION.sub(lambda match: match[1] or "\0", text).split("\0") if text else []
     if any(word.endswith((",", ";")) for word in words):
         raise InputError(f"put only spaces between the conditions of {text!r}")
     return list(map(Condition.parse, words))
 
 
-def without_comment(line: str) -> str:
-    return _COMMENT.sub(lambda match: match[1] or "", line).strip()
+def read_requirements(origin: str | IO[bytes], name: str) -> Iterator[Requirement]:
+    """Read a file that holds one requirement a line, and comments."""
+    try:
+        with open(origin, "rb") if isinstance(origin, str) else origin as file:
+            data = file.read(_MOST_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
+    if len(data) > _MOST_FILE_BYTES:
+        raise InputError(f"cannot read {name}: it is larger than the limit of 1 MiB")
+    # A comment may be in any encoding.
+    for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").splitlines(), 1):
+        place, text = f"{name}, line {number}: ", _COMMENT.sub(lambda match: match[1] or "", line).strip()
+        try:
+            if text:
+                yield Requirement.parse(text)._replace(place=place)
+        except SysdetectError as error:
+            raise InputError(f"{place}{error}") from None
 
 
-def judge(hardware: Hardware, requirement: Requirement) -> Verdict:
+def judge(system: System, requirement: Requirement) -> Verdict:
     """Raises for a wrong name or value. What is absent, unknown or undetected is a miss."""
     try:
-        found = tuple(_misses(hardware, requirement))
+        found = tuple(_misses(system, requirement))
     except (NoDeviceError, DeviceIndexError, AbsentNameError) as error:
         found = (str(error),)
+    except SysdetectError as error:
+        raise InputError(f"{requirement.place}{error}") from None
     return Verdict(requirement=requirement.text, is_met=not found, found=found)
 
 
-def _misses(hardware: Hardware, requirement: Requirement) -> Iterator[str]:
+def _misses(system: System, requirement: Requirement) -> Iterator[str]:
     asked = (c.wanted.lower() for c in requirement.conditions if (c.name, c.relation) == ("type", "="))
     for type_name in [requirement.path.type_name] if requirement.path else asked:
-        require_type(hardware, type_name)
+        require_type(system, type_name)
     if not (path := requirement.path):
-        chosen, refusals = sift(hardware, requirement.conditions)
+        chosen, refusals = match_devices(system, requirement.conditions)
         if len(chosen) < requirement.least:
             yield f"found {len(chosen)}" + (f": {', '.join(map(str, chosen))}" if chosen else "")
             yield from refusals
         return
     (condition,) = requirement.conditions
-    condition.check_against([key_at(hardware, path)])
-    if not (values := values_at(hardware, path)):
-        yield why_none(hardware, path)
+    condition.check_against([key_at(system, path)])
+    if not (values := values_at(system, path)):
+        yield why_none(system, path)
     yield from (_described(each) for each in values if not condition.holds(each.value, each.key.unit))
 
 
@@ -100,4 +122,6 @@ def _described(found: Value) -> str:
     text = humanize(value, found.key.unit)
     # Rounded, a value that just misses could read like the bound.
     exact = f" ({value})" if type(value) is int and not text.startswith(f"{value}") else ""
-    return f"{found.path}{which} is {text[:_MOST_SHOWN]}{'...' * (len(text) > _MOST_SHOWN)}{exact}"
+    if len(text) > _MOST_SHOWN:
+        text = f"{text[:_MOST_SHOWN]}..."
+    return f"{found.path}{which} is {text}{exact}"

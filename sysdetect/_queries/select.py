@@ -5,18 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from .._core.base.errors import InputError, NoDeviceError, unknown_name
 from .._core.base.groups import grouped
 from .._core.base.record import keys_of, values_of
-from .._core.base.text import humanize
+from .._core.base.text import as_text, humanize
 from .._core.handles import handles_named
 from .._core.model.answers import DeviceRef
 from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, Peripheral, shown_name
-from .._core.model.inventory import Inventory
 from .._core.model.pci import KNOWN_TYPES
+from .._system import System
 from .completeness import require_all, require_finished
 from .conditions import Condition
 from .cpus import are_on_other_sockets
 from .fabric import farness
-from .hardware import Hardware
+from .join import count_nodes_with_cpus, cpu_of, cpus_near, physical_devices_of, place_of
 from .named import peripheral_of
 
 # Conditions on more than a device's own attributes.
@@ -24,35 +24,36 @@ _SPECIAL = ("type", "near", "near_cpu", "near_node")
 
 
 def select(
-    hardware: Hardware, texts: Iterable[str], equal: Mapping[str, object], record: type[Device] | None = None
+    system: System, texts: Iterable[str], equal: Mapping[str, object], record: type[Device] | None = None
 ) -> tuple[DeviceRef, ...]:
     conditions = [Condition.parse(text) for text in texts]
-    conditions += [Condition(name, "=", _as_text(value)) for name, value in equal.items()]
-    chosen, refusals = sift(hardware, conditions, record)
+    conditions += [Condition(name, "=", as_text(value)) for name, value in equal.items()]
+    chosen, refusals = match_devices(system, conditions, record)
     if not chosen:
         reasons = "".join(f"\n  {refusal}" for refusal in refusals)
         none = f": the types that were detected have no {record.__name__ if record else 'accelerators'}"
-        raise NoDeviceError("no device matches" + (reasons or f"{none} ({', '.join(hardware.types)})"))
+        raise NoDeviceError("no device matches" + (reasons or f"{none} ({', '.join(system.device_types)})"))
     return _best_first(chosen)
 
 
-def sift(
-    hardware: Hardware, conditions: Sequence[Condition], record: type[Device] | None = None
+def match_devices(
+    system: System, conditions: Sequence[Condition], record: type[Device] | None = None
 ) -> tuple[list[DeviceRef], list[str]]:
     """Find the devices that meet all conditions, and say why each other one does not."""
-    _check_names(hardware.inventory, conditions)
+    _check_names(system, conditions)
     # These compare the devices that meet all other conditions.
-    anchors = [peripheral_of(hardware, c.wanted) for c in conditions if c.name == "near"]
+    anchors = [peripheral_of(system, each.wanted) for each in conditions if each.name == "near"]
     conditions = [condition for condition in conditions if condition.name != "near"]
-    handles, candidates = _candidates(hardware, conditions, record)
-    chosen, refusals = list[DeviceRef](), dict[str, str]()
-    for views in candidates:
-        objections = {ref: _objection(hardware, ref, conditions) for ref in views}
-        chosen += [ref for ref, objection in objections.items() if not objection][:1]
-        if all(objections.values()):
-            refusals |= {_label(ref): str(objection) for ref, objection in objections.items()}
+    named = _types_named_in(system, conditions)
+    handles = handles_named(system.device_types, named)
+    if named:
+        require_finished(handles)
+    else:
+        require_all(system, record or Accelerator)
+    candidates = _candidates(system, handles, record or (Device if named else Accelerator))
+    chosen, refusals = _apply_conditions(system, candidates, conditions)
     for anchor in anchors:
-        nearest = _nearest(hardware, anchor, chosen)
+        nearest = _nearest(system, anchor, chosen)
         why = "another is nearer" if nearest else "it is no other device on that one's socket"
         refusals |= {_label(ref): why for ref in chosen if ref not in nearest}
         chosen = nearest
@@ -60,44 +61,44 @@ def sift(
     return chosen, [" ".join(f"{who}: {why}".split()) for who, why in refusals.items()]
 
 
-def _candidates(
-    hardware: Hardware, conditions: Sequence[Condition], record: type[Device] | None
-) -> tuple[Sequence[DeviceType], list[Sequence[DeviceRef]]]:
-    """List the types that are asked about, and the views of each of their devices."""
-    spellings = {name.casefold(): name for name in hardware.types}
-    named = {
-        spellings.get(c.wanted.casefold(), c.wanted)
-        for c in conditions
-        if (c.name, c.relation) == ("type", "=")
-    }
-    handles = handles_named(hardware.inventory, sorted(named))
-    if named:
-        require_finished(handles)
-    else:
-        require_all(hardware, record or Accelerator)
-    groups: list[Sequence[DeviceRef]] = [physical.views for physical in hardware.physical_devices]
-    for handle in handles if named or record else ():
-        others = (DeviceRef(handle.name, index, device) for index, device in enumerate(handle.devices))
-        groups += [(ref,) for ref in others if not isinstance(ref.device, Accelerator)]
+def _types_named_in(system: System, conditions: Sequence[Condition]) -> list[str]:
+    spellings = {name.casefold(): name for name in system.device_types}
+    wanted = (each.wanted for each in conditions if (each.name, each.relation) == ("type", "="))
+    return sorted({spellings.get(name.casefold(), name) for name in wanted})
+
+
+def _candidates(system: System, handles: Sequence[DeviceType], record: type[Device]) -> list[list[DeviceRef]]:
+    """List the views of each device of a record class that these types have, accelerators first."""
+    devices: list[Sequence[DeviceRef]] = [physical.views for physical in physical_devices_of(system)]
+    for handle in handles:
+        refs = (DeviceRef(handle.name, index, device) for index, device in enumerate(handle.devices))
+        devices += [[ref] for ref in refs if not isinstance(ref.device, Accelerator)]
     names = {handle.name for handle in handles}
-    kept = (
-        [r for r in views if r.type_name in names and isinstance(r.device, record or Device)]
-        for views in groups
-    )
-    return handles, [views for views in kept if views]
+    kept = ([r for r in views if r.type_name in names and isinstance(r.device, record)] for views in devices)
+    return list(filter(None, kept))
+
+
+def _apply_conditions(
+    system: System, candidates: list[list[DeviceRef]], conditions: Sequence[Condition]
+) -> tuple[list[DeviceRef], dict[str, str]]:
+    """Take the first view of each device that meets the conditions, and note why the other devices do not."""
+    chosen, refusals = list[DeviceRef](), dict[str, str]()
+    for views in candidates:
+        objections = [_objection(system, ref, conditions) for ref in views]
+        if None in objections:
+            chosen.append(views[objections.index(None)])
+        else:
+            refusals |= {_label(ref): str(why) for ref, why in zip(views, objections, strict=True)}
+    return chosen, refusals
 
 
 def _label(ref: DeviceRef) -> str:
     return f"{ref} ({shown_name(ref.device)})"
 
 
-def _as_text(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-
-
-def _check_names(inventory: Inventory, conditions: Sequence[Condition]) -> None:
+def _check_names(system: System, conditions: Sequence[Condition]) -> None:
     known = {*_SPECIAL, *keys_of(Accelerator)}
-    known.update(name for handle in inventory.device_types.values() for name in handle.attributes)
+    known.update(name for handle in system.device_types.values() for name in handle.attributes)
     for condition in conditions:
         if condition.name not in known:
             raise unknown_name("attribute", condition.name, sorted(known))
@@ -108,21 +109,21 @@ def _check_names(inventory: Inventory, conditions: Sequence[Condition]) -> None:
             if condition.relation != "=":
                 raise InputError(f"write near=DEVICE, not {str(condition)!r}")
         elif condition.name == "type":
-            types = sorted({*inventory.device_types, *KNOWN_TYPES})
+            types = sorted({*system.device_types, *KNOWN_TYPES})
             if not condition.is_among(types):
                 raise unknown_name("device type", condition.wanted, types)
         elif key := keys_of(Accelerator).get(condition.name):
             condition.check_against([key])
         else:
-            handles = inventory.device_types.values()
+            handles = system.device_types.values()
             condition.check_against(
                 [h.attributes[condition.name] for h in handles if condition.name in h.attributes]
             )
 
 
-def _objection(hardware: Hardware, ref: DeviceRef, conditions: Sequence[Condition]) -> str | None:
+def _objection(system: System, ref: DeviceRef, conditions: Sequence[Condition]) -> str | None:
     """Say why a device is passed over, if it is."""
-    handle = hardware.types[ref.type_name]
+    handle = system.device_types[ref.type_name]
     values = {**values_of(ref.device), "type": ref.type_name}
     is_unusable = isinstance(ref.device, Accelerator) and ref.device.available is False
     if is_unusable and all(condition.name != "available" for condition in conditions):
@@ -130,7 +131,7 @@ def _objection(hardware: Hardware, ref: DeviceRef, conditions: Sequence[Conditio
     for condition in conditions:
         name = condition.name
         if name in ("near_cpu", "near_node"):
-            if not _is_near(hardware, ref, name, int(condition.wanted)):
+            if not _is_near(system, ref, name, int(condition.wanted)):
                 nearest = humanize(values.get("local_cpus"), "cpus")
                 return f"its nearest CPUs are {nearest}, against {condition}"
         elif name not in values:
@@ -140,25 +141,25 @@ def _objection(hardware: Hardware, ref: DeviceRef, conditions: Sequence[Conditio
     return None
 
 
-def _is_near(hardware: Hardware, ref: DeviceRef, what: str, number: int) -> bool:
-    near = hardware.cpus_near(place := hardware.place_of(ref))
+def _is_near(system: System, ref: DeviceRef, what: str, number: int) -> bool:
+    near = cpus_near(system, place := place_of(system, ref))
     if what == "near_cpu":
         return number in near
-    of_node = [cpu for node in hardware.cpu.numa_nodes if node.id == number for cpu in node.cpus]
+    of_node = [cpu for node in cpu_of(system).numa_nodes if node.id == number for cpu in node.cpus]
     return bool(place and place.numa_node == number) or not set(of_node).isdisjoint(near)
 
 
-def _nearest(hardware: Hardware, anchor: Peripheral, refs: list[DeviceRef]) -> list[DeviceRef]:
+def _nearest(system: System, anchor: Peripheral, refs: list[DeviceRef]) -> list[DeviceRef]:
     """Keep the other devices that tie for the shortest path, unless it leaves the anchor's socket."""
-    cpu = hardware.cpu
-    if not hardware.cpus_near(anchor) and sum(bool(node.cpus) for node in cpu.numa_nodes) > 1:
+    cpu = cpu_of(system)
+    if not cpus_near(system, anchor) and count_nodes_with_cpus(cpu) > 1:
         raise NoDeviceError(f"the system does not tell where {shown_name(anchor) or 'that device'} is")
     others = [
         (ref, place)
         for ref in refs
-        if (place := hardware.place_of(ref))
+        if (place := place_of(system, ref))
         and place is not anchor
-        and not are_on_other_sockets(cpu, hardware.cpus_near(anchor), hardware.cpus_near(place))
+        and not are_on_other_sockets(cpu, cpus_near(system, anchor), cpus_near(system, place))
     ]
     ties = grouped(others, lambda other: farness(cpu, anchor, other[1]))
     return [ref for ref, _ in ties[min(ties)]] if ties else []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .._core.model.answers import Difference
 from .._core.model.cpu import Cpu
-from .._core.model.inventory import Inventory, devices_of
+from .._system import System, devices_of
 
 # What hwloc takes from other sources. It also calls a whole hive linked, and evens out a kind's clocks.
 _IN_OTHER_WORDS = re.compile(
@@ -15,7 +15,7 @@ _IN_OTHER_WORDS = re.compile(
 _OF_THE_MODEL = re.compile(r"cpu\.(name|vendor|architecture|family|model|stepping)")
 
 
-def is_untold(difference: Difference, sides: Sequence[Inventory]) -> bool:
+def is_untold(difference: Difference, sides: Sequence[System]) -> bool:
     path, values = difference.path, (difference.before, difference.after)
     cpus = [cpu for side in sides for cpu in devices_of(side, Cpu)]
     of_files = [cpu for side in sides if side.host.origin for cpu in devices_of(side, Cpu)]

@@ -1,6 +1,6 @@
 """The values that a path such as `cuda.*.memory_size` names, for `get`, `check` and the exports."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -10,10 +10,10 @@ from .._core.handles import as_index, descend, get_dev_attr, get_dev_type_attr, 
 from .._core.model.cpu import unset_limits
 from .._core.model.device_type import PLAIN_KEY, TYPE_ATTRIBUTES, Declaration, DeviceType, declaration_of
 from .._core.model.devices import Device
-from .._core.model.inventory import HOST_DECLARATION
+from .._core.model.machine import HOST_DECLARATION
 from .._core.model.pci import KNOWN_TYPES
+from .._system import System
 from .completeness import require_finished
-from .hardware import Hardware
 
 EVERY, UNKNOWN = "*", "is unknown"
 _COUNTING = ("count", "devices", "hidden_devices", "PAPI_DEV_TYPE_ATTR__INT_COUNT")
@@ -65,16 +65,16 @@ class Value(NamedTuple):
     device: Device | None = None
 
 
-def values_at(hardware: Hardware, path: ValuePath) -> list[Value]:
+def values_at(system: System, path: ValuePath) -> list[Value]:
     """Raises as `get_dev_attr` does. A star over no device or an empty list gives no value."""
-    inventory, key = hardware.inventory, key_at(hardware, path)
+    system, key = system, key_at(system, path)
     if path.text == "fingerprint":
         from .fingerprint import fingerprint
 
-        return [Value(path.text, fingerprint(hardware))]
+        return [Value(path.text, fingerprint(system))]
     if path.is_of_the_system:
-        return list(_below(Value("host", inventory.host, key), path.steps))
-    (handle,), (name, *steps) = handles_named(inventory, [path.type_name]), path.steps
+        return list(_below(Value("host", system.host, key), path.steps))
+    (handle,), (name, *steps) = handles_named(system.device_types, [path.type_name]), path.steps
     if name in _COUNTING or path.device == EVERY:
         require_finished([handle])
     found: list[Value] = []
@@ -86,11 +86,11 @@ def values_at(hardware: Hardware, path: ValuePath) -> list[Value]:
     return found
 
 
-def key_at(hardware: Hardware, path: ValuePath) -> Attr[Any]:
+def key_at(system: System, path: ValuePath) -> Attr[Any]:
     """Find a path's declaration. A wrong name is refused even where no device or item is there to lack it."""
     if path.is_of_the_system:
         return _key_within(HOST_DECLARATION, path.steps)
-    (handle,), name = handles_named(hardware.inventory, [path.type_name]), path.steps[0]
+    (handle,), name = handles_named(system.device_types, [path.type_name]), path.steps[0]
     if name in _names_of_the_type(handle, path.device):
         return keys_of(DeviceType).get(name, PLAIN_KEY) if len(path.steps) == 1 else PLAIN_KEY
     if name.upper().startswith("PAPI_") or (declaration_of(handle).record is Device and not handle.devices):
@@ -101,25 +101,40 @@ def key_at(hardware: Hardware, path: ValuePath) -> Attr[Any]:
     return _key_within(declaration_of(handle), path.steps)
 
 
-def require_type(hardware: Hardware, name: str) -> None:
+def require_type(system: System, name: str) -> None:
     """A file may lack a type that is no typo, as hwloc's XML of a machine without GPUs does."""
-    if name in KNOWN_TYPES and name not in hardware.types:
+    if name in KNOWN_TYPES and name not in system.device_types:
         raise NoDeviceError(f"this description of the machine has no {name} device")
+
+
+def lacks_readings(system: System, attributes: Collection[str]) -> bool:
+    """Tell whether a shared reply has left one of these attributes unknown, as it does those that waver."""
+    for handle in (handle for handle in system.device_types.values() if handle.age):
+        live = [name for name in attributes if declaration_of(handle).key(name).scope == "live"]
+        if any(getattr(device, name, None) in (None, ()) for device in handle.devices for name in live):
+            return True
+    return False
+
+
+def reason_for(handle: DeviceType, name: str) -> str | None:
+    """Find the reason that a type's source gave for leaving an attribute unknown."""
+    reasons = (handle.reasons or {}).items()
+    return next((text for pattern, text in reasons if fnmatchcase(name, pattern)), None)
 
 
 def why_unknown(handle: DeviceType, name: str) -> str:
     if any(name in unset_limits(device) for device in handle.devices):
         return "is not set: there is no such limit"
-    if reasons := [text for pattern, text in (handle.reasons or {}).items() if fnmatchcase(name, pattern)]:
-        return f"is unknown ({reasons[0]})"
+    if reason := reason_for(handle, name):
+        return f"is unknown ({reason})"
     if handle.problems:
         return f"is unknown; `sysdetect show {handle.name}` lists what went wrong in its detection"
     return UNKNOWN
 
 
-def why_none(hardware: Hardware, path: ValuePath) -> str:
+def why_none(system: System, path: ValuePath) -> str:
     """Explain a path whose stars stand for nothing."""
-    for handle in () if path.is_of_the_system else handles_named(hardware.inventory, [path.type_name]):
+    for handle in () if path.is_of_the_system else handles_named(system.device_types, [path.type_name]):
         if not handle.devices:
             return f"no {handle.name} device ({handle.status}): {handle.message}"
     return f"{path.text} names the items of an empty list"

@@ -9,14 +9,15 @@ from typing import NamedTuple
 import attrs
 
 from .._core.base.deadline import DEFAULT_TIMEOUT
-from .._core.base.errors import InputError
+from .._core.base.errors import InputError, NoDeviceError
 from .._formats.snapshots.collected import Found
 from .._formats.snapshots.files import Origin, interpret, name_of, read_all
 from .._queries.compare import changes, is_about_equal
 from .._queries.facts import facts_of
+from .._queries.flags import Compiler, targets_of
 from ._grouping import Grouping
 from ._report import Report
-from ._shapes import Node, NodeReader, Shape
+from ._shapes import NodeReader, NodeSnapshot, Shape
 
 _SUFFIXES = (".json", ".json.gz", ".xml", ".xml.gz")
 
@@ -28,7 +29,7 @@ class _Task(NamedTuple):
     shape: Shape
     approximate: tuple[int, ...]
 
-    def agrees_with(self, node: Node) -> bool:
+    def agrees_with(self, node: NodeSnapshot) -> bool:
         if self.shape.outline != node.shape.outline:  # Their masks differ.
             return not any(changes(facts_of(self.shape.example), facts_of(node.shape.example)))
         return self.shape.exact == node.shape.exact and all(
@@ -48,16 +49,15 @@ def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
     reader, grouping, passed_over = NodeReader(timeout), Grouping(), list[str]()
     # For each node, what it might be called, the best first.
     namings: list[tuple[str, str, str]] = []
-    for origin, every in (entry for given in origins for entry in contents(given, passed_over, timeout)):
+    for origin, every in _contents_of(origins, passed_over, timeout):
         file, tasks = name_of(origin), defaultdict[object, list[_Task]](list)
         for found in every:
             short = name = found.label or Path(file.removesuffix(".gz")).stem
             try:
                 node = interpret(origin, found, reader.read)
             except InputError as error:
-                own = tasks.get(
-                    (found.label, None)
-                )  # A tool may name a host whose other tasks have answered.
+                # A tool may name a host whose other tasks have answered.
+                own = tasks.get((found.label, None))
                 grouping.fail(own[0].position if own else len(namings), str(error))
                 if own:
                     continue
@@ -68,18 +68,38 @@ def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
                 if node.hostname and (same := next((task for task in own if task.agrees_with(node)), None)):
                     grouping.add_findings(same.position, node)
                     continue
-                own += [_Task(len(namings), node.shape, node.approximate)] if node.hostname else []
+                if node.hostname:
+                    own.append(_Task(len(namings), node.shape, node.approximate))
                 grouping.add(len(namings), node)
             namings.append((name, short, f"{file}:{found.label}" if found.label else file))
     return attrs.evolve(grouping.report(_distinct(namings)), passed_over=tuple(passed_over))
 
 
-def contents(
-    origin: Origin, passed_over: list[str], timeout: float
+def targets_in(origins: Iterable[Origin], compiler: Compiler, timeout: float) -> list[str]:
+    """List what a compiler must build for, so that its code runs on all nodes of these files."""
+    reader, targets = NodeReader(timeout), []
+    for origin, every in _contents_of(origins, [], timeout):
+        for found in every:
+            try:
+                targets += targets_of(interpret(origin, found, reader.read).system, compiler)
+            except NoDeviceError as error:
+                raise NoDeviceError(f"in {name_of(origin)}, {error}") from None
+    return targets
+
+
+def _contents_of(
+    origins: Iterable[Origin], passed_over: list[str], timeout: float
 ) -> Iterator[tuple[Origin, Iterable[Found]]]:
-    if not (isinstance(origin, str | os.PathLike) and os.path.isdir(origin)):
-        yield origin, read_all(origin, passed_over, timeout)
-        return
+    for origin in origins:
+        if isinstance(origin, str | os.PathLike) and os.path.isdir(origin):
+            yield from _contents_of_folder(origin, passed_over, timeout)
+        else:
+            yield origin, read_all(origin, passed_over, timeout)
+
+
+def _contents_of_folder(
+    origin: str | os.PathLike[str], passed_over: list[str], timeout: float
+) -> Iterator[tuple[Origin, Iterable[Found]]]:
     try:
         entries = sorted(path for path in Path(origin).iterdir() if not path.name.startswith("."))
         # A link that leads nowhere is a lost node, while opening a named pipe would wait for ever.

@@ -13,33 +13,33 @@ from .._core.base.text import counted, humanize
 from .._core.model.answers import Difference
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, shown_name
-from .._core.model.inventory import devices_of
 from .._core.model.status import UNFINISHED
 from .._queries.compare import changes, is_about_equal
 from .._queries.facts import Fact, walk
 from .._queries.fingerprint import fingerprint
-from .._queries.hardware import Hardware
+from .._queries.join import accelerators_of
+from .._system import System, devices_of, hidden_devices_of
 from ._health import Health
 from ._report import Failure, NodeGroup, Report
-from ._shapes import Node
+from ._shapes import NodeSnapshot
 
 
 class _Batch:
-    def __init__(self, first: Node) -> None:
+    def __init__(self, first: NodeSnapshot) -> None:
         self.first = first
         self.nodes: list[int] = []
         # Being about equal is not transitive, so a newcomer is held against both ends of each range.
         self._lowest = [first] * len(first.approximate)
         self._highest = list(self._lowest)
 
-    def admits(self, node: Node) -> bool:
+    def admits(self, node: NodeSnapshot) -> bool:
         return all(
             is_about_equal(end.approximate[place], number)
             for place, number in enumerate(node.approximate)
             for end in (self._lowest[place], self._highest[place])
         )
 
-    def add(self, position: int, node: Node) -> None:
+    def add(self, position: int, node: NodeSnapshot) -> None:
         self.nodes.append(position)
         for place, number in enumerate(node.approximate):
             if number < self._lowest[place].approximate[place]:
@@ -47,7 +47,7 @@ class _Batch:
             elif number > self._highest[place].approximate[place]:
                 self._highest[place] = node
 
-    def witnesses(self) -> list[Node]:
+    def witnesses(self) -> list[NodeSnapshot]:
         """List the few nodes that stand for all: what differs from any node differs from one of these."""
         return list(dict.fromkeys((self.first, *self._lowest, *self._highest)))
 
@@ -64,7 +64,7 @@ class Grouping:
         self._failures: dict[tuple[int, str | None], str] = {}
         self._health = Health()
 
-    def add(self, position: int, node: Node) -> None:
+    def add(self, position: int, node: NodeSnapshot) -> None:
         batches = self._batches[node.shape.outline].setdefault(node.shape.exact, [])
         batch = next((batch for batch in batches if batch.admits(node)), None)
         if batch is None:
@@ -72,9 +72,9 @@ class Grouping:
         batch.add(position, node)
         self.add_findings(position, node)
 
-    def add_findings(self, position: int, node: Node) -> None:
+    def add_findings(self, position: int, node: NodeSnapshot) -> None:
         self._health.add(position, node)
-        for handle in node.shape.example.types.values():
+        for handle in node.shape.example.device_types.values():
             if handle.status in UNFINISHED:
                 self.fail(position, handle.message, handle.name)
 
@@ -87,8 +87,8 @@ class Grouping:
             groups=tuple(
                 NodeGroup(
                     nodes=tuple(names[node] for node in sorted(_nodes(group))),
-                    description=_describe(group[0].first.hardware),
-                    fingerprint=_fingerprint(min(group, key=lambda batch: batch.nodes[0]).first.hardware),
+                    description=_describe(group[0].first.system),
+                    fingerprint=_fingerprint(min(group, key=lambda batch: batch.nodes[0]).first.system),
                     differences=_differences(groups[0], group) if group is not groups[0] else (),
                 )
                 for group in groups
@@ -126,9 +126,9 @@ class Grouping:
         return groups
 
 
-def _fingerprint(hardware: Hardware) -> str | None:
+def _fingerprint(system: System) -> str | None:
     try:
-        return fingerprint(hardware)
+        return fingerprint(system)
     except DetectionError:
         return None
 
@@ -176,20 +176,20 @@ def _differences(first: _Group, second: _Group) -> tuple[Difference, ...]:
 
 def _undetected(batches: list[_Batch], names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     lacking = {
-        name: sorted(_nodes([batch for batch in batches if name not in batch.first.hardware.types]))
-        for name in sorted({name for batch in batches for name in batch.first.hardware.types})
+        name: sorted(_nodes([batch for batch in batches if name not in batch.first.system.device_types]))
+        for name in sorted({name for batch in batches for name in batch.first.system.device_types})
     }
     return {name: tuple(names[node] for node in nodes) for name, nodes in lacking.items() if nodes}
 
 
-def _describe(hardware: Hardware) -> str:
+def _describe(system: System) -> str:
     parts = []
-    for cpu in devices_of(hardware.inventory, Cpu):
+    for cpu in devices_of(system, Cpu):
         parts.append(" ".join((cpu.name or "unknown CPU").split()))
-        parts += [counted(cpu.thread_count, "thread")] if cpu.thread_count else []
-        parts += [humanize(cpu.memory_size, "bytes")] if cpu.memory_size else []
-    hidden = [
-        d for handle in hardware.types.values() for d in handle.hidden_devices if isinstance(d, Accelerator)
-    ]
-    gpus = Counter(map(shown_name, (*(device.combined for device in hardware.accelerators), *hidden)))
+        if cpu.thread_count:
+            parts.append(counted(cpu.thread_count, "thread"))
+        if cpu.memory_size:
+            parts.append(humanize(cpu.memory_size, "bytes"))
+    offered = (device.combined for device in accelerators_of(system))
+    gpus = Counter(map(shown_name, (*offered, *hidden_devices_of(system, Accelerator))))
     return ", ".join([*parts, *(f"{count} x {name}" for name, count in gpus.items())]) or "no devices"

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from .._core.base.record import values_of
 from .._core.model.status import UNFINISHED, Finding, Status
 from .._queries.doctor import diagnose, status_finding
-from .._queries.hardware import Hardware
+from .._system import System
 from ._report import NodeFinding
-from ._shapes import Node
+from ._shapes import NodeSnapshot
 
 _MOST_REMEMBERED = 64
 
@@ -17,13 +17,13 @@ class Health:
     def __init__(self) -> None:
         self._nodes: dict[Finding, list[int]] = {}
         # Each holds its shape's example, so that no other can get that id.
-        self._known: dict[tuple[int, bytes], tuple[Hardware, list[Finding]]] = {}
+        self._known: dict[tuple[int, bytes], tuple[System, list[Finding]]] = {}
 
-    def add(self, position: int, node: Node) -> None:
+    def add(self, position: int, node: NodeSnapshot) -> None:
         if (key := (id(node.shape.example), _places_and_links(node))) not in self._known:
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known.clear()
-            self._known[key] = node.shape.example, _troubles(node.hardware)
+            self._known[key] = node.shape.example, _troubles(node.system)
         for finding in self._known[key][1]:
             self._nodes.setdefault(finding, []).append(position)
 
@@ -35,7 +35,7 @@ class Health:
         )
 
 
-def _places_and_links(node: Node) -> bytes:
+def _places_and_links(node: NodeSnapshot) -> bytes:
     """Pack what faults depend on beside a node's shape. Converting each node would take ten times as long."""
     types, cards = node.document["device_types"].values(), node.document.get("host", {}).get("pci_cards")
     devices = [
@@ -46,13 +46,13 @@ def _places_and_links(node: Node) -> bytes:
     return marshal.dumps([[device.get(name) for name in names] for device in devices], 2)
 
 
-def _troubles(hardware: Hardware) -> list[Finding]:
+def _troubles(system: System) -> list[Finding]:
     """List a node's faults. That its process may open no GPU is a note, and a failure has a row already."""
-    status_of = {status_finding(handle): handle.status for handle in hardware.types.values()}
+    status_of = {status_finding(handle): handle.status for handle in system.device_types.values()}
     return [
         # Not a copy, as a later version's finding may hold more than a report has room for.
         Finding(summary=f.summary, evidence=f.evidence, next_step=f.next_step, is_fault=not is_closed)
-        for f in diagnose(hardware)
+        for f in diagnose(system)
         if (is_closed := status_of.get(f) is Status.NO_PERMISSION)
         or (f.is_fault and status_of.get(f) not in UNFINISHED)
     ]

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.errors import InputError, SysdetectError
 from .._core.detection.registry import usable_plugins
-from .._core.detection.runner import Request, detect_in
-from .._core.host.tree import Tree
 from .._core.model.devices import Accelerator
-from .._core.model.plugin import Plugin, device_file_patterns
+from .._core.model.plugin import Plugin, device_file_patterns, masks_of
 from .._core.model.status import UNFINISHED
 from .._core.probes.probes import max_age_of
 from .._formats.snapshots.document import to_json
+from .._placement.audit import detect_unmasked
 from .._placement.audit.watching import memory_of, text_of
-from .._placement.slurm import number_in
+from .._placement.slurm import gpus_on_node
 from .._placement.variables import is_pinned, threads_in
 from .._system import detect
 from ._job import Answer, assemble, gpus_in
@@ -80,8 +79,7 @@ def _look_around(sysroot: str | os.PathLike[str] | None, timeout: float) -> _Set
             raise InputError(
                 f"the sysroot {os.fspath(sysroot)!r} is relative to a folder that is gone"
             ) from None
-    all_masks = sorted({mask for plugin in plugins.values() for mask in plugin.masks})
-    masks = {name: os.environ[name] for name in all_masks if name in os.environ}
+    masks = {name: os.environ[name] for name in masks_of(plugins.values()) if name in os.environ}
     cpus = tuple(sorted(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else None
     return _Setting(
         socket.gethostname(), None, masks, _open_device_files(plugins.values()) if masks else [], cpus
@@ -89,42 +87,39 @@ def _look_around(sysroot: str | os.PathLike[str] | None, timeout: float) -> _Set
 
 
 def _answer(comm: "MPI.Intracomm", setting: _Setting, timeout: float, max_age: float) -> Answer:
-    from mpi4py import MPI
-
-    node, access = (setting.name, setting.sysroot), (setting.masks, setting.device_files)
-    neighbours = comm.Split_type(MPI.COMM_TYPE_SHARED)
-    others = neighbours.allgather((comm.rank, node, access))
-    neighbours.Free()
-    # One rank detects the node, unmasked; and one rank of those that share a mask asks what it lets through.
-    node_leader = min(rank for rank, its_node, _ in others if its_node == node)
-    mask_leader = min(rank for rank, *its in others if its == [node, access]) if setting.masks else None
+    node_leader, mask_leader = _elect_leaders(comm, setting)
     answer = Answer(setting.name, node_leader, mask_leader, setting.cpus)
     if setting.sysroot is None:
         answer = answer._replace(
             # OpenMP pins the calling thread, whose mask then says nothing of the others.
             threads=None if is_pinned(os.environ) else threads_in(os.environ),
             memory=tuple(memory_of(text_of(os.getpid(), "numa_maps") or "")[0].items()),
-            gpu_count=number_in(os.environ, "SLURM_GPUS_ON_NODE"),
+            gpu_count=gpus_on_node(os.environ),
         )
     try:
         if comm.rank == node_leader:
-            unmasked = {name: value for name, value in os.environ.items() if name not in setting.masks}
-            environment = unmasked if setting.sysroot is None else None
-            request = Request.of_types(environment=environment, timeout=timeout, max_age=max_age)
-            answer = answer._replace(snapshot=to_json(detect_in(Tree(setting.sysroot), request)))
+            answer = answer._replace(snapshot=to_json(detect_unmasked(setting.sysroot, timeout, max_age)))
         if comm.rank == mask_leader:
-            plugins = usable_plugins(timeout).items()
-            system = detect(
-                *(n for n, plugin in plugins if issubclass(plugin.record, Accelerator)),
-                timeout=timeout,
-                max_age=max_age,
-            )
-            handles = system.device_types.values()
-            failures = [(h.message, h.name) for h in handles if h.status in UNFINISHED]
-            answer = answer._replace(gpus=gpus_in(system._hardware), failures=tuple(failures))
+            names = [name for name, p in usable_plugins(timeout).items() if issubclass(p.record, Accelerator)]
+            system = detect(*names, timeout=timeout, max_age=max_age)
+            failures = [(h.message, h.name) for h in system.device_types.values() if h.status in UNFINISHED]
+            answer = answer._replace(gpus=gpus_in(system), failures=tuple(failures))
     except Exception as error:
         answer = answer._replace(failures=((str(error), None),))
     return answer
+
+
+def _elect_leaders(comm: "MPI.Intracomm", setting: _Setting) -> tuple[int, int | None]:
+    """Choose the rank that detects this node, and the one that asks what this rank's masks let through."""
+    from mpi4py import MPI
+
+    node, access = (setting.name, setting.sysroot), (setting.masks, setting.device_files)
+    neighbours = comm.Split_type(MPI.COMM_TYPE_SHARED)
+    others = neighbours.allgather((comm.rank, node, access))
+    neighbours.Free()
+    node_leader = min(rank for rank, its_node, _ in others if its_node == node)
+    mask_leader = min(rank for rank, *its in others if its == [node, access])
+    return node_leader, mask_leader if setting.masks else None
 
 
 def _open_device_files(plugins: Iterable[Plugin]) -> list[str]:

@@ -15,10 +15,10 @@ from .._core.base.converter import convert
 from .._core.base.errors import Mismatch
 from .._core.base.fit import fits
 from .._formats.snapshots.declarations import InstalledDeclarations
-from .._formats.snapshots.document import to_inventory
+from .._formats.snapshots.document import to_system
 from .._formats.snapshots.migrate import migrate_document
 from .._queries.facts import Fact, Steps, facts_of, walk
-from .._queries.hardware import Hardware
+from .._system import System
 
 _MOST_LAYOUTS = 8
 _MOST_SHAPES = 32
@@ -29,11 +29,11 @@ class Shape(NamedTuple):
 
     outline: int
     exact: int
-    example: Hardware
+    example: System
 
 
 @attrs.frozen(slots=False, eq=False)
-class Node:
+class NodeSnapshot:
     shape: Shape
     approximate: tuple[int, ...]
     document: dict[str, Any]
@@ -44,12 +44,12 @@ class Node:
         return self.document.get("host", {}).get("hostname")
 
     @cached_property
-    def hardware(self) -> Hardware:
-        return Hardware(to_inventory(self.document, self.declarations))
+    def system(self) -> System:
+        return to_system(self.document, self.declarations)
 
     @cached_property
     def facts(self) -> Fact:
-        return facts_of(self.hardware)
+        return facts_of(self.system)
 
 
 class _Loose(NamedTuple):
@@ -71,7 +71,7 @@ class NodeReader:
         self._layouts: list[_Layout] = []
         self._numbers: dict[object, int] = {}
 
-    def read(self, document: Any) -> Node:
+    def read(self, document: Any) -> NodeSnapshot:
         migrate_document(document)
         for layout in self._layouts:
             try:
@@ -79,12 +79,12 @@ class NodeReader:
             except (LookupError, TypeError, Mismatch):
                 continue
             if shape := layout.shapes.get(packed):
-                return Node(shape, approximate, document, self._declarations)
+                return NodeSnapshot(shape, approximate, document, self._declarations)
         return self._read_new(document)
 
-    def _read_new(self, document: Any) -> Node:
-        hardware = Hardware(to_inventory(document, self._declarations))
-        facts = list(walk(facts_of(hardware)))
+    def _read_new(self, document: Any) -> NodeSnapshot:
+        system = to_system(document, self._declarations)
+        facts = list(walk(facts_of(system)))
         places = [
             _Loose(source, fact.key.type if fact.form == "ignored" else int, fact.form == "approximate")
             for _, source, fact in facts
@@ -92,7 +92,7 @@ class NodeReader:
         ]
         outline = tuple((steps, fact.form) for steps, _, fact in facts if fact.form != "ignored")
         exact = tuple(None if fact.value == () else fact.value for *_, fact in facts if fact.form == "exact")
-        shape = Shape(self._number_of(outline), self._number_of(exact), hardware)
+        shape = Shape(self._number_of(outline), self._number_of(exact), system)
         packed, approximate = _take_apart(document, places)
 
         layout = next((layout for layout in self._layouts if layout.places == places), _Layout(places, {}))
@@ -100,7 +100,7 @@ class NodeReader:
         if len(layout.shapes) >= _MOST_SHAPES:
             layout.shapes.clear()
         layout.shapes[packed] = shape
-        return Node(shape, approximate, document, self._declarations)
+        return NodeSnapshot(shape, approximate, document, self._declarations)
 
     def _number_of(self, value: object) -> int:
         """Number a value. Equal ones get equal numbers, which are cheap to look up for each node."""

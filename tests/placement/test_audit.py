@@ -12,7 +12,7 @@ import sysdetect
 from support import cli, trees
 from support.drivers import install_nvidia
 from support.systems import document_of, gpu, with_accelerators
-from sysdetect._placement.audit.checks import Node, Running, check_placement
+from sysdetect._placement.audit.checks import AuditScope, Running, check_placement
 from sysdetect._placement.audit.watching import memory_of
 
 # Hashing lets go of the interpreter's lock, so these threads really run.
@@ -127,12 +127,12 @@ def test_only_private_memory_counts_in_pages_of_any_size():
 def test_smt_siblings_are_one_core_and_other_jobs_cores_are_not_idle(tree, cpus, cpuset, faults):
     cpu = sysdetect.detect("cpu", sysroot=tree(trees.server(1, 4))).cpu
     running = [Running(number, (number,), cpuset) for number in cpus]
-    assert [finding.is_fault for finding in check_placement(Node(cpu, {}, ()), running)] == faults
+    assert [finding.is_fault for finding in check_placement(AuditScope(cpu, {}, ()), running)] == faults
 
 
 def test_a_neighbouring_node_will_do_once_the_gpus_own_is_taken(tree):
     files = trees.machine([[[0], [1]]], nodes={0: [0], 1: [1]})
-    node = Node(sysdetect.detect("cpu", sysroot=tree(files)).cpu, {"a": (0,)}, ["a"])
+    node = AuditScope(sysdetect.detect("cpu", sysroot=tree(files)).cpu, {"a": (0,)}, ["a"])
     near, far = (Running(number, (number,), gpus=("a",)) for number in (0, 1))
     assert list(check_placement(node, [near, far])) == []
     assert [finding.summary for finding in check_placement(node, [far])] == [
@@ -144,5 +144,5 @@ def test_a_neighbouring_node_will_do_once_the_gpus_own_is_taken(tree):
     ("first", "second", "is_far"), [((1,), (2,), True), ((0,), (1,), False), ((), (1,), False)]
 )
 def test_a_process_is_far_only_if_each_of_its_gpus_is_known_to_be(first, second, is_far):
-    node = Node(sysdetect.Cpu(), {"a": first, "b": second}, ())
+    node = AuditScope(sysdetect.Cpu(), {"a": first, "b": second}, ())
     assert any(check_placement(node, [Running(0, (0,), gpus=("a", "b"))])) == is_far

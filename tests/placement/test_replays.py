@@ -9,13 +9,13 @@ import pytest
 from support import SCRATCH, recording, require, trees, unpacked
 from support.drivers import build
 from support.launchers import LAUNCHERS, TIOGA, XE8640, Server, Task, check
-from sysdetect._core.detection.runner import Request, detect_in
+from sysdetect._core.detection.runner import Request
 from sysdetect._core.host.tree import Tree
 from sysdetect._placement.launch import has_users_threads, read_launch
 from sysdetect._placement.planner.policy import Policy
 from sysdetect._placement.processes import Process
 from sysdetect._placement.share import place
-from sysdetect._queries.hardware import Hardware
+from sysdetect._system import detect_in
 from sysdetect.testing import write_tree
 
 ARCHIVE = LAUNCHERS / "launches.tar.xz"
@@ -69,7 +69,7 @@ def hardware_of(server, masks):
     buses = "0000:4e,0000:5f" + ",0000:cb,0000:db" * (server == "xe8640")
     environment = {"LD_LIBRARY_PATH": str(folder), "CUDA_STANDIN_BUSES": buses, **dict(masks)}
     request = Request.of_types("cpu", "rocm" if server == "tioga" else "cuda", environment=environment)
-    return Hardware(detect_in(Tree(root_of(server)), request))
+    return detect_in(Tree(root_of(server)), request)
 
 
 def lineage_of(task):

@@ -65,7 +65,7 @@ def test_ranks_that_do_not_divide_go_to_both_sockets(server):
     assert column(system, 10, "numa_nodes") == [(0,)] * 5 + [(1,)] * 5
 
 
-def machine_of(*nodes, gpus=()):
+def nest_machine(*nodes, gpus=()):
     """One socket. A node is a letter for each core: p for a fast one, e for a slow one."""
     cores = list(enumerate((node, kind) for node, kinds in enumerate(nodes) for kind in kinds))
     kinds = [[n for n, (_, its) in cores if its == kind] for kind in "pe"]
@@ -79,12 +79,12 @@ def machine_of(*nodes, gpus=()):
 
 
 def test_odd_cores_go_to_ranks_of_their_own_node():
-    system = machine_of(*["p" * 14] * 4, gpus=[3, 3, 1, 1, 0, 0, 2, 2])
+    system = nest_machine(*["p" * 14] * 4, gpus=[3, 3, 1, 1, 0, 0, 2, 2])
     assert column(system, 16, "numa_nodes") == [(node,) for node in (3, 1, 0, 2) for _ in range(4)]
 
 
 def test_a_ranks_kinds_of_core_lie_together():
-    assert column(machine_of("pppeeee", "pppeeee"), 4, "numa_nodes") == [(0,), (0,), (1,), (1,)]
+    assert column(nest_machine("pppeeee", "pppeeee"), 4, "numa_nodes") == [(0,), (0,), (1,), (1,)]
     system = sysdetect.detect("cpu", sysroot=recording("cpu", "nvidia-dgx-gb10"))
     for ranks in range(2, 21, 2):  # CPUs 0-9 have one L3, and 10-19 the other.
         assert all(own[0] // 10 == own[-1] // 10 for own in column(system, ranks, "cpus")), ranks
@@ -259,7 +259,7 @@ def test_each_partition_is_a_device(tree):
 
 
 def test_shared_cores_are_those_where_more_ranks_want_to_be():
-    assert column(machine_of("pp", "pp", gpus=[1, 1, 1, 0, 0]), 5, "numa_nodes") == [(1,)] * 3 + [(0,)] * 2
+    assert column(nest_machine("pp", "pp", gpus=[1, 1, 1, 0, 0]), 5, "numa_nodes") == [(1,)] * 3 + [(0,)] * 2
 
 
 def test_a_quota_is_told_where_threads_cannot_fit_it():

@@ -17,9 +17,9 @@ from click.testing import CliRunner
 
 import sysdetect
 from sysdetect._cli import main
-from sysdetect._core.detection.runner import Request, detect_in
+from sysdetect._core.detection.runner import Request
 from sysdetect._core.host.tree import Tree
-from sysdetect._system import system_of
+from sysdetect._system import detect_in
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"
@@ -77,9 +77,7 @@ def unpacked(archive, parent=SCRATCH):
 
 def detect_live(root, *names, timeout=15.0):
     """Real probes and this environment, with a made-up /sys, /proc and /dev."""
-    return system_of(
-        detect_in(Tree(root), Request.of_types(*names, environment=dict(os.environ), timeout=timeout))
-    )
+    return detect_in(Tree(root), Request.of_types(*names, environment=dict(os.environ), timeout=timeout))
 
 
 def cli(*args, status=0):

@@ -4,8 +4,7 @@ import json
 
 import sysdetect
 from sysdetect._formats.snapshots.declarations import InstalledDeclarations
-from sysdetect._formats.snapshots.document import to_inventory, to_json
-from sysdetect._system import system_of
+from sysdetect._formats.snapshots.document import to_json, to_system
 
 from . import DATA
 
@@ -26,7 +25,7 @@ def with_accelerators(document=None, **types):
 
 
 def loaded(text):
-    return system_of(to_inventory(json.loads(text), InstalledDeclarations(15)))
+    return to_system(json.loads(text), InstalledDeclarations(15))
 
 
 def gpu(name="GPU", **attributes):

@@ -1,8 +1,9 @@
 """Values as text that people read, and that is safe to show. Records hold base units only."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from .cpu_list import format_ranges
+from .fit import as_integer
 from .record import Record, keys_of, values_of
 
 DECIMAL = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
@@ -32,24 +33,41 @@ def shorten(text: object, width: int) -> str:
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
+def as_text(value: object) -> str:
+    """Spell an argument as the command would take it: a list with commas, and any integer in digits."""
+    if (number := as_integer(value)) is not None:
+        return str(number)
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ",".join(map(as_text, value))
+    return str(value)
+
+
 def humanize(value: object, unit: str | None = None) -> str:
-    """A value in few characters, such as `1.25 MiB` or `0-23,48-71`."""
+    """Write a value in few characters, such as `1.25 MiB` or `0-23,48-71`."""
     if value is None:
         return "unknown"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, tuple):
-        if unit == "cpus" and all(type(item) is int for item in value):
-            return format_ranges(value) or "none"
-        return " ".join(humanize(item, unit) for item in value) or "none"
+        is_cpu_set = unit == "cpus" and all(type(item) is int for item in value)
+        text = format_ranges(value) if is_cpu_set else " ".join(humanize(item, unit) for item in value)
+        return text or "none"
     if isinstance(value, Record | Mapping):
-        parts = values_of(value) if isinstance(value, Record) else value
-        units = {name: key.unit for name, key in keys_of(value).items()} if isinstance(value, Record) else {}
-        return f"({', '.join(f'{name} {humanize(item, units.get(name))}' for name, item in parts.items())})"
-    if not isinstance(value, int | float) or unit is None:
-        return f"{value:g}" if isinstance(value, float) else str(value)
+        return _humanize_parts(value)
+    if isinstance(value, int | float) and unit is not None:
+        return _humanize_quantity(value, unit)
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _humanize_parts(whole: Record | Mapping[str, object]) -> str:
+    parts = values_of(whole) if isinstance(whole, Record) else whole
+    units = {name: key.unit for name, key in keys_of(whole).items()} if isinstance(whole, Record) else {}
+    return f"({', '.join(f'{name} {humanize(part, units.get(name))}' for name, part in parts.items())})"
+
+
+def _humanize_quantity(value: float, unit: str) -> str:
     if unit == "seconds" and 0 < value < 1:
-        symbol, factor = next(pair for pair in _SHORT_TIMES if value >= pair[1] or pair[0] == "ns")
+        symbol, factor = next((pair for pair in _SHORT_TIMES if value >= pair[1]), _SHORT_TIMES[-1])
         return f"{value / factor:.4g} {symbol}"
     if unit not in UNITS or not 0 < value < 2**128:
         return f"{value} {unit}"

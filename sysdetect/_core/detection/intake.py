@@ -13,7 +13,7 @@ from ..host.bus import Bus
 from ..host.host import Host
 from ..host.journal import Journal
 from ..model.devices import Device, Peripheral
-from ..model.inventory import core_record_of
+from ..model.machine import core_record_of
 from ..model.pci import PciCard
 from ..model.plugin import Claim, claim_on
 from ..model.status import Shortage, Status, Unavailable

@@ -16,7 +16,7 @@ from ..host.product_names import ProductNames
 from ..host.tree import Tree
 from ..model.device_type import DeviceType, own_type_names
 from ..model.devices import Peripheral
-from ..model.inventory import Inventory, Machine
+from ..model.machine import Machine
 from ..model.pci import PciCard
 from ..model.status import Unavailable
 from ..probes.probes import Settings, stop_all
@@ -48,7 +48,7 @@ class Request(NamedTuple):
         return cls(loaders=loaders, reads_bus=not own_type_names(names), **how)
 
 
-def detect_in(tree: Tree, request: Request) -> Inventory:
+def run_plugins(tree: Tree, request: Request) -> tuple[Machine, dict[str, DeviceType]]:
     deadline, bus, journal = deadline_after(request.timeout), Bus(tree), Journal(trace_for("host"))
     settings = Settings(
         environment=request.environment,
@@ -85,7 +85,7 @@ def detect_in(tree: Tree, request: Request) -> Inventory:
         if request.reads_bus:
             jobs.append(list_cards)
         run_together(jobs, deadline + _GRACE_SECONDS + _BUS_SECONDS)
-        return Inventory(host=attrs.evolve(machine or Machine(), pci_cards=cards), device_types=handles)
+        return attrs.evolve(machine or Machine(), pci_cards=cards), handles
     finally:
         for each in (journal, *(detection.journal for detection in detections)):
             each.is_closed = True

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from ..model.inventory import Machine
+from ..model.machine import Machine
 from .files import Files
 
 _SYSTEM_NAMES = {"windows": "Windows", "macos": "Darwin"}

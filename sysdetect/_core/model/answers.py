@@ -1,7 +1,7 @@
 """The records that queries answer with: differences, physical devices, paths, places and plans."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypedDict
+from typing import TYPE_CHECKING, Any, Generic, SupportsIndex, TypedDict
 
 import attrs
 
@@ -74,6 +74,8 @@ class PhysicalDevice:
 
 # Whatever names a peripheral in a question.
 Near = Device | DeviceRef | PhysicalDevice | str
+# One integer or several, NumPy's too.
+Numbers = SupportsIndex | Iterable[SupportsIndex]
 
 
 @record
@@ -105,10 +107,10 @@ class CpuPlace(Record):
 class PolicyKeywords(TypedDict, total=False):
     """None takes the site's default, from a variable such as SYSDETECT_RESERVE. "none" sets that aside."""
 
-    reserve: str | Iterable[int] | None
-    cores_per_rank: int | str | None
-    gpus_per_rank: int | str | None
-    threads_per_core: int | str | None
+    reserve: str | Iterable[SupportsIndex] | None
+    cores_per_rank: SupportsIndex | str | None
+    gpus_per_rank: SupportsIndex | str | None
+    threads_per_core: SupportsIndex | str | None
     memory: str | None
     nic: str | Iterable[str] | None
     pin_threads: bool | None

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from ..base.errors import InputError
-from ..base.record import Attr, Record, attr, keys_within, record, undeclared_values
+from ..base.record import Attr, Record, attr, keys_within, present_values, record, undeclared_values
 from .devices import Device, LinkKind
 from .status import Advice, Finding, Status
 
@@ -135,6 +135,11 @@ def advice_of(handle: DeviceType) -> list[Advice]:
     """The reason and the next step of a handle's message, and then those of each problem."""
     by_text = {str(advice): advice for advice in starmap(Advice, (handle.next_steps or {}).items())}
     return [by_text.get(text, Advice(text)) for text in (handle.message, *handle.problems)]
+
+
+def entry_of(handle: DeviceType) -> dict[str, Any]:
+    """Give a handle's values for JSON, where its key and the length of `devices` hold the other two."""
+    return {name: value for name, value in present_values(handle).items() if name not in ("name", "count")}
 
 
 def status_text(handle: DeviceType) -> str:

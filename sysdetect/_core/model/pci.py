@@ -27,7 +27,7 @@ LANE_RATES = {
     6: 8e9 * 242 / 256,
 }
 _NO_DRIVER_CODE, _DISABLED_CODE = 28, 22
-_ADDRESS = r"(?i)(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])"
+_ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])", re.IGNORECASE)
 
 
 class Vendor(NamedTuple):
@@ -79,7 +79,7 @@ class PciAddress(NamedTuple):
     @classmethod
     def parse(cls, text: str | None) -> "PciAddress | None":
         """Read an address in capitals, with a padded domain or with none. Gives None for other text."""
-        match = re.fullmatch(_ADDRESS, text or "")
+        match = _ADDRESS.fullmatch(text or "")
         return cls(*(int(part, 16) for part in match.groups("0"))) if match else None
 
     @property
@@ -120,6 +120,12 @@ def is_of_class(class_code: int, classes: Collection[int]) -> bool:
 
 def link_bandwidth(generation: int | None, width: int | None) -> int | None:
     return round(LANE_RATES[generation] * width) if generation in LANE_RATES and width else None
+
+
+def slot_of(address: str | None) -> PciAddress | None:
+    """Drop the function of an address, in which a card's ports or partitions differ."""
+    parsed = PciAddress.parse(address)
+    return parsed and parsed.slot
 
 
 def placed_name(card: Peripheral) -> str:

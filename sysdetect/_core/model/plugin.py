@@ -1,6 +1,6 @@
 """What a plugin declares: its record, and the runtime and the cards that it speaks for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import attrs
 
@@ -113,6 +113,10 @@ def claims_of(plugin: Plugin) -> tuple[Claim, ...]:
 
 def claim_on(card: PciCard, plugin: Plugin) -> Claim | None:
     return next((claim for claim in claims_of(plugin) if claim.matches(card)), None)
+
+
+def masks_of(plugins: Iterable[Plugin]) -> list[str]:
+    return list(dict.fromkeys(mask for plugin in plugins for mask in plugin.masks))
 
 
 def device_file_patterns(plugin: Plugin) -> tuple[str, ...]:

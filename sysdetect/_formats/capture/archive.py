@@ -8,9 +8,9 @@ import re
 import tarfile
 from collections.abc import Callable
 
-from ..._core.detection.runner import Request, detect_in
+from ..._core.detection.runner import Request
 from ..._core.host.tree import Tree
-from ..._core.model.inventory import Inventory
+from ..._system import System, detect_in
 from .private_names import Anonymiser, CgroupRenamer
 
 
@@ -58,10 +58,10 @@ class _RecordingTree(Tree):
         return value
 
 
-def capture(sysroot: str | None, timeout: float) -> tuple[bytes, int, Inventory]:
+def pack_capture(sysroot: str | None, timeout: float) -> tuple[bytes, int, System]:
     """The archive, its number of files, and what was detected from them. No driver is loaded."""
     tree = _RecordingTree(sysroot)
-    inventory = detect_in(tree, Request.of_types(timeout=timeout))
+    system = detect_in(tree, Request.of_types(timeout=timeout))
     # Copies, since a plugin that timed out may still be reading.
     files, links = dict(tree.files), _final_targets(tree)
     # Of an entry that was only listed, just the name is known; a folder stands for it.
@@ -89,7 +89,7 @@ def capture(sysroot: str | None, timeout: float) -> tuple[bytes, int, Inventory]
             else:
                 member.type, member.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(member, io.BytesIO(data))
-    return packed.getvalue(), len(files), inventory
+    return packed.getvalue(), len(files), system
 
 
 def _final_targets(tree: Tree) -> dict[str, str]:

@@ -1,1 +1,32 @@
 """Files for builds and for administrators' tools."""
+
+from collections.abc import Sequence
+
+from ..._queries.values import ValuePath
+from ..._system import System
+from ..hwloc.writing import to_xml
+from .constants import named_values, render, usual_values
+from .languages import LANGUAGES
+from .prometheus import write_metrics
+from .slurm import write_slurm_lines
+
+EXPORT_FORMS = (*LANGUAGES, "slurm", "prometheus", "hwloc")
+
+
+def write_export(
+    form: str, system: System, paths: Sequence[ValuePath], timeout: float, *, is_here: bool
+) -> tuple[str, list[str]]:
+    """Give the text of one form, and notes. A language defines the values at `paths`, or all steady ones."""
+    if form == "prometheus":
+        return write_metrics(system), []
+    if form == "slurm":
+        lines, notes = write_slurm_lines(system, is_here=is_here)
+        return "".join(f"{line}\n" for line in lines), notes
+    left_out: Sequence[str]
+    if form == "hwloc":
+        text, left_out = to_xml(system, timeout)
+    else:
+        text, left_out = render(
+            named_values(system, paths) if paths else usual_values(system), LANGUAGES[form]
+        )
+    return text, [f"left out {each}" for each in left_out]

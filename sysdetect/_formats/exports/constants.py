@@ -8,7 +8,6 @@ from ..._core.base.errors import DeviceIndexError, NoDeviceError
 from ..._core.base.record import Record, keys_of, type_name
 from ..._core.model.cpu import Cpu
 from ..._core.model.device_type import declaration_of
-from ..._queries.hardware import Hardware
 from ..._queries.values import (
     UNKNOWN,
     AbsentNameError,
@@ -19,6 +18,7 @@ from ..._queries.values import (
     values_at,
     why_none,
 )
+from ..._system import System
 
 HEADLINE = "Written by `sysdetect export`. An unknown value is left undefined."
 # The rest would differ between equal nodes or from one minute to the next, and so set off a rebuild.
@@ -29,7 +29,7 @@ _WIDE_UNITS = ("bytes", "hertz", "bytes/s", "bits/s", "flop/s")
 _NOT_IN_COMMENTS = re.compile(r"[^ -~]|[*?\\]")
 
 
-class Unfit(Exception):
+class Unrepresentable(Exception):
     """A language cannot hold a value. The argument says why."""
 
 
@@ -45,42 +45,42 @@ class Language(NamedTuple):
     head: str
     tail: str
     comment: Callable[[str], str]
-    # Gives a constant's lines, or raises `Unfit`.
+    # Gives a constant's lines, or raises `Unrepresentable`.
     define: Callable[[Constant], str]
     # The line that takes back an earlier file's definition, where one could linger.
     undefine: str = ""
 
 
-def named_values(hardware: Hardware, paths: Iterable[ValuePath]) -> Iterator[Value]:
+def named_values(system: System, paths: Iterable[ValuePath]) -> Iterator[Value]:
     """What this machine lacks is unknown, so that one list of paths serves every machine."""
-    teller = "hwloc's XML" if hardware.inventory.host.origin else "the system"
+    teller = "hwloc's XML" if system.host.origin else "the system"
     untold = f"is unknown: {teller} does not tell it"
     for path in paths:
         try:
-            require_type(hardware, path.type_name)
-            found = values_at(hardware, path) or [
-                Value(path.text, None, why=f"is unknown: {why_none(hardware, path)}")
+            require_type(system, path.type_name)
+            found = values_at(system, path) or [
+                Value(path.text, None, why=f"is unknown: {why_none(system, path)}")
             ]
             yield from (each._replace(why=untold) if each.why == UNKNOWN else each for each in found)
         except (NoDeviceError, DeviceIndexError, AbsentNameError) as error:
             yield Value(path.text, None, why=f"is unknown: {error}")
 
 
-def usual_values(hardware: Hardware) -> Iterator[Value]:
+def usual_values(system: System) -> Iterator[Value]:
     """Each type's count, and its devices' steady values. The first device also goes without its index."""
-    for name, handle in hardware.types.items():
-        yield from named_values(hardware, [ValuePath(f"{name}.count", name, None, ["count"])])
+    for name, handle in system.device_types.items():
+        yield from named_values(system, [ValuePath(f"{name}.count", name, None, ["count"])])
         steady = [step for step, key in handle.attributes.items() if key.scope in _STEADY_SCOPES]
         indices = [] if issubclass(declaration_of(handle).record, Cpu) else range(handle.count)
         for index in [None, *indices] if handle.devices else ():
             prefix = name if index is None else f"{name}.{index}"
             paths = (ValuePath(f"{prefix}.{step}", name, index or 0, [step]) for step in steady)
-            for found in named_values(hardware, paths):
+            for found in named_values(system, paths):
                 if not _has_parts(found.value):
                     yield found._replace(path=f"{prefix}.{found.path.rpartition('.')[2]}")
 
 
-def written(values: Iterable[Value], language: Language) -> tuple[str, list[str]]:
+def render(values: Iterable[Value], language: Language) -> tuple[str, list[str]]:
     """Make a file. Also says which known values it had to leave out."""
     lines, left_out, taken = [language.comment(HEADLINE), language.head], list[str](), dict[str, Value]()
 
@@ -98,7 +98,7 @@ def written(values: Iterable[Value], language: Language) -> tuple[str, list[str]
         else:
             try:
                 lines.append(language.define(_constant(name, found)))
-            except Unfit as error:
+            except Unrepresentable as error:
                 lines.append(language.comment(f"{name} is left out: {error}"))
                 left_out.append(f"{found.path}: {error}")
 
@@ -139,7 +139,7 @@ def _constant(name: str, found: Value) -> Constant:
 def _is_array(constant: Constant, language: Language) -> bool:
     try:
         return constant.kind in (bool, int, float, str) and bool(language.define(constant))
-    except Unfit:
+    except Unrepresentable:
         return False
 
 

@@ -5,7 +5,7 @@ import textwrap
 from itertools import groupby
 from typing import Any
 
-from .constants import Constant, Language, Unfit, encoded
+from .constants import Constant, Language, Unrepresentable, encoded
 
 # Each type of integer, with its suffix and its bounds.
 _INTEGERS = (
@@ -13,9 +13,10 @@ _INTEGERS = (
     ("long long", "LL", -(2**63) + 1, 2**63),
     ("unsigned long long", "ULL", 0, 2**64),
 )
+# Fortran's limits.
 _LONGEST_NAME, _MOST_LINES, _WIDTH = 63, 255, 120
 _MOST_DIGITS = 36
-_HEAD = """module sysdetect
+_FORTRAN_HEAD = """module sysdetect
   use, intrinsic :: iso_fortran_env, only: i8 => int64, r8 => real64
   implicit none
   private :: i8, r8"""
@@ -31,7 +32,7 @@ def _define_for_c(constant: Constant) -> str:
     if kind is int:
         fitting = (row for row in _INTEGERS[is_wide:] if all(row[2] <= item < row[3] for item in items))
         if not (row := next(fitting, None)):
-            raise Unfit("no integer of C holds it")
+            raise Unrepresentable("no integer of C holds it")
         c_type, suffix = row[:2]
     texts = [_literal(item, kind, suffix) for item in items]
     if not isinstance(value, tuple):
@@ -51,25 +52,23 @@ def _literal(value: Any, kind: type, suffix: str) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
-C = Language("#ifndef SYSDETECT_H\n#define SYSDETECT_H", "#endif", "/* {} */".format, _define_for_c)
-
-
 def _define_for_fortran(constant: Constant) -> str:
     name, value, kind, is_wide = constant
     if len(name) > _LONGEST_NAME:
-        raise Unfit(f"a name of Fortran has at most {_LONGEST_NAME} characters")
+        raise Unrepresentable(f"a name of Fortran has at most {_LONGEST_NAME} characters")
     items = value if isinstance(value, tuple) else (value,)
     declared, words = _typed(items, kind, is_wide)
     if isinstance(value, tuple):
-        name, words = f"{name}({len(items)})", [[f"[{declared} ::"], *words]
-        words = [[*own[:-1], own[-1] + "," * (0 < n < len(items))] for n, own in enumerate(words)] + [["]"]]
+        for own in words[:-1]:
+            own[-1] += ","
+        name, words = f"{name}({len(items)})", [[f"[{declared} ::"], *words, ["]"]]
     lines = [f"  {declared}, parameter :: {name} ="]
     for word in (word for own in words for word in own):
         if len(lines[-1]) + len(word) >= _WIDTH:
             lines.append("   ")
         lines[-1] += f" {word}"
     if len(lines) > _MOST_LINES:
-        raise Unfit(f"a statement of Fortran has at most {_MOST_LINES} lines")
+        raise Unrepresentable(f"a statement of Fortran has at most {_MOST_LINES} lines")
     return " &\n".join(lines)
 
 
@@ -86,7 +85,7 @@ def _typed(items: tuple[Any, ...], kind: type, is_wide: bool) -> tuple[str, list
     if largest < 2**63:
         return "integer(i8)", [[f"{item}_i8"] for item in items]
     if (digits := len(str(largest))) > _MOST_DIGITS:
-        raise Unfit("no integer of Fortran holds it")
+        raise Unrepresentable("no integer of Fortran holds it")
     # Not every compiler has this kind, so only a value that needs it names it.
     wide = f"selected_int_kind({digits})"
     parts = (divmod(item, 10**18) for item in items)
@@ -98,11 +97,8 @@ def _text(text: str) -> list[str]:
     return [f"{piece} //" for piece in pieces[:-1]] + (pieces[-1:] or ["''"])
 
 
-def _comment(text: str) -> str:
+def _comment_for_fortran(text: str) -> str:
     return "\n".join(f"! {line}" for line in textwrap.wrap(text, _WIDTH))
-
-
-FORTRAN = Language(_HEAD, "end module sysdetect", _comment, _define_for_fortran)
 
 
 def _joined(constant: Constant, separator: str, not_in_items: str, truths: tuple[str, str]) -> str:
@@ -111,12 +107,12 @@ def _joined(constant: Constant, separator: str, not_in_items: str, truths: tuple
 
     if isinstance(constant.value, tuple):
         if any(re.search(f"^$|{not_in_items}", text_of(item)) for item in constant.value):
-            raise Unfit("its items would not stay apart")
+            raise Unrepresentable("its items would not stay apart")
         text = separator.join(map(text_of, constant.value))
     else:
         text = text_of(constant.value)
     if "\0" in text:
-        raise Unfit("a variable cannot hold a NUL")
+        raise Unrepresentable("a variable cannot hold a NUL")
     return text
 
 
@@ -144,5 +140,9 @@ def _define_for_shell(constant: Constant) -> str:
     return f"export {constant.name}={text if re.fullmatch(r'[0-9a-z_.]+', text) else ''.join(pieces)}"
 
 
-CMAKE = Language("", "", "# {}".format, _define_for_cmake)
-SHELL = Language("", "", "# {}".format, _define_for_shell, "unset {}")
+LANGUAGES = {
+    "c": Language("#ifndef SYSDETECT_H\n#define SYSDETECT_H", "#endif", "/* {} */".format, _define_for_c),
+    "fortran": Language(_FORTRAN_HEAD, "end module sysdetect", _comment_for_fortran, _define_for_fortran),
+    "cmake": Language("", "", "# {}".format, _define_for_cmake),
+    "env": Language("", "", "# {}".format, _define_for_shell, "unset {}"),
+}

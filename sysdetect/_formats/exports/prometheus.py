@@ -11,7 +11,8 @@ from ..._core.model.cpu import Cpu
 from ..._core.model.device_type import DeviceType
 from ..._core.model.status import UNFINISHED
 from ..._queries.doctor import diagnose
-from ..._queries.hardware import Hardware
+from ..._queries.join import cpu_of
+from ..._system import System
 
 # Prometheus's base unit for each of ours that is none, and how many of ours make one.
 _UNITS = {
@@ -36,9 +37,9 @@ class _Sample(NamedTuple):
     value: float
 
 
-def metrics(hardware: Hardware) -> str:
+def write_metrics(system: System) -> str:
     lines = []
-    for name, samples in grouped(_samples(hardware), lambda sample: f"sysdetect_{sample.name}").items():
+    for name, samples in grouped(_samples(system), lambda sample: f"sysdetect_{sample.name}").items():
         lines += [f"# HELP {name} {_escaped(samples[0].help)}", f"# TYPE {name} gauge"]
         # The collector refuses a whole file for one repeated series.
         series = {_series(name, sample.labels): sample.value for sample in samples}
@@ -46,21 +47,19 @@ def metrics(hardware: Hardware) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _samples(hardware: Hardware) -> Iterator[_Sample]:
-    yield _Sample(
-        "host_info", "The machine", _texts(hardware.inventory.host, keys_of(hardware.inventory.host)), 1
-    )
-    for name, handle in hardware.types.items():
+def _samples(system: System) -> Iterator[_Sample]:
+    yield _Sample("host_info", "The machine", _texts(system.host, keys_of(system.host)), 1)
+    for name, handle in system.device_types.items():
         yield _Sample("detection_info", "How the detection ended", {"type": name, "status": handle.status}, 1)
         if handle.status not in UNFINISHED:
             yield _Sample(
                 "devices", "Devices that the detecting process can use", {"type": name}, handle.count
             )
         yield from _of_devices(handle)
-    for node in hardware.cpu.numa_nodes:
+    for node in cpu_of(system).numa_nodes:
         sizes = {name: key for name, key in keys_of(node).items() if key.unit}
         yield from _numbers("numa_node", node, sizes, {"node": node.id})
-    faults = [finding for finding in diagnose(hardware) if finding.is_fault]
+    faults = [finding for finding in diagnose(system) if finding.is_fault]
     yield _Sample("faults", "Faults that doctor finds", {}, len(faults))
     for fault in faults:
         yield _Sample("fault_info", "One of those", {"summary": fault.summary, "evidence": fault.evidence}, 1)

@@ -16,8 +16,9 @@ from ..._core.model.devices import Accelerator, shown_name
 from ..._queries.completeness import require_all
 from ..._queries.cpus import logical_cores
 from ..._queries.fabric import path_between
-from ..._queries.hardware import Hardware
-from ..._queries.machine_devices import devices_for_fingerprint
+from ..._queries.join import cpu_of, cpus_near, unlisted_cards_of
+from ..._queries.machine_devices import devices_of_cards
+from ..._system import System
 
 # Without one, Slurm sets the masks of all makers, and ROCm obeys CUDA's too.
 _FLAGS = {"nvidia": "nvidia_gpu_env", "amd": "amd_gpu_env", "intel": "intel_gpu_env"}
@@ -30,15 +31,15 @@ class _Gres(NamedTuple):
     device: Accelerator
 
 
-def slurm_lines(hardware: Hardware, *, is_here: bool) -> tuple[list[str], list[str]]:
-    """Also gives what the administrator must know or add."""
-    require_all(hardware, Cpu, Accelerator)
-    notes, resources = list[str](), _resources(hardware)
-    if not _PLAIN.fullmatch(node := (hardware.inventory.host.hostname or "").partition(".")[0]):
+def write_slurm_lines(system: System, *, is_here: bool) -> tuple[list[str], list[str]]:
+    """Return a node's slurm.conf and gres.conf lines, and notes for the administrator."""
+    require_all(system, Cpu, Accelerator)
+    notes, resources = list[str](), _resources(system)
+    if not _PLAIN.fullmatch(node := (system.host.hostname or "").partition(".")[0]):
         node = "DEFAULT"
         notes.append("the node's name is unknown; put it in the place of DEFAULT")
-    words = [f"NodeName={node}", *_of_the_cpu(hardware.cpu, is_here, notes)]
-    if bare := [str(card.device.pci_address) for card in hardware.unlisted_cards if not card.hidden_by]:
+    words = [f"NodeName={node}", *_of_the_cpu(cpu_of(system), is_here, notes)]
+    if bare := [str(card.device.pci_address) for card in unlisted_cards_of(system) if not card.hidden_by]:
         notes.append(f"the cards at {', '.join(bare)} are left out, as no runtime lists them")
     if not resources:
         return ["# slurm.conf", " ".join(words)], notes
@@ -53,7 +54,7 @@ def slurm_lines(hardware: Hardware, *, is_here: bool) -> tuple[list[str], list[s
     for alike in grouped(resources, lambda each: each.name).values():
         for each in alike:
             named = "" if node == "DEFAULT" else f"NodeName={node} "
-            lines.append(named + " ".join(_of_a_device(hardware, each, [other.device for other in alike])))
+            lines.append(named + " ".join(_of_a_device(system, each, [other.device for other in alike])))
     if unknown := [each.device.pci_address or each.model for each in resources if not _files_of(each.device)]:
         notes.append(f"the device files of {', '.join(unknown)} are unknown; Slurm needs a File= for each")
     return lines, notes
@@ -81,12 +82,12 @@ def _of_the_cpu(cpu: Cpu, is_here: bool, notes: list[str]) -> Iterator[str]:
         notes.append("the size of the memory is unknown; add RealMemory=")
 
 
-def _resources(hardware: Hardware) -> list[_Gres]:
+def _resources(system: System) -> list[_Gres]:
     """List the machine's accelerators in the bus's order, as Slurm numbers them, whatever a mask hides."""
     found = [
         (handle, device)
-        for handle in hardware.types.values()
-        for device in devices_for_fingerprint(hardware, handle)
+        for handle in system.device_types.values()
+        for device in devices_of_cards(system, handle)
         if isinstance(device, Accelerator)
         and device.kind != "cpu"
         and (device.kind == "gpu" or device.pci_address)
@@ -100,27 +101,37 @@ def _resources(hardware: Hardware) -> list[_Gres]:
     ]
 
 
-def _of_a_device(hardware: Hardware, gres: _Gres, fellows: Sequence[Accelerator]) -> Iterator[str]:
-    device, cpu = gres.device, hardware.cpu
+def _of_a_device(system: System, gres: _Gres, fellows: Sequence[Accelerator]) -> Iterator[str]:
+    device = gres.device
     yield f"Name={gres.name}" + (f" Type={gres.model}" if gres.model else "")
     if files := _files_of(device):
         yield f"{'MultipleFiles' if files[1:] else 'File'}={','.join(files)}"
-    # Slurm schedules by sockets, and since 24.11 refuses cores that are a part of one.
-    near = set(hardware.cpus_near(device))
-    of_sockets = {n for socket in cpu.sockets if not near.isdisjoint(socket.cpus) for n in socket.cpus}
-    if cores := [n for n, core in enumerate(logical_cores(cpu)) if core[0] in of_sockets]:
+    if cores := _cores_beside(system, device):
         yield f"Cores={format_ranges(cores)}"
-    if any(fellow.links for fellow in fellows) and len(fellows) > 1:
-        # hwloc's XML tells no number of links, but their bandwidths keep the proportions.
-        least = min((k.bandwidth for each in fellows for k in each.links or () if k.bandwidth), default=0)
-        counts = []
-        for fellow in fellows:
-            path = path_between(hardware, device, fellow)
-            by_bandwidth = round(path.bandwidth / least) if least and path.bandwidth else 1
-            counts.append(-1 if fellow is device else path.link_count or (by_bandwidth if path.link else 0))
-        yield f"Links={','.join(map(str, counts))}"
+    if len(fellows) > 1 and any(fellow.links for fellow in fellows):
+        yield f"Links={','.join(map(str, _count_links(system, device, fellows)))}"
     if gres.name == "gpu":
         yield f"Flags={_FLAGS.get(device.vendor_name or '', 'no_gpu_env')}"
+
+
+def _cores_beside(system: System, device: Accelerator) -> list[int]:
+    """Slurm schedules by sockets, and since 24.11 refuses cores that are a part of one."""
+    cpu, near = cpu_of(system), set(cpus_near(system, device))
+    of_sockets = {n for socket in cpu.sockets if not near.isdisjoint(socket.cpus) for n in socket.cpus}
+    return [n for n, core in enumerate(logical_cores(cpu)) if core[0] in of_sockets]
+
+
+def _count_links(system: System, device: Accelerator, fellows: Sequence[Accelerator]) -> Iterator[int]:
+    """hwloc's XML tells no number of links, but their bandwidths keep the proportions."""
+    least = min(filter(None, (link.bandwidth for each in fellows for link in each.links or ())), default=0)
+    for fellow in fellows:
+        path = path_between(system, device, fellow)
+        if fellow is device:
+            yield -1
+        elif path.link_count or not path.link:
+            yield path.link_count or 0
+        else:
+            yield round(path.bandwidth / least) if least and path.bandwidth else 1
 
 
 def _files_of(device: Accelerator) -> Sequence[str]:

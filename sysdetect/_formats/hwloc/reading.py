@@ -8,7 +8,7 @@ import attrs
 from ..._core.base.record import Record, merged, values_of
 from ..._core.detection.registry import usable_plugins
 from ..._core.model.devices import Accelerator, Device, NetworkAdapter
-from ..._core.model.inventory import Machine
+from ..._core.model.machine import Machine
 from ..._core.model.pci import CARD_CLASSES, SERVER_VGA_CHIPS, PciCard, card_name, is_of_class, maker_of
 from ..._core.model.plugin import Plugin, claim_on
 from .elements import parse

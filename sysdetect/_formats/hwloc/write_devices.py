@@ -8,7 +8,8 @@ from ..._core.model.device_type import DeviceType, declaration_of
 from ..._core.model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
 from ..._core.model.pci import PciAddress, PciCard
 from ..._core.model.plugin import HwlocBackend, Plugin
-from ..._queries.hardware import Hardware
+from ..._queries.join import cpus_near, place_of
+from ..._system import System
 from .objects import Node, matrix, new_object
 from .read_accelerators import UNITS
 from .read_adapters import IS_UP, LINK_LAYER, NETWORK, RDMA, SPEED
@@ -31,15 +32,15 @@ _LAST_DOMAIN = 0xFFFF
 
 class DeviceTree:
     def __init__(
-        self, hardware: Hardware, tree: CpuTree, plugins: Mapping[str, Plugin], left_out: list[str]
+        self, system: System, tree: CpuTree, plugins: Mapping[str, Plugin], left_out: list[str]
     ) -> None:
-        self._hardware, self._tree, self._left_out = hardware, tree, left_out
+        self._system, self._tree, self._left_out = system, tree, left_out
         self._objects: dict[object, Node] = {}
         # For each matrix: the bytes a second between its objects.
         self._links: dict[str, dict[tuple[Node, Node], int]] = {}
-        for card in hardware.inventory.host.pci_cards or ():
+        for card in system.host.pci_cards or ():
             self._add_card(card)
-        for name, handle in hardware.types.items():
+        for name, handle in system.device_types.items():
             record, backends = declaration_of(handle).record, plugins[name].hwloc if name in plugins else ()
             if issubclass(record, NetworkAdapter):
                 for port in handle.devices:
@@ -68,7 +69,7 @@ class DeviceTree:
         self, place: Peripheral, kind: int, vendor: int | None = None, device: int | None = None
     ) -> Node:
         """Find or make a device's PCI function. One on no bus hangs from its nearest CPUs."""
-        parent = home = self._tree.home_of(self._hardware.cpus_near(place))
+        parent = home = self._tree.home_of(cpus_near(self._system, place))
         if not (address := PciAddress.parse(place.pci_address)):
             return home
         if address.domain > _LAST_DOMAIN:
@@ -120,7 +121,7 @@ class DeviceTree:
         stem, _, tail = str(backend.name).rpartition("#")
         for index, device in enumerate(handle.devices):
             assert isinstance(device, Accelerator)
-            place = self._hardware.place_of(device) or device
+            place = place_of(self._system, device) or device
             holder = self._holder(place, _3D if device.kind == "gpu" else _ACCELERATOR, handle.vendor_id)
             name, kind = (
                 f"{stem.replace('#', '0')}{index}{tail}",
@@ -153,7 +154,7 @@ class DeviceTree:
             if switch.cpus is None:
                 switch.attributes["subtype"] = "NVSwitch" if link.kind == "nvlink" else "Switch"
                 return switch
-        near = next(iter(self._hardware.cpus_near(device)), None) if link.peer_kind == "cpu" else None
+        near = next(iter(cpus_near(self._system, device)), None) if link.peer_kind == "cpu" else None
         packages = (part for part in self._tree.root.walk() if part.attributes["type"] == "Package")
         return None if near is None else next((p for p in packages if (p.cpus or 0) >> near & 1), None)
 

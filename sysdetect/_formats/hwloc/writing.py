@@ -4,9 +4,9 @@ from ..._core.base.errors import NoDeviceError
 from ..._core.detection.registry import usable_plugins
 from ..._core.model.cpu import Cpu
 from ..._core.model.devices import Accelerator, NetworkAdapter, Peripheral
-from ..._core.model.inventory import devices_of
 from ..._queries.completeness import require_all
-from ..._queries.hardware import Hardware
+from ..._queries.join import cpu_of, cpus_near, place_of
+from ..._system import System, devices_of
 from .objects import Node
 from .write_cpu import CpuTree
 from .write_devices import DeviceTree
@@ -15,15 +15,15 @@ from .write_devices import DeviceTree
 _PREAMBLE = ('<?xml version="1.0" encoding="UTF-8"?>', '<!DOCTYPE topology SYSTEM "hwloc2.dtd">')
 
 
-def to_xml(hardware: Hardware, timeout: float) -> tuple[str, tuple[str, ...]]:
+def to_xml(system: System, timeout: float) -> tuple[str, tuple[str, ...]]:
     """Give the text, and what hwloc's tree could not hold."""
-    require_all(hardware, Cpu, Accelerator, NetworkAdapter)
-    cpu, host, left_out = hardware.cpu, hardware.inventory.host, list[str]()
+    require_all(system, Cpu, Accelerator, NetworkAdapter)
+    cpu, host, left_out = cpu_of(system), system.host, list[str]()
     if not cpu.online_cpus:
         raise NoDeviceError("hwloc's XML needs the machine's CPUs, and none are known")
-    places = [*(host.pci_cards or ()), *map(hardware.place_of, devices_of(hardware.inventory, Peripheral))]
-    tree = CpuTree(cpu, map(hardware.cpus_near, places), left_out)
-    devices = DeviceTree(hardware, tree, usable_plugins(timeout), left_out)
+    places = [*(host.pci_cards or ()), *(place_of(system, each) for each in devices_of(system, Peripheral))]
+    tree = CpuTree(cpu, (cpus_near(system, place) for place in places), left_out)
+    devices = DeviceTree(system, tree, usable_plugins(timeout), left_out)
     tree.root.infos = {
         "DMIProductName": host.product,
         "DMIBIOSVersion": host.bios_version,

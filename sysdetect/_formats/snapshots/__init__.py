@@ -1,1 +1,1 @@
-"""An inventory as a JSON document, and back."""
+"""A system as a JSON document, and back."""

@@ -13,7 +13,7 @@ from ..._core.detection.loading import Loaded
 from ..._core.detection.registry import installed, load_each
 from ..._core.model.device_type import PLAIN_KEY, Declaration
 from ..._core.model.devices import Device, LinkKind
-from ..._core.model.inventory import CORE_RECORDS, core_record_of
+from ..._core.model.machine import CORE_RECORDS, core_record_of
 from .migrate import migrate_declaration
 
 

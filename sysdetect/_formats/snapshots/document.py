@@ -7,11 +7,12 @@ from typing import Any
 
 from ..._core.base.converter import convert, to_plain
 from ..._core.base.errors import Mismatch
-from ..._core.base.record import copy_with, keep_undeclared, present_values, undeclared_values
-from ..._core.model.device_type import Declaration, DeviceType, declaration_of, declare
+from ..._core.base.record import copy_with, keep_undeclared, undeclared_values
+from ..._core.model.device_type import Declaration, DeviceType, declaration_of, declare, entry_of
 from ..._core.model.devices import Device
-from ..._core.model.inventory import Inventory, Machine
+from ..._core.model.machine import Machine
 from ..._core.model.status import UNFINISHED
+from ..._system import System
 from .declarations import InstalledDeclarations, restore, store
 from .exact_numbers import with_exact_numbers
 from .migrate import migrate_document, rename_taken_attributes
@@ -20,19 +21,28 @@ FORMAT = 1
 _ONE_LINE_WIDTH = 140
 
 
-def to_json(inventory: Inventory) -> str:
-    document = {
-        "format": FORMAT,
-        "host": inventory.host,
-        "device_types": {name: _stored(handle) for name, handle in inventory.device_types.items()},
-        **undeclared_values(inventory),
-    }
-    return dump(document)
+def to_json(system: System) -> str:
+    return dump(_document_of(system))
+
+
+def to_document(system: System) -> dict[str, Any]:
+    """Give the snapshot as a reader of its JSON would have it."""
+    document: dict[str, Any] = json.loads(json.dumps(to_plain(_document_of(system))))
+    return document
+
+
+def _document_of(system: System) -> dict[str, Any]:
+    types = {name: _stored(handle) for name, handle in system.device_types.items()}
+    return {"format": FORMAT, "host": system.host, "device_types": types, **undeclared_values(system)}
 
 
 def _stored(handle: DeviceType) -> dict[str, Any]:
-    entry: dict[str, Any] = to_plain(entry_of(handle))
-    return entry if declaration_of(handle).earlier else with_exact_numbers(entry)
+    declaration, entry = declaration_of(handle), entry_of(handle)
+    is_unfinished = handle.status in UNFINISHED and declaration.record is not Device
+    if handle.devices or handle.hidden_devices or declaration.stored or is_unfinished:
+        entry["declaration"] = declaration.stored or store(declaration)
+    plain: dict[str, Any] = to_plain(entry)
+    return plain if declaration.earlier else with_exact_numbers(plain)
 
 
 def dump(value: object) -> str:
@@ -51,18 +61,7 @@ def _lay_out(value: Any, indent: str) -> str:
     return text[0] + "\n" + ",\n".join(lines) + "\n" + indent + text[-1]
 
 
-def entry_of(handle: DeviceType, *, declared: bool = True) -> dict[str, Any]:
-    entry = present_values(handle)
-    del entry["name"], entry["count"]  # The key and the length of `devices` hold them.
-    is_unfinished = handle.status in UNFINISHED and declaration_of(handle).record is not Device
-    if declared and (
-        handle.devices or handle.hidden_devices or declaration_of(handle).stored or is_unfinished
-    ):
-        entry["declaration"] = declaration_of(handle).stored or store(declaration_of(handle))
-    return entry
-
-
-def to_inventory(document: object, declarations: InstalledDeclarations) -> Inventory:
+def to_system(document: object, declarations: InstalledDeclarations) -> System:
     if not isinstance(document, dict) or "format" not in document:
         raise Mismatch('not a sysdetect snapshot: it has no "format"')
     migrate_document(document)
@@ -72,11 +71,11 @@ def to_inventory(document: object, declarations: InstalledDeclarations) -> Inven
         raise Mismatch(f"format {version} is newer than this sysdetect reads ({FORMAT}); upgrade sysdetect")
     if version < 1:
         raise Mismatch(f"format {version} does not exist")
-    inventory = Inventory(
+    system = System(
         host=convert(document.pop("host", {}), Machine, "host"),
         device_types=_read_types(document.pop("device_types", None), declarations),
     )
-    return keep_undeclared(inventory, convert(document, Mapping[str, Any]))
+    return keep_undeclared(system, convert(document, Mapping[str, Any]))
 
 
 def _read_types(entries: object, declarations: InstalledDeclarations) -> dict[str, DeviceType]:

@@ -16,10 +16,10 @@ from ..._core.base.cpu_list import format_ranges
 from ..._core.base.errors import InputError, Mismatch
 from ..._core.base.fit import MAX_DEPTH
 from ..._core.base.forks import ForkDelay
-from ..._core.model.inventory import Inventory
+from ..._system import System
 from .collected import MAX_SIZE, Found, Reader
 from .declarations import InstalledDeclarations
-from .document import to_inventory
+from .document import to_system
 
 T = TypeVar("T")
 # A path, or the command's standard input.
@@ -47,7 +47,7 @@ class _Rejoined(io.RawIOBase):
         return count
 
 
-def read_one(origin: Origin, declarations: InstalledDeclarations) -> Inventory:
+def read_one(origin: Origin, declarations: InstalledDeclarations) -> System:
     every = read_all(origin, [], declarations.timeout)
     first = next(every)
     # Beside one snapshot, a line that merely has the look of another node's is noise.
@@ -57,7 +57,7 @@ def read_one(origin: Origin, declarations: InstalledDeclarations) -> Inventory:
     elif others:
         kind = "several snapshots" if found.label is None else "several nodes' lines, each with its prefix"
         raise InputError(f"cannot read {name_of(origin)}: it holds {kind}; `sysdetect cluster` reads those")
-    return interpret(origin, found, lambda document: to_inventory(document, declarations))
+    return interpret(origin, found, lambda document: to_system(document, declarations))
 
 
 def read_all(origin: Origin, passed_over: list[str], timeout: float) -> Iterator[Found]:

@@ -11,7 +11,7 @@ from ..._core.base.converter import convert
 from ..._core.base.errors import Mismatch
 from ..._core.model.device_type import Declaration
 from ..._core.model.devices import Device, LinkKind
-from ..._core.model.inventory import CORE_RECORDS
+from ..._core.model.machine import CORE_RECORDS
 from ..._core.model.pci import KNOWN_TYPES
 from ..._core.model.status import BEFORE_NEXT_STEP
 from .exact_numbers import KEY, restore_numbers

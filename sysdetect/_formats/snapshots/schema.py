@@ -7,7 +7,7 @@ from ..._core.base.fit import choices_of, optional_of
 from ..._core.base.record import Attr, Record, keys_of
 from ..._core.detection.registry import usable_plugins
 from ..._core.model.device_type import DeviceType
-from ..._core.model.inventory import Machine
+from ..._core.model.machine import Machine
 from .declarations import StoredDeclaration
 from .document import FORMAT
 from .exact_numbers import KEY

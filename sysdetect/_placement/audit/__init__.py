@@ -1,5 +1,6 @@
 """Judging a running job from outside."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,17 +9,24 @@ from ..._core.base.cpu_list import format_ranges
 from ..._core.base.errors import InputError
 from ..._core.base.groups import grouped
 from ..._core.base.record import Attr, Record, attr, record
-from ..._core.model.plugin import Plugin
+from ..._core.detection.registry import usable_plugins
+from ..._core.detection.runner import Request
+from ..._core.host.tree import Tree
+from ..._core.model.cpu import Cpu
+from ..._core.model.devices import Accelerator
+from ..._core.model.plugin import Plugin, masks_of
 from ..._core.model.status import Finding
+from ..._queries.completeness import require_all
 from ..._queries.cpus import cores_of
-from ..._queries.hardware import Hardware
+from ..._queries.join import cpu_of
+from ..._system import System, detect_in
 from .. import slurm
 from ..given_gpus import selected
 from ..launchers import TORCHRUN
-from ..planner.gpus import Gpu, plannable_gpus, visible_gpus
+from ..planner.gpus import Gpu, visible_gpus
 from ..variables import SHARE_GPUS, is_pinned, threads_in
-from .checks import Node, Running, check_placement
-from .watching import Watched
+from .checks import Running, check_placement, scope_of
+from .watching import Watched, watch
 
 
 @record
@@ -43,48 +51,57 @@ class Audit(Record):
     findings: Attr[tuple[Finding, ...]] = attr("Faults first")
 
 
-def audit(hardware: Hardware, plugins: Mapping[str, Plugin], watched: Sequence[Watched]) -> Audit:
-    cpu, gpus = hardware.cpu, visible_gpus(hardware)
+def audit_processes(pids: Sequence[int], system: System | None, timeout: float) -> Audit:
+    """Judge running processes against a system, or else against this machine."""
+    watched, plugins = watch(pids), usable_plugins(timeout)
+    system = system or detect_unmasked(None, timeout)
+    require_all(system, Cpu, Accelerator)
+    cpu, gpus = cpu_of(system), visible_gpus(system)
+    running, described = [], []
     for process in watched:
-        if absent := set(process.cpus).difference(cpu.online_cpus or process.cpus):
-            raise InputError(
-                f"process {process.pid} has CPUs {format_ranges(absent)}, which that machine lacks"
-            )
-    owned = [_gpus_of(process, gpus, plugins) for process in watched]
-    running = [
-        Running(
-            number=process.pid,
-            cpus=process.cpus,
-            cpuset=process.cpuset,
-            gpus=own or (),
-            threads=tuple(_crowds(process)),
-            memory=tuple((process.memory or {}).items()),
-        )
-        for process, own in zip(watched, owned, strict=True)
-    ]
-    spare = [gpu.name for gpu in plannable_gpus(hardware, gpus, 1) if not gpu.device.process_ids]
-    # Slurm may have given the node's other GPUs to other jobs.
-    counts = [slurm.number_in(process.environment or {}, "SLURM_GPUS_ON_NODE") for process in watched]
-    is_all_used = all(counts) and len({name for own in owned for name in own or ()}) >= max(
-        filter(None, counts)
+        if absent := format_ranges(set(process.cpus).difference(cpu.online_cpus or process.cpus)):
+            raise InputError(f"process {process.pid} has CPUs {absent}, which that machine lacks")
+        own = _gpus_of(process, gpus, plugins)
+        running.append(_as_running(process, own))
+        described.append(_describe(process, own, cpu))
+    findings = [*check_placement(scope_of(system, running), running), *_on_rights(watched)]
+    findings.sort(key=lambda finding: not finding.is_fault)
+    return Audit(processes=tuple(described), findings=tuple(findings))
+
+
+def detect_unmasked(sysroot: str | None, timeout: float, max_age: float = 0) -> System:
+    """Detect a node with all the GPUs that its processes may have, whichever this one's masks show."""
+    masks = masks_of(usable_plugins(timeout).values())
+    unmasked = {name: value for name, value in os.environ.items() if name not in masks}
+    environment = unmasked if sysroot is None else None
+    return detect_in(
+        Tree(sysroot), Request.of_types(environment=environment, timeout=timeout, max_age=max_age)
     )
-    node = Node(cpu, {gpu.name: gpu.near for gpu in gpus}, () if is_all_used or None in owned else spare)
-    findings = [*check_placement(node, running), *_on_rights(watched)]
-    return Audit(
-        processes=tuple(
-            AuditedProcess(
-                pid=process.pid,
-                name=process.name,
-                cpus=process.cpus,
-                core_count=len(cores_of(cpu, process.cpus)),
-                thread_count=process.thread_count,
-                busy_thread_count=len(process.busy),
-                gpus=own,
-                memory=None if process.memory is None else _all_memory(process),
-            )
-            for process, own in zip(watched, owned, strict=True)
-        ),
-        findings=tuple(sorted(findings, key=lambda finding: not finding.is_fault)),
+
+
+def _as_running(process: Watched, gpus: tuple[str, ...] | None) -> Running:
+    return Running(
+        number=process.pid,
+        cpus=process.cpus,
+        cpuset=process.cpuset,
+        gpus=gpus,
+        threads=tuple(_crowds(process)),
+        memory=tuple((process.memory or {}).items()),
+        job_gpu_count=slurm.gpus_on_node(process.environment or {}),
+    )
+
+
+def _describe(process: Watched, gpus: tuple[str, ...] | None, cpu: Cpu) -> AuditedProcess:
+    sizes = sorted((Counter(process.memory) + Counter(process.interleaved)).items())
+    return AuditedProcess(
+        pid=process.pid,
+        name=process.name,
+        cpus=process.cpus,
+        core_count=len(cores_of(cpu, process.cpus)),
+        thread_count=process.thread_count,
+        busy_thread_count=len(process.busy),
+        gpus=gpus,
+        memory=None if process.memory is None else {str(node): size for node, size in sizes},
     )
 
 
@@ -117,29 +134,28 @@ def _gpus_of(process: Watched, gpus: Sequence[Gpu], plugins: Mapping[str, Plugin
 
 def _shown(gpus: list[Gpu], plugin: Plugin | None, environment: Mapping[str, str]) -> list[Gpu]:
     """Apply a runtime's main mask, and then the first of its others that is set to a list."""
-    named = [*(gpus[0].device.mask_names or ())]
+    variables = [*(gpus[0].device.mask_names or ())]
     if not gpus[0].has_runtime_order:  # Its masks name devices by their entries alone.
-        return [gpu for gpu in gpus if all(_is_named(gpu, name, environment.get(name)) for name in named)]
-    main, *others = plugin.masks if plugin and plugin.masks else named or [""]
+        return [gpu for gpu in gpus if all(_is_named(gpu, name, environment.get(name)) for name in variables)]
+    main, *others = plugin.masks if plugin and plugin.masks else variables or [""]
+    if (mask := environment.get(main)) is not None:
+        of_step = environment.get("SLURM_STEP_GPUS", "")
+        # In a cgroup of Slurm's, a mask counts only the GPUs that the task may open.
+        if re.fullmatch(r"\d+(,\d+)*", of_step) and not {*mask.split(",")} <= {*of_step.split(",")}:
+            gpus = _apply_mask(gpus, of_step)
+        gpus = _apply_mask(gpus, mask)
     lists = [environment[name] for name in others if re.search(r"\d", environment.get(name, ""))]
-    first, of_step = environment.get(main), environment.get("SLURM_STEP_GPUS", "").split(",")
-    # In a cgroup of Slurm's, a mask counts only the GPUs that the task may open.
-    if first and all(map(str.isdecimal, of_step)) and not {*first.split(",")} <= {*of_step}:
-        gpus = [gpus[n] for n in selected(of_step, [gpu.device for gpu in gpus])]
-    for mask in [first, *lists[:1]]:
-        if mask is not None:
-            cards = dict.fromkeys(re.sub(r"^(\d+)\.\d+$", r"\1", entry) for entry in mask.split(","))
-            gpus = [gpus[n] for n in selected(list(cards), [gpu.device for gpu in gpus])]
-    return gpus
+    return _apply_mask(gpus, lists[0]) if lists else gpus
+
+
+def _apply_mask(gpus: list[Gpu], mask: str) -> list[Gpu]:
+    """An entry for a tile, such as 0.1, stands for its card."""
+    cards = dict.fromkeys(re.sub(r"^(\d+)\.\d+$", r"\1", entry) for entry in mask.split(","))
+    return [gpus[n] for n in selected(list(cards), [gpu.device for gpu in gpus])]
 
 
 def _is_named(gpu: Gpu, variable: str, mask: str | None) -> bool:
     return mask is None or (gpu.device.mask_names or {}).get(variable) in mask.split(",")
-
-
-def _all_memory(process: Watched) -> dict[str, int]:
-    sizes = Counter(process.memory) + Counter(process.interleaved)
-    return {str(node): size for node, size in sorted(sizes.items())}
 
 
 def _on_rights(watched: Sequence[Watched]) -> Iterator[Finding]:

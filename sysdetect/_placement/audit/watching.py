@@ -8,13 +8,14 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import psutil
 
 from ..._core.base.cpu_list import parse_cpu_list
 from ..._core.base.errors import InputError, NoDeviceError
-from ..processes import marked_variables, threads_of, variables_in
-
-CpuSet = tuple[int, ...]
+from ..planner.pools import CpuSet
+from ..processes import marked_variables, threads_of
 
 _SAMPLES, _SAMPLE_SECONDS = 10, 0.03
 _PAGES_ON_NODE = re.compile(r" N(\d+)=(\d+)")
@@ -42,11 +43,11 @@ def watch(pids: Sequence[int]) -> list[Watched]:
     leaders = list(dict.fromkeys(map(_leader_of, pids)))
     running = Counter[int]()
     for _ in range(_SAMPLES):
-        running.update(tid for pid in leaders for tid in threads_of(pid) if _state_of(pid, tid) == "R")
+        threads = (thread for pid in leaders for thread in _read_threads(pid))
+        running.update(thread["pid"] for thread in threads if thread["status"] == psutil.STATUS_RUNNING)
         time.sleep(_SAMPLE_SECONDS)
-    return [
-        _described(pid, {tid for tid, count in running.items() if 2 * count >= _SAMPLES}) for pid in leaders
-    ]
+    busy = {thread for thread, count in running.items() if 2 * count >= _SAMPLES}
+    return [_describe(pid, busy) for pid in leaders]
 
 
 def memory_of(numa_maps: str) -> tuple[dict[int, int], dict[int, int]]:
@@ -74,31 +75,36 @@ def _leader_of(pid: int) -> int:
     return int(match[1])
 
 
-def _state_of(pid: int, tid: int) -> str:
-    return (text_of(pid, f"task/{tid}/stat") or "").rpartition(")")[2][1:2]
+def _read_threads(pid: int) -> list[dict[str, Any]]:
+    """Read the id, state and CPUs of each thread that has not ended. On Linux, psutil takes a thread's id."""
+    threads = []
+    for thread in threads_of(pid):
+        with contextlib.suppress(psutil.Error):
+            threads.append(psutil.Process(thread).as_dict(["pid", "status", "cpu_affinity"]))
+    return [each for each in threads if each["status"] not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)]
 
 
-def _described(pid: int, busy: set[int]) -> Watched:
-    masks: dict[int, CpuSet] = {}
-    for tid in threads_of(pid):
-        with contextlib.suppress(OSError):
-            if sys.platform == "linux" and _state_of(pid, tid) not in "ZX":
-                masks[tid] = tuple(sorted(os.sched_getaffinity(tid)))
+def _describe(pid: int, busy: set[int]) -> Watched:
+    masks = {each["pid"]: tuple(sorted(each["cpu_affinity"] or ())) for each in _read_threads(pid)}
+    try:
+        told = psutil.Process(pid).as_dict(["name", "environ"])
+    except psutil.NoSuchProcess:
+        masks = {}
     if not masks:
         raise InputError(f"process {pid} has ended")
     # A helper that sleeps may have been started before the process was bound.
     at_work = [cpus for tid, cpus in masks.items() if tid in busy or tid == pid] or list(masks.values())
     bound = [cpus for cpus in masks.values() if len(cpus) <= max(map(len, at_work))]
-    variables, numa_maps = text_of(pid, "environ"), text_of(pid, "numa_maps")
+    numa_maps = text_of(pid, "numa_maps")
     memory, interleaved = memory_of(numa_maps or "")
     return Watched(
         pid=pid,
-        name=(text_of(pid, "comm") or "").removesuffix("\n"),
+        name=told["name"] or "",
         cpus=tuple(sorted(set().union(*bound))),
         cpuset=_cpuset_of(pid),
         thread_count=len(masks),
         busy=[cpus for tid, cpus in masks.items() if tid in busy],
-        environment=None if variables is None else variables_in(variables) | marked_variables(pid),
+        environment=None if told["environ"] is None else told["environ"] | marked_variables(pid),
         memory=None if numa_maps is None else memory,
         interleaved=interleaved,
     )

@@ -1,22 +1,48 @@
-"""A plan's masks for other nodes of the same kind, whose GPUs have other UUIDs."""
+"""A plan in the forms that need no Python at launch: a launcher's options, a rankfile, or a script."""
 
+import os
 from collections.abc import Collection
 
 import attrs
 
-from ..._queries.hardware import Hardware
+from ..._core.base.text import printable
+from ..._system import System
+from ..planner import assign
 from ..planner.gpus import Gpu, visible_gpus
+from ..planner.policy import Policy
+from .options import write_pals_options, write_rankfile, write_srun_options
+from .script import write_script
+
+LAUNCH_FORMS = ("srun", "pals", "rankfile", "sh")
 
 
-def numbered_gpus(hardware: Hardware, set_variables: Collection[str]) -> list[Gpu]:
-    """List the GPUs, with numbers for UUIDs in their masks. Only the node's own numbers of whole cards do."""
+def write_launch_form(
+    form: str, system: System, ranks: int, policy: Policy, node_count: int | None, *, is_here: bool
+) -> tuple[str, list[str]]:
+    """Give the text of one form, and notes. `is_here` says that the system was detected by this process."""
+    gpus = [_name_by_number(system, gpu, os.environ if is_here else ()) for gpu in visible_gpus(system)]
+    assignment = assign(system, ranks, policy, gpus)
+    notes = list(assignment.plan.notes)
+    if form == "sh":
+        return write_script(assignment, system), notes
+    if form == "srun":
+        text, missing = write_srun_options(assignment, system.cpu)
+    elif form == "pals":
+        text, missing = write_pals_options(assignment)
+    else:
+        text, missing = write_rankfile(assignment, system.cpu, node_count)
+    if missing:
+        notes.append(f"the {form} form cannot set {', '.join(missing)}; --format sh sets the whole plan")
+    return "".join(f"{printable(line)}\n" for line in text.splitlines()), notes
 
-    def numbered(gpu: Gpu) -> Gpu:
-        device, masks = gpu.device, gpu.device.mask_names or {}
-        is_masked = hardware.types[gpu.type_name].hidden_devices or not masks.keys().isdisjoint(set_variables)
-        if is_masked or device.partition is not None or device.uuid not in masks.values():
-            return gpu
-        entries = {name: str(gpu.index) if entry == device.uuid else entry for name, entry in masks.items()}
-        return attrs.evolve(gpu, device=attrs.evolve(device, mask_names=entries))
 
-    return list(map(numbered, visible_gpus(hardware)))
+def _name_by_number(system: System, gpu: Gpu, set_variables: Collection[str]) -> Gpu:
+    """Nodes of one kind have other UUIDs, but the same numbers for their whole, unmasked cards."""
+    device, masks = gpu.device, gpu.device.mask_names or {}
+    is_masked = system.device_types[gpu.type_name].hidden_devices or not masks.keys().isdisjoint(
+        set_variables
+    )
+    if is_masked or device.partition is not None or device.uuid not in masks.values():
+        return gpu
+    entries = {name: str(gpu.index) if entry == device.uuid else entry for name, entry in masks.items()}
+    return attrs.evolve(gpu, device=attrs.evolve(device, mask_names=entries))

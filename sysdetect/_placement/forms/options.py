@@ -9,7 +9,7 @@ from ..._core.model.answers import Share
 from ..._core.model.cpu import Cpu
 from ..._core.model.devices import POSITION
 from ..._queries.cpus import logical_cores
-from ..planner import Dealt
+from ..planner import Assignment
 from ..planner.gpus import Gpu
 from ..variables import THREADS
 
@@ -17,48 +17,56 @@ from ..variables import THREADS
 Written = tuple[str, list[str]]
 
 
-def srun_options(dealt: Dealt, cpu: Cpu) -> Written:
-    shares, missing = dealt.plan.ranks, []
-    # `run` tells a user's masks from Slurm's own by the missing 0x.
-    words = [f"--ntasks-per-node={len(shares)}", f"--cpu-bind=mask_cpu:{_masks(s.cpus for s in shares)}"]
+def write_srun_options(assignment: Assignment, cpu: Cpu) -> Written:
+    shares, missing = assignment.plan.ranks, []
+    words = [f"--ntasks-per-node={len(shares)}"]
     # So the step has these CPUs even outside a job. Of a part of a node, Slurm would pick others.
     if {len(share.cpus) * len(shares) for share in shares} == {len(cpu.online_cpus or ())}:
-        words.insert(1, f"--cpus-per-task={len(shares[0].cpus)}")
-    entries = _gpu_entries(dealt, r"\d+")
-    if entries and all(len(own) == 1 for own in entries):
-        words.append(f"--gpu-bind=map_gpu:{','.join(own[0] for own in entries)}")
-    elif entries:
-        words.append(f"--gpu-bind=mask_gpu:{_masks((map(int, own) for own in entries), '0x')}")
-    elif dealt.visible:
+        words.append(f"--cpus-per-task={len(shares[0].cpus)}")
+    # `run` tells a user's masks from Slurm's own by the missing 0x.
+    words.append(f"--cpu-bind=mask_cpu:{_masks(share.cpus for share in shares)}")
+    if binding := _srun_gpu_binding(assignment):
+        words.append(f"--gpu-bind={binding}")
+    elif assignment.visible:
         missing.append("these GPUs")
     policy, nodes = shares[0].memory_policy, [share.memory_nodes for share in shares]
-    if policy == "bind" or (policy == "prefer" and all(len(own) == 1 for own in nodes)):
-        words.append(f"--mem-bind={'prefer,' * (policy == 'prefer')}mask_mem:{_masks(nodes, '0x')}")
+    if policy == "bind":
+        words.append(f"--mem-bind=mask_mem:{_masks(nodes, '0x')}")
+    elif policy == "prefer" and all(len(own) == 1 for own in nodes):
+        words.append(f"--mem-bind=prefer,mask_mem:{_masks(nodes, '0x')}")
     elif policy:
         missing.append("this memory policy")
-    common, differing = _variables(dealt)
+    common, differing = _variables(assignment)
     return " ".join([*words, ",".join(["--export=ALL", *common])]), missing + differing
 
 
-def pals_options(dealt: Dealt) -> Written:
-    shares, missing = dealt.plan.ranks, []
+def _srun_gpu_binding(assignment: Assignment) -> str | None:
+    if not (entries := _gpu_entries(assignment, r"\d+")):
+        return None
+    if all(len(own) == 1 for own in entries):
+        return f"map_gpu:{','.join(own[0] for own in entries)}"
+    return f"mask_gpu:{_masks((map(int, own) for own in entries), '0x')}"
+
+
+def write_pals_options(assignment: Assignment) -> Written:
+    shares, missing = assignment.plan.ranks, []
     words = [f"--ppn {len(shares)}", f"--cpu-bind=list:{':'.join(format_cpu_list(s.cpus) for s in shares)}"]
-    if entries := _gpu_entries(dealt, r"\d+(\.\d+)?"):
+    if entries := _gpu_entries(assignment, r"\d+(\.\d+)?"):
         words.append(f"--gpu-bind=list:{':'.join(map(','.join, entries))}")
-    elif dealt.visible:
+    elif assignment.visible:
         missing.append("these GPUs")
     if shares[0].memory_policy == "bind":
         words.append(f"--mem-bind=list:{':'.join(format_ranges(s.memory_nodes) for s in shares)}")
     elif shares[0].memory_policy:
         missing.append("this memory policy")
-    common, differing = _variables(dealt)
+    common, differing = _variables(assignment)
     return " ".join([*words, *(f"--env {setting}" for setting in common)]), missing + differing
 
 
-def rankfile(dealt: Dealt, cpu: Cpu, node_count: int | None) -> Written:
+def write_rankfile(assignment: Assignment, cpu: Cpu, node_count: int | None) -> Written:
     """Open MPI takes relative hosts only from a scheduler or a hostfile."""
     hosts = [f"+n{node}" for node in range(node_count)] if node_count else ["localhost"]
-    shares, cores = dealt.plan.ranks, logical_cores(cpu, cpu.cpuset)
+    shares, cores = assignment.plan.ranks, logical_cores(cpu, cpu.cpuset)
     position_of = {number: position for position, core in enumerate(cores) for number in core}
     if not all(number in position_of for share in shares for number in share.cpus):
         raise NoDeviceError("a rankfile names cores, and this machine's are unknown")
@@ -73,9 +81,9 @@ def rankfile(dealt: Dealt, cpu: Cpu, node_count: int | None) -> Written:
     )
     missing = {
         "single threads of a core": not has_whole_cores,
-        "GPUs": dealt.visible,
+        "GPUs": assignment.visible,
         "a memory policy": shares[0].memory_policy,
-        **dict.fromkeys(_other_variables(dealt, shares[0]), True),
+        **dict.fromkeys(_other_variables(assignment, shares[0]), True),
     }
     return "\n".join(lines), [what for what, is_missing in missing.items() if is_missing]
 
@@ -84,22 +92,22 @@ def _masks(sets: Iterable[Iterable[int]], prefix: str = "") -> str:
     return ",".join(f"{prefix}{sum(1 << number for number in set(numbers)):x}" for numbers in sets)
 
 
-def _gpu_entries(dealt: Dealt, form: str) -> Sequence[Sequence[str]]:
+def _gpu_entries(assignment: Assignment, form: str) -> Sequence[Sequence[str]]:
     """Name each rank's GPUs for a launcher, which knows one runtime's, by entries of this form."""
 
     def entry_of(gpu: Gpu) -> str:
         entries = (entry for entry in (gpu.device.mask_names or {}).values() if entry != POSITION)
         return next(entries, "") if gpu.device.kind == "gpu" else ""
 
-    entries = [list(map(entry_of, own)) for own in dealt.owned]
-    is_one_runtime = len({gpu.type_name for own in dealt.owned for gpu in own}) == 1
+    entries = [list(map(entry_of, own)) for own in assignment.owned]
+    is_one_runtime = len({gpu.type_name for own in assignment.owned for gpu in own}) == 1
     fits = all(own and all(re.fullmatch(form, entry) for entry in own) for own in entries)
     return entries if is_one_runtime and fits else []
 
 
-def _variables(dealt: Dealt) -> tuple[list[str], list[str]]:
+def _variables(assignment: Assignment) -> tuple[list[str], list[str]]:
     """Find the settings that one plain word gives all ranks, and the names of the rest."""
-    tables = [{THREADS: str(s.threads), **_other_variables(dealt, s)} for s in dealt.plan.ranks]
+    tables = [{THREADS: str(s.threads), **_other_variables(assignment, s)} for s in assignment.plan.ranks]
     common = {
         name: value
         for name, value in tables[0].items()
@@ -109,6 +117,6 @@ def _variables(dealt: Dealt) -> tuple[list[str], list[str]]:
     return [f"{name}={value}" for name, value in common.items()], [f"each rank's {name}" for name in rest]
 
 
-def _other_variables(dealt: Dealt, share: Share) -> dict[str, str]:
-    masks = {name for gpu in dealt.visible for name in gpu.device.mask_names or ()}
+def _other_variables(assignment: Assignment, share: Share) -> dict[str, str]:
+    masks = {name for gpu in assignment.visible for name in gpu.device.mask_names or ()}
     return {name: value for name, value in share.environment.items() if name not in masks}

@@ -9,9 +9,11 @@ from ..._core.base.groups import grouped
 from ..._core.base.text import counted
 from ..._core.host.places import DEVICES
 from ..._core.model.answers import Share
-from ..._queries.hardware import Hardware
+from ..._core.model.machine import Machine
+from ..._queries.join import cpu_of, cpus_out_of_sight
+from ..._system import System
 from ..launchers import FLUX, LAUNCHERS, SRUN, Launcher
-from ..planner import Dealt
+from ..planner import Assignment
 from ..planner.gpus import indices_of, masks_for
 from ..slurm import LAST_NORMAL_STEP
 from ..variables import DEVICE_INDICES, OWN_THREADS, THREADS, share_variables
@@ -102,14 +104,18 @@ exec taskset -c "$SYSDETECT_SHARE_CPUS" "$@"
 """
 
 
-def script(dealt: Dealt, hardware: Hardware) -> str:
-    if (system := hardware.inventory.host.os or "Linux") != "Linux":
-        raise NoDeviceError(f"the script binds with Linux's taskset, and this machine runs {system}")
-    sections = (_finding_the_rank(len(dealt.owned)), _checking_the_node(dealt, hardware), _placing(dealt))
+def write_script(assignment: Assignment, system: System) -> str:
+    if (name := system.host.os or "Linux") != "Linux":
+        raise NoDeviceError(f"the script binds with Linux's taskset, and this machine runs {name}")
+    checks = [
+        f"{test} || refuse {quote(f'it was made for another node, {wanted}')}"
+        for test, wanted in (*_test_cpus(system), *_test_gpus(assignment, system.host))
+    ]
+    sections = (_find_the_rank(len(assignment.owned)), checks, _place_the_rank(assignment))
     return "\n".join([_HEAD, *("\n".join(lines) + "\n" for lines in sections), _TAIL])
 
 
-def _finding_the_rank(ranks: int) -> Iterator[str]:
+def _find_the_rank(ranks: int) -> Iterator[str]:
     yield "_sd_rank=0 _sd_ranks=1 _sd_picks="
     yield 'if [ "$1" = --rank ] && [ "$3" = --ranks ] && [ $# -gt 4 ]; then'
     yield "    _sd_rank=$2 _sd_ranks=$4\n    shift 4"
@@ -135,105 +141,95 @@ def _branch_of(launcher: Launcher) -> Iterator[str]:
     yield from (f'    export {name}="${{{name}-{value}}}"' for name, value in launcher.settings)
 
 
-def _checking_the_node(dealt: Dealt, hardware: Hardware) -> Iterator[str]:
-    def check(test: str, wanted: str) -> str:
-        return f"{test} || refuse {quote(f'it was made for another node, {wanted}')}"
-
-    cpu, host = hardware.cpu, hardware.inventory.host
+def _test_cpus(system: System) -> Iterator[tuple[str, str]]:
+    """Give each test of the node's processors, with the words for what it asks."""
+    cpu = cpu_of(system)
     online = format_cpu_list(cpu.online_cpus or ())
-    # In hwloc's XML, the CPUs outside its writer's cpuset look as offline ones do.
-    present = (
-        format_cpu_list([*(cpu.online_cpus or ()), *(cpu.offline_cpus or ())]) if host.origin else online
-    )
-    yield check(
-        f"is {_SYSTEM}/cpu/online {' '.join(dict.fromkeys((online, present)))}", f"with CPUs {online}"
-    )
+    maybe_online = format_cpu_list([*(cpu.online_cpus or ()), *cpus_out_of_sight(system)])
+    yield f"is {_SYSTEM}/cpu/online {' '.join(dict.fromkeys((online, maybe_online)))}", f"with CPUs {online}"
     # The kernel's lists of a core's and a node's CPUs read as empty byte by byte, which is how dash reads.
-    for first, *siblings in (core.cpus for core in cpu.cores[:1]):
-        own, *others = (f"{_SYSTEM}/cpu/cpu{number}/topology/core_id" for number in (first, *siblings))
-        for other in others[:1]:
-            yield check(
-                f'look {own}; is {other} "$_sd_text"', f"where CPUs {first} and {siblings[0]} are one core"
-            )
-    if cpu.threads_per_core == 1 and online == present:
-        yield check(f"! is {_SYSTEM}/cpu/smt/active 1", "with one thread a core")
-    for node in (node for node in cpu.numa_nodes if node.cpus):
-        cpus = format_cpu_list(node.cpus)
-        is_needed = "" if len(cpu.numa_nodes) > 1 else f"[ ! -e {_SYSTEM}/node/node{node.id} ] || "
-        yield check(
-            f"{is_needed}on_node {node.id} {_ranges(cpus)}", f"whose NUMA node {node.id} has CPUs {cpus}"
-        )
-    gpus = [gpu.device for own in dealt.owned for gpu in own]
+    if cpu.cores and len(threads := cpu.cores[0].cpus[:2]) == 2:
+        own, other = (f"{_SYSTEM}/cpu/cpu{number}/topology/core_id" for number in threads)
+        yield f'look {own}; is {other} "$_sd_text"', f"where CPUs {threads[0]} and {threads[1]} are one core"
+    if cpu.threads_per_core == 1 and online == maybe_online:
+        yield f"! is {_SYSTEM}/cpu/smt/active 1", "with one thread a core"
+    for node in cpu.numa_nodes:
+        if cpus := format_cpu_list(node.cpus):
+            unless = "" if len(cpu.numa_nodes) > 1 else f"[ ! -e {_SYSTEM}/node/node{node.id} ] || "
+            yield f"{unless}on_node {node.id} {_ranges(cpus)}", f"whose NUMA node {node.id} has CPUs {cpus}"
+
+
+def _test_gpus(assignment: Assignment, host: Machine) -> Iterator[tuple[str, str]]:
+    gpus = [gpu.device for own in assignment.owned for gpu in own]
+    addresses = {gpu.pci_address for gpu in gpus} - {None}
     for card in host.pci_cards or ():
-        if card.vendor_id and card.pci_address and any(gpu.pci_address == card.pci_address for gpu in gpus):
+        if card.vendor_id and card.pci_address in addresses:
             file = quote(f"{DEVICES}/{card.pci_address}/vendor")
-            yield check(f"is {file} {card.vendor_id:#06x}", f"with a GPU at {card.pci_address}")
+            yield f"is {file} {card.vendor_id:#06x}", f"with a GPU at {card.pci_address}"
     if host.hostname and any(gpu.uuid in (gpu.mask_names or {}).values() for gpu in gpus):
-        yield check(
-            f"is /proc/sys/kernel/hostname {quote(host.hostname)}", "whose GPUs it names by their UUIDs"
-        )
+        yield f"is /proc/sys/kernel/hostname {quote(host.hostname)}", "whose GPUs it names by their UUIDs"
 
 
-def _placing(dealt: Dealt) -> Iterator[str]:
-    masks = masks_for([], dealt.visible)
-    cores = sum({share.cpus: share.core_count for share in dealt.plan.ranks}.values())
+def _place_the_rank(assignment: Assignment) -> Iterator[str]:
+    masks = masks_for([], assignment.visible)
+    cores = sum({share.cpus: share.core_count for share in assignment.plan.ranks}.values())
     if cores > 1:
         yield "# Without a cgroup, nothing else keeps a rank off other jobs' cores."
         yield f'_sd_part=${{SLURM_JOB_CPUS_PER_NODE%%[!0-9]*}}\n[ "${{_sd_part:-{cores}}}" -ge {cores} ] ||'
         yield f'    refuse "it needs {cores} cores of each node, and the job has $_sd_part CPUs"'
     yield "_sd_share=$_sd_rank"
-    if moved := [(rank, row) for rank, row in enumerate(_rows_by_device(dealt)) if rank != row]:
+    if moved := [(rank, row) for rank, row in enumerate(_rows_by_device(assignment)) if rank != row]:
         yield "case ${_sd_picks:+$_sd_rank} in"
         yield from (f"{rank}) _sd_share={row} ;;" for rank, row in moved)
         yield "esac"
     yield "case $_sd_share in"
-    for share in dealt.plan.ranks:
+    for share in assignment.plan.ranks:
         variables = {name: value for name, value in share.environment.items() if name not in masks}
         yield f"{share.rank})\n    may_use {_ranges(format_cpu_list(share.cpus))}"
         yield f"    {_export(share_variables(share) | variables)}"
         if own := {name: value for name, value in share.environment.items() if name in masks}:
             yield '    if [ -z "$_sd_picks" ]; then'
-            yield from (f"        {line}" for line in _masking(own, masks))
+            yield from (f"        {line}" for line in _set_masks(own, masks))
             yield "    fi"
         if share.memory_policy:
             yield f'    set -- numactl {_numactl_option(share)} -- "$@"'
         yield "    ;;"
-    yield f'*) refuse "there is no rank $_sd_rank among {len(dealt.owned)}" ;;\nesac'
+    yield f'*) refuse "there is no rank $_sd_rank among {len(assignment.owned)}" ;;\nesac'
     yield 'export SYSDETECT_SHARE_RANK="$_sd_rank"'
     if masks:
         yield 'if [ -n "$_sd_picks" ]; then'
-        yield from (f"    {line}" for line in _for_programs_that_pick(dealt, masks))
+        yield from (f"    {line}" for line in _for_programs_that_pick(assignment, masks))
         yield "fi"
 
 
-def _rows_by_device(dealt: Dealt) -> list[int]:
+def _rows_by_device(assignment: Assignment) -> list[int]:
     """Where ranks share GPUs, such a program takes them in turn. Find each rank a share beside its own."""
-    firsts, rows = [gpu for own in dealt.owned for gpu in own[:1]], list(range(len(dealt.owned)))
+    firsts, rows = [gpu for own in assignment.owned for gpu in own[:1]], list(range(len(assignment.owned)))
     if len(set(firsts)) == len(firsts):
         return rows
     by_gpu = grouped(rows, lambda row: firsts[row].name)
-    wanted = [by_gpu.get(dealt.visible[rank % len(dealt.visible)].name) for rank in rows]
+    wanted = [by_gpu.get(assignment.visible[rank % len(assignment.visible)].name) for rank in rows]
     chosen = [own.pop(0) if own else None for own in wanted]
     rest = (row for own in by_gpu.values() for row in own)
     return [next(rest) if row is None else row for row in chosen]
 
 
-def _for_programs_that_pick(dealt: Dealt, empty_masks: Mapping[str, str]) -> Iterator[str]:
+def _for_programs_that_pick(assignment: Assignment, empty_masks: Mapping[str, str]) -> Iterator[str]:
     """Show all ranks the same GPUs, in an order that puts each one's first at its rank."""
-    firsts = [gpu for own in dealt.owned for gpu in own[:1]]
+    firsts = [gpu for own in assignment.owned for gpu in own[:1]]
     if len(set(firsts)) < len(firsts):
         # Ranks share GPUs, so no order fits. The program is told its index among all.
         yield "case $_sd_share in"
-        for rank, own in enumerate(dealt.owned):
+        for rank, own in enumerate(assignment.owned):
             yield f"{rank}) export {DEVICE_INDICES}={','.join(map(str, indices_of(own, None)))} ;;"
         yield "esac"
         return
-    if (shown := [*firsts, *(gpu for own in dealt.owned for gpu in own[1:])]) != dealt.visible:
-        yield from _masking(masks_for(shown, dealt.visible), empty_masks)
+    if (shown := [*firsts, *(gpu for own in assignment.owned for gpu in own[1:])]) != assignment.visible:
+        yield from _set_masks(masks_for(shown, assignment.visible), empty_masks)
     yield f'export {DEVICE_INDICES}="{"$_sd_rank" if firsts else ""}"'
 
 
-def _masking(masks: Mapping[str, str], empty_masks: Mapping[str, str]) -> Iterator[str]:
+def _set_masks(masks: Mapping[str, str], empty_masks: Mapping[str, str]) -> Iterator[str]:
     for name, value in masks.items():
         if not (name.isascii() and name.isidentifier()):
             raise NoDeviceError(f"a shell cannot set the mask {name!r}")
@@ -254,7 +250,8 @@ def _quoted(value: str) -> str:
 
 def _numactl_option(share: Share) -> str:
     is_many = share.memory_policy == "prefer" and len(share.memory_nodes) > 1
-    return f"{_NUMACTL[str(share.memory_policy)]}{'-many' * is_many}={format_ranges(share.memory_nodes)}"
+    option = "--preferred-many" if is_many else _NUMACTL[str(share.memory_policy)]
+    return f"{option}={format_ranges(share.memory_nodes)}"
 
 
 def _ranges(cpu_list: str) -> str:

@@ -52,7 +52,8 @@ def nic_variables(ports: Sequence[NetworkAdapter], library: str) -> dict[str, st
     if not all(names):
         return {}
     # Without the sign, NCCL takes each name for a prefix, and mlx5_1 would bring mlx5_10.
-    return {variable: "=" * (library == "nccl") + ",".join(dict.fromkeys(map(str, names)))}
+    sign = "=" if library == "nccl" else ""
+    return {variable: sign + ",".join(dict.fromkeys(map(str, names)))}
 
 
 def on_libraries(

@@ -17,7 +17,7 @@ from operator import attrgetter
 from ..._core.base.groups import grouped
 from .gpus import Gpu
 from .packing import pack
-from .pools import Pools, Reach, Slot
+from .pools import AllowedCore, NearbyPools, Pools, cpus_of_cores
 from .quotas import Quotas, add_the_rest, first_cores
 
 _LEVELS = [attrgetter(name) for name in ("socket", "node", "last_cache")]
@@ -32,38 +32,52 @@ def share_cores(pools: Pools, owned: Sequence[Sequence[Gpu]]) -> list[tuple[int,
         reaches = pools.within_groups(reaches)
         gpu_nodes = [[reach.of_nodes] if reach.of_nodes else [] for reach in reaches]
     shares = _share_slots(pools, reaches, gpu_nodes)
-    shares = _within_nodes(pools, reaches, shares) or shares
-    # GPUs of one node may each have an L3 of their own, in another order than that of the ranks.
+    if stock := _cut_whole_nodes(pools, shares):
+        shares = _deal_nearest(pools, reaches, stock) or shares
     for ranks in grouped(range(len(owned)), reaches.__getitem__).values():
-        by_place = sorted(ranks, key=lambda rank: min((gpu.near[:1] for gpu in owned[rank]), default=()))
-        if by_place != ranks and len({slot.node for rank in ranks for slot in shares[rank]}) == 1:
-            for rank, share in zip(by_place, sorted(shares[rank] for rank in ranks), strict=True):
-                shares[rank] = share
-    return [tuple(sorted(number for slot in slots for number in slot.cpus)) for slots in shares]
+        _follow_gpu_order(shares, ranks, owned)
+    return list(map(cpus_of_cores, shares))
 
 
-def _within_nodes(pools: Pools, reaches: list[Reach], shares: list[list[Slot]]) -> list[list[Slot]] | None:
-    """Deal the same cores again, where equal shares divide their nodes exactly and some still straddle."""
+def _follow_gpu_order(
+    shares: list[list[AllowedCore]], ranks: list[int], owned: Sequence[Sequence[Gpu]]
+) -> None:
+    """GPUs of one node may each have an L3 of their own, in another order than that of their ranks."""
+    by_place = sorted(ranks, key=lambda rank: min((gpu.near[:1] for gpu in owned[rank]), default=()))
+    if by_place != ranks and len({slot.node for rank in ranks for slot in shares[rank]}) == 1:
+        for rank, share in zip(by_place, sorted(shares[rank] for rank in ranks), strict=True):
+            shares[rank] = share
+
+
+def _cut_whole_nodes(pools: Pools, shares: list[list[AllowedCore]]) -> list[list[list[AllowedCore]]] | None:
+    """Cut each pool into shares again, where equal ones divide it exactly and some still straddle nodes."""
     size, used = len(shares[0]), {slot for share in shares for slot in share}
-    stock = [[slot for slot in slots if slot in used] for slots in pools.slots]
-    is_even = all(len(share) == size for share in shares) and not any(len(slots) % size for slots in stock)
-    is_whole = all(len({slot.node for slot in share}) == 1 for share in shares)
-    if is_whole or not is_even or len({slot.kind for slot in used}) > 1:
+    if all(len({slot.node for slot in share}) == 1 for share in shares):
         return None
-    parts = [pack(slots, [size] * (len(slots) // size), _LEVELS) for slots in stock]
-    dealt: dict[int, list[Slot]] = {}
-    # First each GPU's own node goes to its ranks, and then the nearest that is left.
-    for tier in (0, 1):
+    stock = [list(filter(used.__contains__, slots)) for slots in pools.slots]
+    are_equal = set(map(len, shares)) == {size} and len({slot.kind for slot in used}) == 1
+    if not are_equal or any(len(slots) % size for slots in stock):
+        return None
+    return [pack(slots, [size] * (len(slots) // size), _LEVELS) for slots in stock]
+
+
+def _deal_nearest(
+    pools: Pools, reaches: list[NearbyPools], stock: list[list[list[AllowedCore]]]
+) -> list[list[AllowedCore]] | None:
+    """Give each GPU's own node to its ranks, and then the nearest that is left. None if a rank gets none."""
+    dealt: dict[int, list[AllowedCore]] = {}
+    for is_second_round in (False, True):
         for rank, reach in enumerate(reaches):
-            if rank not in dealt and (free := [pool for pool in reach[tier] if parts[pool]]):
+            free = [pool for pool in (reach.of_sockets if is_second_round else reach.of_nodes) if stock[pool]]
+            if free and rank not in dealt:
                 home = (reach.of_nodes or free)[0]
-                dealt[rank] = parts[min(free, key=partial(pools.distance, home))].pop(0)
-    return [dealt[rank] for rank in range(len(shares))] if len(dealt) == len(shares) else None
+                dealt[rank] = stock[min(free, key=partial(pools.distance, home))].pop(0)
+    return [dealt[rank] for rank in range(len(reaches))] if len(dealt) == len(reaches) else None
 
 
 def _share_slots(
-    pools: Pools, reaches: list[Reach], gpu_nodes: list[list[tuple[int, ...]]]
-) -> list[list[Slot]]:
+    pools: Pools, reaches: list[NearbyPools], gpu_nodes: list[list[tuple[int, ...]]]
+) -> list[list[AllowedCore]]:
     """Choose each rank's cores, given the reach of all its GPUs together and the pools of each one's node."""
     places = _places_for_ranks(pools, reaches)
     room, kinds = list(map(len, places)), [slots[0].kind for slots in places]
@@ -73,22 +87,24 @@ def _share_slots(
 
     # Ranks of one reach are a group. It takes its cores together, and then cuts them along nodes and caches.
     groups = grouped(range(len(reaches)), reaches.__getitem__)
-    taken: dict[Reach, dict[int, list[Slot]]] = {reach: {} for reach in groups}
+    taken: dict[NearbyPools, dict[int, list[AllowedCore]]] = {reach: {} for reach in groups}
     for pool, slots in enumerate(places):
         sizes = [sum(quotas[rank].get(pool, 0) for rank in group) for group in groups.values()]
         for reach, part in zip(groups, pack(slots, [*sizes, room[pool]], _LEVELS), strict=False):
             if part:
                 taken[reach][pool] = part
-    shares: dict[int, list[Slot]] = {}
+    shares: dict[int, list[AllowedCore]] = {}
     for reach, group in groups.items():
         cut = _cut(taken[reach], [quotas[rank] for rank in group], gpu_nodes[group[0]])
         shares.update(zip(group, cut, strict=True))
     return [shares[rank] for rank in range(len(reaches))]
 
 
-def _cut(taken: dict[int, list[Slot]], quotas: Quotas, gpu_nodes: list[tuple[int, ...]]) -> list[list[Slot]]:
+def _cut(
+    taken: dict[int, list[AllowedCore]], quotas: Quotas, gpu_nodes: list[tuple[int, ...]]
+) -> list[list[AllowedCore]]:
     """Cut a group's cores into shares, in order. Each has a quota's count of each kind, near each GPU."""
-    shares: list[list[Slot]] = [[] for _ in quotas]
+    shares: list[list[AllowedCore]] = [[] for _ in quotas]
     counts: list[tuple[int, ...]] = [() for _ in quotas]
     for pools in grouped(
         taken, lambda pool: (taken[pool][0].kind, *(pool in own for own in gpu_nodes))
@@ -101,12 +117,12 @@ def _cut(taken: dict[int, list[Slot]], quotas: Quotas, gpu_nodes: list[tuple[int
 
 
 def _join(
-    shares: list[list[Slot]], counts: list[tuple[int, ...]], parts: list[list[Slot]]
-) -> list[list[Slot]]:
+    shares: list[list[AllowedCore]], counts: list[tuple[int, ...]], parts: list[list[AllowedCore]]
+) -> list[list[AllowedCore]]:
     """Add a part to each rank's share. Equal shares trade ranks, as do equal parts, to lie together."""
     waiting = grouped(range(len(shares)), lambda rank: (counts[rank], len(parts[rank])))
     sizes = sorted(set(map(len, parts)))
-    joined: dict[int, list[Slot]] = {}
+    joined: dict[int, list[AllowedCore]] = {}
     loose = list(zip(counts, shares, strict=True))
     for depth in reversed(range(len(_LEVELS) + 1)):
         stock = grouped(parts, partial(_size_and_place, depth=depth))
@@ -122,12 +138,12 @@ def _join(
     return [joined[rank] for rank in range(len(shares))]
 
 
-def _size_and_place(slots: list[Slot], depth: int) -> tuple[int, frozenset[object]]:
+def _size_and_place(slots: list[AllowedCore], depth: int) -> tuple[int, frozenset[object]]:
     """Count cores, and name their sockets, nodes or caches. At depth 0, all places are one."""
     return len(slots), frozenset(slot[:depth] for slot in slots if depth)
 
 
-def _places_for_ranks(pools: Pools, reaches: list[Reach]) -> list[list[Slot]]:
+def _places_for_ranks(pools: Pools, reaches: list[NearbyPools]) -> list[list[AllowedCore]]:
     """List each pool's cores. With more ranks than cores, one stands once for each rank that it takes."""
     each, extra = divmod(len(reaches), pools.size(pools.everywhere))
     if not each:

@@ -11,11 +11,13 @@ from ..._core.base.groups import grouped
 from ..._core.base.text import counted
 from ..._core.model.device_type import declaration_of
 from ..._core.model.devices import POSITION, Accelerator
-from ..._queries.hardware import Hardware
+from ..._queries.join import accelerators_of, cpus_near
+from ..._queries.links import group_by_links
+from ..._system import System
 from .matching import match_gpus
 from .packing import even_sizes, pack
 from .policy import UnmetPolicyError
-from .pools import Pools, Reach
+from .pools import NearbyPools, Pools
 
 
 @attrs.frozen(eq=False)
@@ -39,22 +41,20 @@ class Gpu:
         return int(number) if (number := self.name.partition(".")[2]).isdecimal() else None
 
 
-def visible_gpus(hardware: Hardware) -> list[Gpu]:
+def visible_gpus(system: System) -> list[Gpu]:
     """List the accelerators in their runtimes' order, usable or not. An integrated NPU is for no rank."""
-    devices = (d for d in hardware.accelerators if d.combined.kind == "gpu" or not d.combined.integrated)
-    return [gpu_of(hardware, str(device.views[0]), device.combined) for device in devices]
+    devices = (d for d in accelerators_of(system) if d.combined.kind == "gpu" or not d.combined.integrated)
+    return [gpu_of(system, str(device.views[0]), device.combined) for device in devices]
 
 
-def gpu_of(hardware: Hardware, name: str, device: Accelerator) -> Gpu:
-    declaration = declaration_of(hardware.types[name.partition(".")[0]])
-    return Gpu(
-        name, device, hardware.cpus_near(device), declaration.empty_mask, declaration.has_runtime_order
-    )
+def gpu_of(system: System, name: str, device: Accelerator) -> Gpu:
+    declaration = declaration_of(system.device_types[name.partition(".")[0]])
+    return Gpu(name, device, cpus_near(system, device), declaration.empty_mask, declaration.has_runtime_order)
 
 
-def plannable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int, each: int | None = None) -> list[Gpu]:
+def plannable_gpus(system: System, gpus: Sequence[Gpu], ranks: int, each: int | None = None) -> list[Gpu]:
     """Choose what so many ranks can use, and refuse if each cannot have so many to itself."""
-    usable = _usable_gpus(hardware, gpus, ranks, each or 1) if each != 0 else []
+    usable = _usable_gpus(system, gpus, ranks, each or 1) if each != 0 else []
     require_gpus(sum(gpu.device.kind == "gpu" for gpu in usable) or len(usable), ranks, each)
     return usable
 
@@ -66,13 +66,13 @@ def require_gpus(count: int, ranks: int, each: int | None) -> None:
         raise UnmetPolicyError(f"{wish}, and {count} can be used{hint}")
 
 
-def _usable_gpus(hardware: Hardware, gpus: Sequence[Gpu], ranks: int, each: int) -> list[Gpu]:
+def _usable_gpus(system: System, gpus: Sequence[Gpu], ranks: int, each: int) -> list[Gpu]:
     """An integrated GPU counts only where there is no other."""
     usable = [gpu for gpu in gpus if gpu.device.available is not False]
     usable = [gpu for gpu in usable if not gpu.device.integrated] or usable
     spares = [
-        gpu_of(hardware, f"{handle.name}.hidden_devices.{index}", device)
-        for handle in hardware.types.values()
+        gpu_of(system, f"{handle.name}.hidden_devices.{index}", device)
+        for handle in system.device_types.values()
         for index, device in enumerate(handle.hidden_devices)
         if isinstance(device, Accelerator) and device.is_spare and device.available is not False
     ]
@@ -93,27 +93,25 @@ def _tiles_of(gpu: Gpu) -> Iterator[Gpu]:
         )
 
 
-def deal_gpus(hardware: Hardware, pools: Pools, gpus: Sequence[Gpu], ranks: int) -> list[list[Gpu]]:
+def deal_gpus(system: System, pools: Pools, gpus: Sequence[Gpu], ranks: int) -> list[list[Gpu]]:
     """Deal GPUs evenly, in their runtimes' order."""
     reaches = [pools.reach_of(gpu.near) for gpu in gpus]
     if not gpus:
         return [[]] * ranks
     if ranks < len(gpus):
-        return [[gpus[n] for n in own] for own in _gpus_per_rank(hardware, gpus, reaches, ranks)]
+        return [[gpus[n] for n in own] for own in _gpus_per_rank(system, gpus, reaches, ranks)]
     counts = _ranks_per_gpu(pools, reaches, ranks)
     return [[gpu] for gpu, count in zip(gpus, counts, strict=True) for _ in range(count)]
 
 
-def deal_by_cpus(
-    hardware: Hardware, cpu_sets: Sequence[Sequence[int]], gpus: Sequence[Gpu]
-) -> list[list[Gpu]]:
+def deal_by_cpus(system: System, cpu_sets: Sequence[Sequence[int]], gpus: Sequence[Gpu]) -> list[list[Gpu]]:
     """Deal GPUs evenly to ranks whose CPUs are settled. The order of the ranks has no say in it."""
     order = sorted(range(len(cpu_sets)), key=lambda rank: tuple(cpu_sets[rank]))
-    matched = match_gpus(hardware, [cpu_sets[rank] for rank in order], [gpu.near for gpu in gpus])
+    matched = match_gpus(system, [cpu_sets[rank] for rank in order], [gpu.near for gpu in gpus])
     return [[gpus[n] for n in own] for _, own in sorted(zip(order, matched, strict=True))]
 
 
-def _ranks_per_gpu(pools: Pools, reaches: list[Reach], ranks: int) -> list[int]:
+def _ranks_per_gpu(pools: Pools, reaches: list[NearbyPools], ranks: int) -> list[int]:
     """Count each GPU's ranks. Those that do not divide evenly go where the most cores are left for each."""
     counts = [ranks // len(reaches)] * len(reaches)
     loads = Counter[tuple[int, ...]]()
@@ -131,11 +129,11 @@ def _ranks_per_gpu(pools: Pools, reaches: list[Reach], ranks: int) -> list[int]:
 
 
 def _gpus_per_rank(
-    hardware: Hardware, gpus: Sequence[Gpu], reaches: list[Reach], ranks: int
+    system: System, gpus: Sequence[Gpu], reaches: list[NearbyPools], ranks: int
 ) -> list[list[int]]:
     """Deal GPUs to fewer ranks. Linked ones stay together; then those of a socket, node, port and card."""
     devices = [gpu.device for gpu in gpus]
-    sets = hardware.linked_sets(filter(None, (device.pci_address for device in devices)))
+    sets = group_by_links(system, filter(None, (device.pci_address for device in devices)))
     # Unlinked cards are one set, for the later levels to cut.
     set_of = {address: n for n, addresses in enumerate(sets) if addresses[1:] for address in addresses}
     places: list[tuple[Hashable, ...]] = [

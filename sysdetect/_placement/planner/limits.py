@@ -10,7 +10,7 @@ from ..._core.model.cpu import Cpu
 from ..._queries.cpus import cores_of, l3_caches
 from .gpus import Gpu
 from .policy import Policy, UnmetPolicyError
-from .pools import CpuSet, Pools, Slot
+from .pools import AllowedCore, CpuSet, Pools, cpus_of_cores
 
 
 def reserved_cpus(cpu: Cpu, policy: Policy) -> set[int]:
@@ -26,7 +26,7 @@ def reserved_cpus(cpu: Cpu, policy: Policy) -> set[int]:
     return named.union(*(core.cpus for core in cpu.cores if not named.isdisjoint(core.cpus)))
 
 
-def without(reserved: set[int], cpus: CpuSet, whose: str) -> CpuSet:
+def drop_reserved(reserved: set[int], cpus: CpuSet, whose: str) -> CpuSet:
     if cpus and reserved.issuperset(cpus):
         raise UnmetPolicyError(f"the reserved cores leave {whose} none of its CPUs, {format_ranges(cpus, 8)}")
     return tuple(number for number in cpus if number not in reserved)
@@ -42,7 +42,7 @@ def first_threads(cpu: Cpu, cpus: CpuSet, count: int | None) -> CpuSet:
     return tuple(sorted(number for core in cores_of(cpu, cpus) for number in core[:count]))
 
 
-def cut_given(
+def trim_launcher_cpus(
     pools: Pools, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], count: int
 ) -> list[CpuSet]:
     """Keep so many of the cores that the launcher gave each rank. An unknown set stays empty."""
@@ -54,11 +54,11 @@ def cut_given(
                 f"each rank needs {count} cores, and the launcher left rank {rank} {given}"
             )
         kept = list(dict.fromkeys([*_beside(pools, slots, own), *sorted(slots, key=_by_kind)]))[:count]
-        shares.append(tuple(number for number in _cpus_of(kept) if number in cpus))
+        shares.append(tuple(number for number in cpus_of_cores(kept) if number in cpus))
     return shares
 
 
-def cut_dealt(
+def trim_planned_cpus(
     pools: Pools, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], count: int
 ) -> list[CpuSet]:
     """Give each rank just so many cores: the nearest of its share, or of those that the others leave."""
@@ -74,7 +74,7 @@ def cut_dealt(
     ]
     free = {slot for slots in pools.slots for slot in slots}.difference(*shares)
 
-    def top_up(share: list[Slot], candidates: Iterable[Slot]) -> None:
+    def top_up(share: list[AllowedCore], candidates: Iterable[AllowedCore]) -> None:
         share += list(islice(filter(free.__contains__, candidates), count - len(share)))
         free.difference_update(share)
 
@@ -89,10 +89,10 @@ def cut_dealt(
             raise UnmetPolicyError(
                 f"rank {rank} needs {count} cores, and its processor group has {len(share)}"
             )
-    return [_cpus_of(share) for share in _closed_up(pools, shares)]
+    return [cpus_of_cores(share) for share in _closed_up(pools, shares)]
 
 
-def _beside(pools: Pools, slots: Iterable[Slot], own: Sequence[Gpu]) -> list[Slot]:
+def _beside(pools: Pools, slots: Iterable[AllowedCore], own: Sequence[Gpu]) -> list[AllowedCore]:
     """List the cores that lie in the GPUs' nodes, nearest first, and for each GPU in turn."""
     slots, queues = sorted(slots), []
     for near in map(set, dict.fromkeys(gpu.near for gpu in own)):
@@ -102,10 +102,10 @@ def _beside(pools: Pools, slots: Iterable[Slot], own: Sequence[Gpu]) -> list[Slo
     return list(dict.fromkeys(slot for turn in zip_longest(*queues) for slot in turn if slot))
 
 
-def _closed_up(pools: Pools, shares: list[list[Slot]]) -> list[list[Slot]]:
+def _closed_up(pools: Pools, shares: list[list[AllowedCore]]) -> list[list[AllowedCore]]:
     """Move the shares within each last-level cache to its first cores. Their distances stay as they are."""
     rank_of = {slot: rank for rank, share in enumerate(shares) for slot in share}
-    moved: list[list[Slot]] = [[] for _ in shares]
+    moved: list[list[AllowedCore]] = [[] for _ in shares]
     for slots in pools.slots:
         for cache in grouped(slots, lambda slot: slot.last_cache).values():
             ranks = [rank_of[slot] for slot in cache if slot in rank_of]
@@ -114,13 +114,9 @@ def _closed_up(pools: Pools, shares: list[list[Slot]]) -> list[list[Slot]]:
     return moved
 
 
-def _in_group(slots: Iterable[Slot], home: Slot) -> list[Slot]:
+def _in_group(slots: Iterable[AllowedCore], home: AllowedCore) -> list[AllowedCore]:
     return [slot for slot in slots if slot.group == home.group]
 
 
-def _by_kind(slot: Slot) -> int:
+def _by_kind(slot: AllowedCore) -> int:
     return slot.kind
-
-
-def _cpus_of(slots: Iterable[Slot]) -> CpuSet:
-    return tuple(sorted(number for slot in slots for number in slot.cpus))

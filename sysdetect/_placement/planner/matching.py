@@ -3,16 +3,17 @@
 from collections.abc import Collection, Sequence
 from math import inf
 
-from ..._queries.hardware import Hardware
+from ..._queries.join import cpu_of
+from ..._system import System
 
 
 def match_gpus(
-    hardware: Hardware, cpu_sets: Sequence[Collection[int]], gpus: Sequence[Collection[int]]
+    system: System, cpu_sets: Sequence[Collection[int]], gpus: Sequence[Collection[int]]
 ) -> list[list[int]]:
     """Deal GPUs, given by their nearest CPUs, evenly and at the least total distance. Ties keep the order."""
     if not gpus:
         return [[]] * len(cpu_sets)
-    distances = distance_table(hardware, cpu_sets, gpus)
+    distances = distance_table(system, cpu_sets, gpus)
     if len(gpus) <= len(cpu_sets):
         return [[gpu] for gpu in assign_evenly(distances)]
     owners = assign_evenly(list(zip(*distances, strict=True)))
@@ -20,10 +21,10 @@ def match_gpus(
 
 
 def distance_table(
-    hardware: Hardware, cpu_sets: Sequence[Collection[int]], places: Sequence[Collection[int]]
+    system: System, cpu_sets: Sequence[Collection[int]], places: Sequence[Collection[int]]
 ) -> list[list[int]]:
     """Rate each set of CPUs against each place: 0 if they meet, 1 within a node, and more beyond it."""
-    cpu = hardware.cpu
+    cpu = cpu_of(system)
     levels = [
         {number: part for part, cpus in enumerate(parts) for number in cpus}
         for parts in ([node.cpus for node in cpu.numa_nodes], [socket.cpus for socket in cpu.sockets])
@@ -68,7 +69,8 @@ def assign_evenly(costs: Sequence[Sequence[int]]) -> list[int]:
                 for target, price in enumerate(prices[other]):
                     if (cost := best[source] - prices[other][source] + price) < best[target]:
                         best[target], came_by[target] = cost, (other, source)
-                        waiting += [target] * (target not in waiting)
+                        if target not in waiting:
+                            waiting.append(target)
         extra = [
             0 if len(m) < rows // columns else overload if len(m) == rows // columns else inf for m in members
         ]

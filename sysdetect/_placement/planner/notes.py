@@ -7,10 +7,11 @@ from math import ceil
 from ..._core.base.cpu_list import format_ranges
 from ..._core.base.groups import grouped
 from ..._core.base.text import counted
-from ..._queries.hardware import Hardware
+from ..._queries.join import cpu_of, unlisted_cards_of
+from ..._system import System
 from .gpus import Gpu
 from .policy import Policy
-from .pools import Pools, Slot
+from .pools import AllowedCore, Pools
 
 CpuSets = Sequence[Collection[int]]
 Owned = Sequence[Sequence[Gpu]]
@@ -19,7 +20,7 @@ _VGA_CLASS = 0x0300
 
 
 def notes_on(
-    hardware: Hardware,
+    system: System,
     pools: Pools,
     cpu_sets: CpuSets,
     owned: Owned,
@@ -29,8 +30,8 @@ def notes_on(
 ) -> tuple[str, ...]:
     cores = [pools.slots_of(cpus) for cpus in cpu_sets]
     return (
-        *_on_cores(hardware, pools, len(cores)),
-        *_on_missing_plugins(hardware),
+        *_on_cores(system, pools, len(cores)),
+        *_on_missing_plugins(system),
         *_on_gpus(owned),
         *on_nearness(pools, cpu_sets, owned, is_cut=bool(policy.cores_per_rank)),
         *(() if policy.cores_per_rank else _on_balance(pools, cores)),
@@ -39,8 +40,8 @@ def notes_on(
     )
 
 
-def _on_cores(hardware: Hardware, pools: Pools, ranks: int) -> Iterator[str]:
-    cores, cpu = pools.size(pools.everywhere), hardware.cpu
+def _on_cores(system: System, pools: Pools, ranks: int) -> Iterator[str]:
+    cores, cpu = pools.size(pools.everywhere), cpu_of(system)
     if ranks > cores:
         yield f"there are more ranks ({ranks}) than cores ({cores}), so ranks share cores"
     if not cpu.cores:
@@ -57,11 +58,18 @@ def on_shared_cores(pools: Pools, cpu_sets: CpuSets) -> Iterator[str]:
         yield f"ranks {format_ranges(ranks)} share cores, as the launcher gave them no whole ones"
 
 
-def _on_missing_plugins(hardware: Hardware) -> Iterator[str]:
-    for plugin, cards in grouped(hardware.unlisted_cards, lambda card: card.missing_plugin).items():
+def _on_missing_plugins(system: System) -> Iterator[str]:
+    for plugin, cards in grouped(unlisted_cards_of(system), lambda card: card.missing_plugin).items():
         # One card with a display is most often a desktop's or laptop's own.
         if plugin and (cards[1:] or not cards[0].is_of_class(_VGA_CLASS)):
             yield f"no rank gets the {counted(len(cards), 'card')} whose plugin is missing; install {plugin}"
+
+
+def note_unseen_cards(system: System) -> Iterator[str]:
+    if cards := [
+        c for c in unlisted_cards_of(system) if c.has_untold_driver and not (c.hidden_by or c.missing_plugin)
+    ]:
+        yield f"no rank gets the {counted(len(cards), 'card')} that no runtime saw in hwloc's file"
 
 
 def _on_gpus(owned: Owned) -> Iterator[str]:
@@ -74,30 +82,40 @@ def _on_gpus(owned: Owned) -> Iterator[str]:
 def on_nearness(pools: Pools, cpu_sets: CpuSets, owned: Owned, *, is_cut: bool = False) -> Iterator[str]:
     """Name the ranks that are far from a GPU. Another node of its socket will do, once its own is taken."""
     near = {gpu: pools.node_cpus(gpu.near) for own in owned for gpu in own}
-    pairs = [(rank, near[gpu], set(cpu_sets[rank])) for rank, own in enumerate(owned) for gpu in own]
-    well_used = {number for _, place, cpus in pairs for number in place & cpus}
+    well_used: set[int] = set()
+    for cpus, own in zip(cpu_sets, owned, strict=True):
+        well_used.update(*(near[gpu].intersection(cpus) for gpu in own))
     # Cut shares leave cores idle that are too few for one more rank.
-    used, far = set[int]().union(*cpu_sets), defaultdict(list)
-    for rank, place, cpus in pairs:
-        if not place or place & cpus:
-            continue
-        if len(pools.slots_of(cpus)) < len(owned[rank]) and any(near[gpu] & cpus for gpu in owned[rank]):
-            continue  # It has too few cores to be beside each.
-        if not (slots := pools.slots_of(place)):
-            far["the job may use no CPU near it"].append(rank)
-        elif any(
-            slot.cpus[0] not in well_used and not (is_cut and slot.cpus[0] not in used) for slot in slots
-        ):
-            far["other ranks have the CPUs near it"].append(rank)
-        elif len({slot.socket for slot in (*slots, *pools.slots_of(cpus))}) > 1:
-            far["its socket has too few cores"].append(rank)
+    misused = set[int]().union(*cpu_sets if is_cut else near.values()) - well_used
+    far = defaultdict(list)
+    for rank, (cpus, own) in enumerate(zip(cpu_sets, owned, strict=True)):
+        for place in _distant_places(pools, cpus, [near[gpu] for gpu in own]):
+            if why := _why_far(pools, cpus, place, misused):
+                far[why].append(rank)
     for why, ranks in far.items():
         yield f"{_ranks(ranks, 'is', 'are each')} far from a GPU: {why}"
     if not all(near.values()) and pools.node_count > 1:
         yield "the system does not tell which CPUs are near each GPU"
 
 
-def _on_balance(pools: Pools, cores: Sequence[Sequence[Slot]]) -> Iterator[str]:
+def _distant_places(pools: Pools, cpus: Collection[int], places: list[set[int]]) -> list[set[int]]:
+    """Pick the known places of a rank's GPUs in which it has no CPU, unless it has too few cores for all."""
+    distant = [place for place in places if place and place.isdisjoint(cpus)]
+    is_beside_one = any(not place.isdisjoint(cpus) for place in places)
+    return [] if distant and is_beside_one and len(pools.slots_of(cpus)) < len(places) else distant
+
+
+def _why_far(pools: Pools, cpus: Collection[int], place: set[int], misused: set[int]) -> str | None:
+    if not (slots := pools.slots_of(place)):
+        return "the job may use no CPU near it"
+    if any(slot.cpus[0] in misused for slot in slots):
+        return "other ranks have the CPUs near it"
+    if len({slot.socket for slot in (*slots, *pools.slots_of(cpus))}) > 1:
+        return "its socket has too few cores"
+    return None
+
+
+def _on_balance(pools: Pools, cores: Sequence[Sequence[AllowedCore]]) -> Iterator[str]:
     cause = (
         "a share keeps within a processor group"
         if pools.group_count > 1
@@ -111,7 +129,7 @@ def _on_balance(pools: Pools, cores: Sequence[Sequence[Slot]]) -> Iterator[str]:
         yield f"{idle} cores are idle, as {cause}"
 
 
-def _on_straddling(pools: Pools, cores: Sequence[Sequence[Slot]], owned: Owned) -> Iterator[str]:
+def _on_straddling(pools: Pools, cores: Sequence[Sequence[AllowedCore]], owned: Owned) -> Iterator[str]:
     """Name the ranks that lie in more sockets, nodes or caches than their size needs."""
     told: set[int] = set()
     for level, parts in (("socket", "sockets"), ("node", "NUMA nodes"), ("last_cache", "last-level caches")):
@@ -121,8 +139,9 @@ def _on_straddling(pools: Pools, cores: Sequence[Sequence[Slot]], owned: Owned) 
             spanned = {getattr(slot, level) for slot in own}
             # A large share must span caches, and one more does no harm.
             is_strict = level != "last_cache" or len(own) <= min(sizes.values())
-            if is_strict and len(spanned) > ceil(len(own) / min(sizes[part] for part in spanned)):
-                ranks += [rank] * (rank not in told)
+            needed = ceil(len(own) / min(sizes[part] for part in spanned))
+            if is_strict and len(spanned) > needed and rank not in told:
+                ranks.append(rank)
         if ranks:
             told.update(ranks)
             have_several = level == "socket" and all(len(owned[rank]) > 1 for rank in ranks)

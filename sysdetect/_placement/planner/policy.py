@@ -1,11 +1,12 @@
 """What a user or a site asks of a placement. Calls, options and variables all come through here."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..._core.base.cpu_list import MAX_CPUS, parse_cpu_list
 from ..._core.base.errors import InputError, unknown_name
+from ..._core.base.text import as_text
 
 CORE_PER_L3 = "core-per-l3"
 _MEMORY_POLICIES = ("bind", "prefer", "interleave", "hbm")
@@ -27,7 +28,7 @@ class Policy(NamedTuple):
     pin_threads: bool = False
 
 
-def policy_of(keywords: Mapping[str, object], environment: Mapping[str, str]) -> Policy:
+def read_policy(keywords: Mapping[str, object], environment: Mapping[str, str]) -> Policy:
     """Read a policy. What the keywords leave open comes from the site's variables."""
     if unknown := keywords.keys() - _READERS.keys():
         raise unknown_name("policy", min(unknown), _READERS)
@@ -36,8 +37,7 @@ def policy_of(keywords: Mapping[str, object], environment: Mapping[str, str]) ->
         origin, value = name.replace("_", "-"), keywords.get(name)
         if value is None:
             value = environment.get(origin := f"SYSDETECT_{name.upper()}", "")
-        is_list = isinstance(value, Iterable) and not isinstance(value, str)
-        text = ",".join(map(str, value)) if is_list else str(value)  # type: ignore[call-overload]
+        text = as_text(value)
         try:
             if (word := text.strip().lower()) not in ("", "none"):
                 values[name] = read(word)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ..._core.base.groups import grouped
 from ..._core.model.cpu import Cache, CoreKind, NumaNode, Socket
 from ..._queries.cpus import cores_of
-from ..._queries.hardware import Hardware
+from ..._queries.join import cpu_of
+from ..._system import System
 
 CpuSet = tuple[int, ...]
 
@@ -16,7 +17,7 @@ UNKNOWN = -1
 GROUP_SIZE = 64
 
 
-class Slot(NamedTuple):
+class AllowedCore(NamedTuple):
     """The allowed CPUs of one core, after the position of each part that it lies in."""
 
     socket: int
@@ -28,7 +29,7 @@ class Slot(NamedTuple):
     group: int
 
 
-class Reach(NamedTuple):
+class NearbyPools(NamedTuple):
     """The pools that a rank may draw on, by position: those of its GPUs' nodes, and of their sockets."""
 
     of_nodes: tuple[int, ...]
@@ -38,8 +39,8 @@ class Reach(NamedTuple):
 class Pools:
     """Some CPUs as cores, with a pool for each kind of core in each node of each socket."""
 
-    def __init__(self, hardware: Hardware, allowed: Iterable[int]) -> None:
-        cpu, has_groups = hardware.cpu, hardware.inventory.host.os == "Windows"
+    def __init__(self, system: System, allowed: Iterable[int]) -> None:
+        cpu, has_groups = cpu_of(system), system.host.os == "Windows"
         top_level = max((cache.level for cache in cpu.caches), default=0)
         caches = [cache for cache in cpu.caches if cache.level == top_level]
         self._numa_nodes, self._nodes = cpu.numa_nodes, _positions(cpu.numa_nodes)
@@ -48,7 +49,7 @@ class Pools:
         for core in cores_of(cpu, allowed):
             socket, node, cache = (level.get(core[0], UNKNOWN) for level in levels)
             group = core[0] // GROUP_SIZE if has_groups else 0
-            slots.append(Slot(socket, node, cache, core, kinds.get(core[0], 0), group))
+            slots.append(AllowedCore(socket, node, cache, core, kinds.get(core[0], 0), group))
         self.slots = list(grouped(sorted(slots), lambda s: (s.socket, s.node, s.kind, s.group)).values())
         self.everywhere = tuple(range(len(self.slots)))
         self.node_count = sum(bool(node.cpus) for node in cpu.numa_nodes)
@@ -56,15 +57,15 @@ class Pools:
         self._slot_of = {number: slot for slot in slots for number in slot.cpus}
         self._pool_of = {n: pool for pool in self.everywhere for slot in self.slots[pool] for n in slot.cpus}
 
-    def reach_of(self, near: Iterable[int]) -> Reach:
+    def reach_of(self, near: Iterable[int]) -> NearbyPools:
         """Find the reach of a rank whose GPUs are nearest to these CPUs, allowed or not."""
         numbers = self.node_cpus(near)
         of_nodes = sorted({self._pool_of[number] for number in numbers if number in self._pool_of})
         sockets = {self._sockets.get(number, UNKNOWN) for number in numbers}
         of_sockets = tuple(pool for pool in self.everywhere if self.slots[pool][0].socket in sockets)
-        return Reach(tuple(of_nodes), of_sockets or self.everywhere)
+        return NearbyPools(tuple(of_nodes), of_sockets or self.everywhere)
 
-    def within_groups(self, reaches: Sequence[Reach]) -> list[Reach]:
+    def within_groups(self, reaches: Sequence[NearbyPools]) -> list[NearbyPools]:
         """Narrow each reach to one processor group: a near one, with the most cores left for each rank."""
         by_group = grouped(self.everywhere, lambda pool: self.slots[pool][0].group)
         loads, chosen = Counter[int](), []
@@ -77,13 +78,15 @@ class Pools:
         narrowed = {}
         for reach, ranks in grouped(range(len(reaches)), reaches.__getitem__).items():
             for rank, group in zip(ranks, sorted(chosen[rank] for rank in ranks), strict=True):
-                narrowed[rank] = Reach(*(tuple(p for p in pools if p in by_group[group]) for pools in reach))
+                narrowed[rank] = NearbyPools(
+                    *(tuple(p for p in pools if p in by_group[group]) for pools in reach)
+                )
         return [narrowed[rank] for rank in range(len(reaches))]
 
     def size(self, pools: Iterable[int]) -> int:
         return sum(len(self.slots[pool]) for pool in pools)
 
-    def slots_of(self, cpus: Iterable[int]) -> list[Slot]:
+    def slots_of(self, cpus: Iterable[int]) -> list[AllowedCore]:
         return sorted({self._slot_of[number] for number in cpus if number in self._slot_of})
 
     def node_cpus(self, cpus: Iterable[int]) -> set[int]:
@@ -92,7 +95,7 @@ class Pools:
         nodes = {self._nodes[number] for number in numbers if number in self._nodes}
         return numbers.union(*(self._numa_nodes[node].cpus for node in nodes))
 
-    def nearest_to(self, home: Slot, slots: Iterable[Slot]) -> list[Slot]:
+    def nearest_to(self, home: AllowedCore, slots: Iterable[AllowedCore]) -> list[AllowedCore]:
         """Sort cores by their distance from one core."""
         distances = [self.distance(self._pool_of[home.cpus[0]], pool) for pool in self.everywhere]
         return sorted(slots, key=lambda s: (s.socket != home.socket, distances[self._pool_of[s.cpus[0]]], s))
@@ -102,6 +105,10 @@ class Pools:
         own, other = self.slots[first][0].node, self.slots[second][0].node
         distances = dict(enumerate(self._numa_nodes[own].distances or ())) if own != UNKNOWN else {}
         return distances.get(other, 0), abs(own - other)
+
+
+def cpus_of_cores(slots: Iterable[AllowedCore]) -> CpuSet:
+    return tuple(sorted(number for slot in slots for number in slot.cpus))
 
 
 def _positions(parts: Sequence[Socket | NumaNode | CoreKind | Cache]) -> dict[int, int]:

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from .pools import Reach
+from .pools import NearbyPools
 
 # By rank: its number of cores in each pool.
 Quotas = list[Counter[int]]
@@ -53,8 +53,8 @@ class _Matching:
 
 
 def first_cores(
-    room: list[int], kinds: list[int], reaches: list[Reach], gpu_nodes: list[list[tuple[int, ...]]]
-) -> tuple[Quotas, list[Reach]]:
+    room: list[int], kinds: list[int], reaches: list[NearbyPools], gpu_nodes: list[list[tuple[int, ...]]]
+) -> tuple[Quotas, list[NearbyPools]]:
     """Give each rank a core out of `room`, as near as can be; then one in each further node of its GPUs.
 
     Also gives what is left of each reach.
@@ -64,10 +64,10 @@ def first_cores(
     tiers = (
         [(own[0] if own else (), reach) for own, reach in zip(gpu_nodes, reaches, strict=True)],
         [(reach.of_nodes, reach) for reach in reaches],
-        [(reach.of_sockets, Reach((), reach.of_sockets)) for reach in reaches],
-        [(anywhere, Reach((), anywhere))] * len(reaches),
+        [(reach.of_sockets, NearbyPools((), reach.of_sockets)) for reach in reaches],
+        [(anywhere, NearbyPools((), anywhere))] * len(reaches),
     )
-    granted: dict[int, Reach] = {}
+    granted: dict[int, NearbyPools] = {}
     for tier in tiers:
         for rank, (pools, reach) in enumerate(tier):
             if pools and rank not in granted:
@@ -83,7 +83,7 @@ def first_cores(
     return quotas, [granted[rank] for rank in range(len(reaches))]
 
 
-def add_the_rest(room: list[int], pools: set[int], reaches: list[Reach], quotas: Quotas) -> None:
+def add_the_rest(room: list[int], pools: set[int], reaches: list[NearbyPools], quotas: Quotas) -> None:
     """Share out the pools of one kind of core."""
     gpu_nodes = {pool for reach in set(reaches) for pool in reach.of_nodes}
 

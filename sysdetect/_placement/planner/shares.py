@@ -6,8 +6,9 @@ from ..._core.base.cpu_list import format_ranges
 from ..._core.model.answers import Share
 from ..._core.model.cpu import Cpu, NumaNode
 from ..._core.model.devices import NetworkAdapter, Peripheral
-from ..._core.model.inventory import devices_of
-from ..._queries.hardware import Hardware
+from ..._queries.adapters import adapters_of, fabric_of
+from ..._queries.join import cpu_of
+from ..._system import System, devices_of
 from .adapters import nic_variables, on_libraries, share_adapters
 from .gpus import Gpu, indices_of, masks_for
 from .limits import first_threads
@@ -19,10 +20,10 @@ class Shares:
     """The shares of one node's ranks. An empty set of CPUs is unknown."""
 
     def __init__(
-        self, hardware: Hardware, policy: Policy, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
+        self, system: System, policy: Policy, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
     ) -> None:
-        cpu = hardware.cpu
-        self._hardware, self._policy, self._cpu_sets, self._owned = hardware, policy, cpu_sets, owned
+        cpu = cpu_of(system)
+        self._system, self._policy, self._cpu_sets, self._owned = system, policy, cpu_sets, owned
         self._core_of = {number: core.cpus for core in cpu.cores for number in core.cpus}
         node_of = {number: node.id for node in reversed(cpu.numa_nodes) for number in node.cpus}
         self._nodes = [sorted({node_of[number] for number in cpus if number in node_of}) for cpus in cpu_sets]
@@ -34,26 +35,28 @@ class Shares:
             [gpu.device for gpu in own] or [at_node[node] for node in nodes] or anywhere
             for own, nodes in zip(owned, self._nodes, strict=True)
         ]
-        self._adapters = share_adapters(cpu, hardware.fabric, anchors)
-        if policy.nic and not hardware.fabric:
+        self._adapters = share_adapters(cpu, fabric_of(system), anchors)
+        if policy.nic and not fabric_of(system):
             raise UnmetPolicyError(
-                f"cannot name adapters for {', '.join(policy.nic)}: {_why_no_adapter(hardware)}"
+                f"cannot name adapters for {', '.join(policy.nic)}: {_why_no_adapter(system)}"
             )
 
-    def of(self, row: int, rank_count: int, visible: Sequence[Gpu], shown: Sequence[Gpu] | None) -> Share:
+    def describe(
+        self, row: int, rank_count: int, visible: Sequence[Gpu], shown: Sequence[Gpu] | None
+    ) -> Share:
         """Describe one of so many ranks. It is to see the GPUs `shown`, or else keeps its masks."""
-        cpu, policy, own = self._hardware.cpu, self._policy, self._owned[row]
+        cpu, policy, own = cpu_of(self._system), self._policy, self._owned[row]
         cpus = first_threads(cpu, self._cpu_sets[row], policy.threads_per_core)
         core_count = len({self._core_of.get(number, number) for number in cpus})
         threads = len(cpus) if policy.threads_per_core else core_count
-        ports = [port for address in self._adapters[row] for port in self._hardware.fabric[address]]
+        ports = [port for address in self._adapters[row] for port in fabric_of(self._system)[address]]
         variables = {} if shown is None else masks_for(shown, visible)
         for library in policy.nic:
             variables |= nic_variables(ports, library)
         if policy.pin_threads:
             variables |= {"OMP_PLACES": "cores" if threads == core_count else "threads"}
             variables |= {"OMP_PROC_BIND": "spread"}
-        every = devices_of(self._hardware.inventory, NetworkAdapter) if policy.nic else ()
+        every = devices_of(self._system, NetworkAdapter) if policy.nic else ()
         return Share(
             rank=row,
             cpus=cpus,
@@ -72,10 +75,10 @@ class Shares:
         )
 
 
-def _why_no_adapter(hardware: Hardware) -> str:
-    if "net" not in hardware.types:
+def _why_no_adapter(system: System) -> str:
+    if "net" not in system.device_types:
         return "no adapter was looked for; install sysdetect-net"
-    return f"of this machine's {len(hardware.adapters)} adapters, 0 have a port that works"
+    return f"of this machine's {len(adapters_of(system))} adapters, 0 have a port that works"
 
 
 def memory_nodes(cpu: Cpu, cpus: Collection[int], policy: str) -> tuple[int, ...]:

@@ -1,17 +1,10 @@
-"""All that was detected of one machine."""
+"""What belongs to no device type, and the records that a plugin's own may extend."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
-
-import attrs
-
-from ..base.record import Attr, FrozenDict, Record, attr, record
+from ..base.record import Attr, Record, attr, record
 from .cpu import Cpu
-from .device_type import Declaration, DeviceType
+from .device_type import Declaration
 from .devices import Accelerator, Device, NetworkAdapter, Peripheral
 from .pci import PciCard
-
-D = TypeVar("D", bound=Device)
 
 # The records that a plugin's can extend, the most specific first.
 CORE_RECORDS = {cls.__name__: cls for cls in (Cpu, Accelerator, NetworkAdapter, Peripheral, Device)}
@@ -35,26 +28,6 @@ class Machine(Record):
 
 
 HOST_DECLARATION = Declaration.of(Machine)
-
-
-@attrs.frozen(kw_only=True, slots=False)
-class Inventory:
-    """The facts alone. `System` adds the queries as methods."""
-
-    host: Machine
-    device_types: Mapping[str, DeviceType]
-
-    def __attrs_post_init__(self) -> None:
-        vars(self)["device_types"] = FrozenDict(self.device_types)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out what `System` has worked out, which knows devices by their `id`."""
-        return {name: value for name, value in vars(self).items() if name != "_hardware"}
-
-
-def devices_of(inventory: Inventory, record: type[D]) -> tuple[D, ...]:
-    handles = inventory.device_types.values()
-    return tuple(device for handle in handles for device in handle.devices if isinstance(device, record))
 
 
 def core_record_of(record: type[Record]) -> type[Device]:

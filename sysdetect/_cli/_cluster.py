@@ -1,4 +1,4 @@
-"""The command as one rank of an MPI job."""
+"""The subcommand that groups nodes, and how it ends as one rank of an MPI job."""
 
 import contextlib
 import ctypes
@@ -8,19 +8,53 @@ import stat
 import sys
 import time
 
-from .._core.base.errors import InputError, SysdetectError
-from .._placement.slurm import is_step
-from ..cluster import Report, gather
-from ._source import Source
-from ._streams import failure_status
+import click
 
-# mpiexec's come first: inside a Slurm job, it may start its own helpers with srun.
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+from .._core.base.errors import InputError, SysdetectError
+from .._output.cluster import render_cluster
+from .._output.console import emit
+from .._placement.local_rank import launched_ranks
+from ..cluster import Report, gather
+from ..cluster._files import from_origins
+from ._source import Source, json_option, pass_source, wants_json
+from ._streams import answer, echo_json, end_with, failure_status, last_steps, path_or_stdin, tell
+
+_MOST_PASSED_OVER = 24
 _EXIT_SECONDS = 10
 _DELIVERY_SECONDS = 3
 
 
-def gather_world(source: Source) -> Report | None:
+@click.command()
+@click.argument("files", metavar="[FILE|FOLDER]...", nargs=-1)
+@json_option
+@pass_source
+def cluster(source: Source, files: tuple[str, ...]) -> None:
+    """Group the nodes of an MPI job, or of snapshots.
+
+    Run it under mpiexec or srun, or name snapshots: a file for each node, a folder of them, or pdsh's output.
+    Exits 1 if nodes differ, fail or have a fault.
+    """
+    if not files:
+        last_steps.append(end_job)
+    if source.snapshot is not None:
+        raise InputError("name the snapshots after `cluster`, not with --from")
+    report = from_origins(map(path_or_stdin, files), source.timeout) if files else _gather_world(source)
+    if report is None:
+        return
+    tell(*(f"passed over {line}" for line in report.passed_over[:_MOST_PASSED_OVER]))
+    if rest := len(report.passed_over[_MOST_PASSED_OVER:]):
+        tell(f"passed over {rest} more; see --json")
+    if wants_json():
+        echo_json(report)
+    else:
+        # Open MPI gives its ranks a terminal even when its own output goes to a file.
+        emit(render_cluster(report), answer(), may_colour=bool(files))
+    if unreadable := [failure.reason for failure in report.failures if files and not failure.device_type]:
+        raise InputError(unreadable[0])
+    end_with(len(report.groups) > 1 or report.failures or report.faults)
+
+
+def _gather_world(source: Source) -> Report | None:
     """The report on rank 0, which alone prints."""
     try:
         from mpi4py import MPI
@@ -29,7 +63,7 @@ def gather_world(source: Source) -> Report | None:
         raise InputError(
             f"`cluster` needs mpi4py and an MPI library ({reason}); run: pip install mpi4py"
         ) from None
-    world, launched = MPI.COMM_WORLD, launched_ranks()
+    world, launched = MPI.COMM_WORLD, launched_ranks(os.environ)
     rank = world.rank
     try:
         if world.size == 1 and launched:
@@ -56,7 +90,7 @@ def end_job(status: int) -> None:
     if sys.modules.get("mpi4py.MPI") and sys.platform != "win32":
         signal.alarm(_EXIT_SECONDS)  # A plugin's library may have an exit handler, and hang in it.
         ctypes.CDLL(None).exit(status)  # MPICH takes its leave of the launcher in an exit handler of C.
-    if status < 2 or not launched_ranks():
+    if status < 2 or not launched_ranks(os.environ):
         return
     _await_delivery()
     # An error came before MPI was started, and MPICH's launcher would let the other ranks wait for ever.
@@ -78,15 +112,3 @@ def _await_delivery() -> None:
         deadline = time.monotonic() + _DELIVERY_SECONDS
         while any(fcntl.ioctl(2, termios.FIONREAD, bytes(4))) and time.monotonic() < deadline:
             time.sleep(0.01)
-
-
-def launched_ranks() -> str | None:
-    """The variable that shows this process to be one of several ranks, with its value."""
-    names = list(_SIZE_VARIABLES)
-    if is_step(os.environ):
-        names += ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"]
-    for name in names:
-        if (size := os.environ.get(name, "")).isdecimal():
-            return f"{name}={size}" if int(size) > 1 else None
-    # PMIx tells a rank, but no size.
-    return None if (rank := os.environ.get("PMIX_RANK", "0")) == "0" else f"PMIX_RANK={rank}"

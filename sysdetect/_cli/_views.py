@@ -1,0 +1,201 @@
+"""The subcommands that show one machine to people."""
+
+import contextlib
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+import click
+
+from .._core.base.cpu_list import parse_cpu_list
+from .._core.base.errors import InputError, NoDeviceError
+from .._core.detection.loading import Loaded
+from .._core.detection.registry import entries_named, installed, load_each
+from .._core.handles import as_index, device_at
+from .._core.model.device_type import Declaration, DeviceType, declaration_of, entry_of
+from .._core.model.devices import shown_name
+from .._core.model.machine import Machine
+from .._output.console import emit, width_of
+from .._output.listings import render_attributes, render_findings, render_plugins, render_selection
+from .._output.parts import nest_machine
+from .._output.paths import render_paths
+from .._output.show import show_devices, show_host, show_type
+from .._output.svg import draw_picture
+from .._output.tree import render_tree
+from .._queries.conditions import Condition
+from .._queries.fabric import endpoints_of
+from .._system import System
+from ._source import Source, json_option, pass_source, wants_json
+from ._streams import answer, check_picture_name, echo_json, echo_lines, end_with, warn, write_output
+
+_Indices = tuple[int, ...]
+
+
+def _complete_type(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    return [name for name in (*installed(), "host") if name.startswith(typed)]
+
+
+@click.command()
+@click.argument("names", metavar="[TYPE[.INDEX]|host]...", nargs=-1, shell_complete=_complete_type)
+@click.option(
+    "--unfold", is_flag=True, help="Show every device and part, and not one for all that are alike."
+)
+@json_option
+@pass_source
+def show(source: Source, names: tuple[str, ...], unfold: bool) -> None:
+    """Show every attribute, with its unit."""
+    asked = [(name.partition(".")[0], _indices_in(name)) for name in names]
+    types = [type_name for type_name, _ in asked]
+    system = source.system() if "host" in types else source.system(*types)
+    subjects = list(_subjects(system, asked))
+    if wants_json():
+        echo_json(dict(entry for subject in subjects for entry in _entries(*subject)))
+        return
+    width, lines = width_of(answer()), list[Any]()
+    for subject, indices in subjects:
+        if isinstance(subject, Machine):
+            lines += ["", *show_host(subject, width, unfold=unfold)]
+        elif indices:
+            lines += show_devices(subject, indices, width, unfold=unfold)
+        else:
+            lines += ["", *show_type(subject, width, unfold=unfold)]
+    emit(lines[1:], answer())
+
+
+def _indices_in(name: str) -> _Indices:
+    """Read the indices of `rocm.1`, or of a heading such as `rocm.0-3,6`."""
+    _, dot, rest = name.partition(".")
+    if isinstance(index := as_index(rest), int):
+        return (index,)
+    with contextlib.suppress(ValueError):
+        if (indices := parse_cpu_list(rest)) or not dot:
+            return indices
+    raise InputError(f"`show` takes TYPE, TYPE.INDEX or host, not {name!r}; for one attribute, use `get`")
+
+
+def _subjects(
+    system: System, asked: list[tuple[str, _Indices]]
+) -> Iterator[tuple[Machine | DeviceType, _Indices]]:
+    if not asked:
+        yield from ((handle, ()) for handle in system.enum_dev_type())
+        yield system.host, ()
+    for type_name, indices in asked:
+        if type_name == "host" and "host" not in system.device_types:
+            if indices:
+                raise InputError("the host has no index; write `show host`")
+            yield system.host, ()
+            continue
+        for handle in system.enum_dev_type(type_name):
+            for index in indices:
+                device_at(handle, index)
+            yield handle, indices
+
+
+def _entries(subject: Machine | DeviceType, indices: _Indices) -> list[tuple[str, object]]:
+    if isinstance(subject, Machine):
+        return [("host", subject)]
+    if indices:
+        return [(f"{subject.name}.{index}", subject.devices[index]) for index in indices]
+    return [(subject.name, entry_of(subject))]
+
+
+@click.command()
+@click.argument("types", metavar="[TYPE]...", nargs=-1)
+@pass_source
+def attrs(source: Source, types: tuple[str, ...]) -> None:
+    """List what can be asked."""
+    declarations: dict[str, Declaration | str] = {}
+    if source.snapshot is not None:
+        for handle in source.system().enum_dev_type(*types):
+            declarations[handle.name] = declaration_of(handle)
+    else:
+        for name, outcome in load_each(entries_named(types), source.timeout).items():
+            declarations[name] = outcome.declaration if isinstance(outcome, Loaded) else str(outcome)
+    emit(render_attributes(declarations), answer())
+
+
+@click.command()
+@pass_source
+def plugins(source: Source) -> None:
+    """List the installed plugins."""
+    entries = entries_named(())
+    emit(render_plugins(entries, load_each(entries, source.timeout)), answer())
+
+
+@click.command()
+@json_option
+@pass_source
+def doctor(source: Source) -> None:
+    """Say why a GPU or a core is missing.
+
+    Exits 1 for a fault only, and not for a deliberate limit.
+    """
+    findings = source.afresh().system().diagnose()
+    if wants_json():
+        echo_json(findings)
+    else:
+        emit(render_findings(findings), answer())
+    end_with(any(finding.is_fault for finding in findings))
+
+
+@click.command()
+@click.argument("conditions", metavar="[CONDITION]...", nargs=-1)
+@json_option
+@pass_source
+def select(source: Source, conditions: tuple[str, ...]) -> None:
+    """List the accelerators that meet conditions, best first.
+
+    For example: supports_fp64=true 'memory_size>=16GiB' vendor_name=amd name~H100 type=cuda near_cpu=0
+    near_node=1
+    """
+    system = source.system_for([Condition.parse(text).name for text in conditions])
+    try:
+        refs = system.select(*conditions)
+    except NoDeviceError as error:
+        warn(*f"sysdetect: {error}".split("\n"))
+        end_with(error)
+    if wants_json():
+        echo_json([{"type": ref.type_name, "index": ref.index, "device": ref.device} for ref in refs])
+    else:
+        echo_lines(render_selection(system, refs))
+
+
+@click.command()
+@click.option(
+    "--output", "-o", metavar="FILE.svg", help="Write a picture in the place of the tree; - is stdout."
+)
+@click.option("--unfold", is_flag=True, help="Show every part, and not one for all that are alike.")
+@pass_source
+def topology(source: Source, output: str | None, unfold: bool) -> None:
+    """Draw sockets, NUMA nodes, caches, cores, PCIe switches, devices and their links."""
+    check_picture_name(output)
+    machine = nest_machine(source.system(), unfold=unfold)
+    if output is None:
+        emit([render_tree(machine, unfold=unfold)], answer())
+    else:
+        write_output(output, draw_picture(machine, unfold=unfold).encode())
+
+
+@click.command()
+@json_option
+@pass_source
+def paths(source: Source) -> None:
+    """Show how each pair of GPUs and network adapters is joined."""
+    system = source.system()
+    if not wants_json():
+        emit(render_paths(system, width_of(answer())), answer())
+        return
+    ends = endpoints_of(system)
+    devices = [
+        {
+            "pci_address": end.device.pci_address,
+            "kind": "adapter" if end.is_adapter else "gpu",
+            "name": shown_name(end.device),
+            "listed_as": [str(ref) for ref in end.refs],
+            "numa_node": end.device.numa_node,
+            "local_cpus": end.device.local_cpus,
+        }
+        for end in ends
+    ]
+    pairs = combinations((end.device for end in ends), 2)
+    echo_json({"devices": devices, "paths": [system.path(*pair) for pair in pairs]})
