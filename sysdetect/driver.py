@@ -96,7 +96,9 @@ def _is_loaded(name: str) -> bool:
 
 
 def _widened(arg: object) -> object:
-    """ctypes cuts every int to a C int."""
+    """ctypes cuts every int to a C int, and takes no integer of NumPy's."""
+    if hasattr(arg, "__index__") and not hasattr(arg, "__len__"):
+        arg = arg.__index__()
     if not isinstance(arg, int) or -(1 << 31) <= arg < 1 << 31:
         return arg
     return ctypes.c_size_t(arg) if 0 < arg < 1 << 32 else ctypes.c_uint64(arg)

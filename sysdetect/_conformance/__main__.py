@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .._core.base.converter import convert
 from .._core.base.deadline import DEFAULT_TIMEOUT, deadline_after
-from .._core.detection.detection import Detection
+from .._core.detection.detection import Detection, ask_detector
 from .._core.detection.loading import Loaded, as_unavailable, load_module
 from .._core.detection.runner import Request
 from .._core.host.bus import Bus
@@ -59,12 +59,11 @@ def _call_hooks(loaded: Loaded, tree: Tree, machine: _Machine) -> tuple[list[Any
     """Give the hook's own answer and its hidden devices, before the core has mended them."""
     settings = Settings(environment=machine.environment, deadline=deadline_after(DEFAULT_TIMEOUT))
     detection = Detection("", lambda: loaded, Bus(tree), settings, DEFAULT_TIMEOUT)
-    host, _, accounts = detection.open_host(loaded)
+    host = detection.open_host(loaded.plugin)
     outcome: list[Any] | Unavailable
     try:
         try:
-            accounts.check_system()
-            outcome = list(loaded.hooks.sysdetect_detect(host=host))
+            outcome = list(ask_detector(loaded, host))
         except Unavailable as error:
             outcome = error
         devices = tuple(outcome) if isinstance(outcome, list) else ()
@@ -85,26 +84,34 @@ def _detect(
 
 
 def _mask_breaches(loaded: Loaded, machine: _Machine, devices: list[Accelerator]) -> Iterator[str]:
-    plugin = loaded.plugin
-    named = [(device, device.mask_names) for device in devices if device.mask_names and has_answered(device)]
-    variables = {name for _, names in named for name, entry in names.items() if POSITION not in entry}
-    yield from (f"undeclared mask: {name} is not in masks" for name in sorted(variables - {*plugin.masks}))
-    # Without its runtime's order, a plugin can apply a mask only to the devices that have an entry in it.
-    is_all_masked = loaded.declaration.is_native and plugin.has_runtime_order
-    if loaded.declaration.is_native and plugin.masks and devices:
-        empty = dict.fromkeys(sorted(variables) or plugin.masks[:1], plugin.empty_mask)
-        if any(
-            is_all_masked or getattr(d, "mask_names", None) for d in _detect(loaded, machine, empty).devices
-        ):
+    plugin, is_native = loaded.plugin, loaded.declaration.is_native
+    named = [device for device in devices if device.mask_names and has_answered(device)]
+    entries = (pair for device in named for pair in (device.mask_names or {}).items())
+    variables = sorted({name for name, entry in entries if POSITION not in entry})
+    yield from (f"undeclared mask: {name} is not in masks" for name in variables if name not in plugin.masks)
+    if is_native and plugin.masks and devices:
+        empty = dict.fromkeys(variables or plugin.masks[:1], plugin.empty_mask)
+        if _shown_under(loaded, machine, empty):
             yield f"ignores its mask: it lists devices under {empty}"
-    for device, names in named[:2] + named[2:][-1:]:
-        mask = {name: entry.replace(POSITION, "0") for name, entry in names.items()}
-        shown = [d for d in _detect(loaded, machine, mask).devices if isinstance(d, Accelerator)]
-        if not is_all_masked:  # A mask does not reach the devices of its other drivers.
-            shown = [other for other in shown if mask.keys() & (other.mask_names or {})]
-        # This host's driver may be a stand-in, which need not know every entry.
-        if (shown or machine.root) and list(map(_identity, shown)) != [_identity(device)]:
-            yield f"ignores its mask: {mask} does not select just the device that has this mask name"
+    for device in named[:2] + named[2:][-1:]:
+        yield from _entry_breaches(loaded, machine, device)
+
+
+def _entry_breaches(loaded: Loaded, machine: _Machine, device: Accelerator) -> Iterator[str]:
+    mask = {name: entry.replace(POSITION, "0") for name, entry in (device.mask_names or {}).items()}
+    shown = _shown_under(loaded, machine, mask)
+    # This host's driver may be a stand-in, which need not know every entry.
+    if (shown or machine.root) and list(map(_identity, shown)) != [_identity(device)]:
+        yield f"ignores its mask: {mask} does not select just the device that has this mask name"
+
+
+def _shown_under(loaded: Loaded, machine: _Machine, mask: Mapping[str, str]) -> list[Accelerator]:
+    """List the devices that a mask leaves, of those that it can reach."""
+    devices = [each for each in _detect(loaded, machine, mask).devices if isinstance(each, Accelerator)]
+    if loaded.declaration.is_native and loaded.plugin.has_runtime_order:
+        return devices
+    # Without its runtime's order, a plugin can apply a mask only to the devices that have an entry in it.
+    return [device for device in devices if mask.keys() & (device.mask_names or {})]
 
 
 def _identity(device: Accelerator) -> object:

@@ -37,7 +37,10 @@ def identity_breaches(devices: Sequence[Record], on_bus: Collection[str]) -> Ite
             yield f"wrong address: {text!r} is not a PCI address such as 0000:03:00.0"
         elif on_bus and str(address) not in on_bus:
             yield f"wrong address: {text} is not on the bus"
-    accelerators = [device for device in devices if isinstance(device, Accelerator)]
+    yield from _repeated_names([device for device in devices if isinstance(device, Accelerator)])
+
+
+def _repeated_names(accelerators: Sequence[Accelerator]) -> Iterator[str]:
     # The partitions of one card may share its UUID.
     cards = {(d.uuid, d.pci_address if d.partition is not None else n) for n, d in enumerate(accelerators)}
     uuids = Counter(uuid for uuid, _ in cards if uuid)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .._core.base.errors import InputError
 
-_DESCRIPTOR_PATH = r"(?:/proc/(\d+)(?:/task/\d+)?|/dev)/fd/(\d{1,9})"
+_DESCRIPTOR_PATH = re.compile(r"(?:/proc/(\d+)(?:/task/\d+)?|/dev)/fd/(\d{1,9})")
 _MAX_LINKS = 40
 
 
@@ -57,7 +57,7 @@ def _descriptor_behind(path: str) -> re.Match[str] | None:
     for _ in range(_MAX_LINKS):
         folder, name = os.path.split(path)
         path = os.path.join(os.path.realpath(folder), name)
-        if (match := re.fullmatch(_DESCRIPTOR_PATH, path)) or not os.path.islink(path):
+        if (match := _DESCRIPTOR_PATH.fullmatch(path)) or not os.path.islink(path):
             return match
         path = os.path.join(os.path.dirname(path), os.readlink(path))
     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))

@@ -177,7 +177,7 @@ def _card(system: System, on_bus: PciCard, offered: Sequence[PhysicalDevice]) ->
     # A plugin that failed to load claims nothing, but the table of makers may name it.
     usual = vendor.plugin if vendor and is_of_class(on_bus.class_code, vendor.classes) else ""
     runtimes = [types[name] for name in dict.fromkeys((*on_bus.claimed_by, usual)) if name in types]
-    is_served = runtimes or on_bus.claimed_by
+    is_served = runtimes or (on_bus.claimed_by and system.host.origin)
     return Card(
         on_bus, offered, hidden_by, runtimes, distribution_of(usual) if usual and not is_served else None
     )

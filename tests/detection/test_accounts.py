@@ -11,6 +11,13 @@ import pytest
 import sysdetect
 from support import COMMAND, ROOT, cli, detect_live, run, trees, unpacked
 from support.drivers import build
+from sysdetect._core.detection.accounts import Evidence, Verdict, judge_cards
+from sysdetect._core.host.bus import Bus
+from sysdetect._core.host.claims import Claims
+from sysdetect._core.host.journal import Journal
+from sysdetect._core.host.tree import Tree
+from sysdetect._core.probes.probes import Probes, Settings
+from sysdetect.plugin import Claim, Host, Plugin
 from sysdetect.testing import check_plugin
 
 EXAMPLE = ROOT / "examples/sysdetect-acme"
@@ -66,6 +73,27 @@ def test_it_is_listed_selected_joined_and_placed(tree, tmp_path):
         ((1,), {MASK: "0,1"}),
         ((0,), {MASK: "2,3"}),
     ]
+
+
+@pytest.mark.parametrize(
+    ("variables", "open_files", "third"),
+    [
+        ({}, range(3), Verdict.MISSING),
+        ({}, range(2), Verdict.CLOSED),
+        ({MASK: "0,1"}, range(3), Verdict.MASKED),
+        ({MASK: "0,1,2"}, range(3), Verdict.MISSING),
+    ],
+)
+def test_each_card_gets_one_verdict(tree, variables, open_files, third):
+    claim = Claim(vendor_id=0x1F99, kernel_drivers=("acme",), device_file="/dev/acme{}")
+    plugin = Plugin(record=sysdetect.Accelerator, claims=(claim,), masks=(MASK,))
+    bus, journal = Bus(Tree(tree(server(["acme", "acme", "acme", None], open_files)))), Journal()
+    host = Host(bus, journal, Probes(Settings(variables, deadline=0)), plugin)
+    offered = [sysdetect.Accelerator(pci_address=address) for address in (A, B)]
+    accounts = judge_cards(Evidence(Claims.read(plugin, bus, journal), journal, host, offered, (), 0))
+    verdicts = {card.pci_address: verdict for card, verdict in accounts.verdicts.items()}
+    assert verdicts == {A: Verdict.LISTED, B: Verdict.LISTED, C: third, D: Verdict.UNDRIVEN}
+    assert journal.problems == {}
 
 
 @pytest.mark.parametrize(

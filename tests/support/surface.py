@@ -39,7 +39,7 @@ def _lines(name, value):
         yield from _parameters(name, value)
     if not inspect.isclass(value):
         return
-    yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-1])
+    yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-1] if _is_public(base))
     if issubclass(value, Record):
         for key in keys_of(value).values():
             yield f"{name}.{key.name}: {key.unit}{', required' if key.is_required else ''}"
@@ -53,6 +53,11 @@ def _lines(name, value):
         for member in dir(value):
             if not member.startswith("_") and not hasattr(Exception, member):
                 yield from _lines(f"{name}.{member}", inspect.getattr_static(value, member))
+
+
+def _is_public(cls):
+    is_ours = cls.__module__.startswith("sysdetect.")
+    return not is_ours or any(cls.__name__ in module.__all__ for module in map(import_module, MODULES))
 
 
 def _parameters(name, function):

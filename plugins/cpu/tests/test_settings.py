@@ -201,8 +201,8 @@ def test_nodes_that_differ_in_free_memory_are_converted_once(detect, tmp_path, m
     files = [tmp_path / f"{number}.json" for number in range(5)]
     for number, path in enumerate(files):
         detect(trees.server(2, 1) | memory(5000 >> number, 700 >> number, number)).save(path)
-    calls, to_inventory = [], _shapes.to_inventory
-    monkeypatch.setattr(_shapes, "to_inventory", lambda *args: calls.append(args) or to_inventory(*args))
+    calls, to_system = [], _shapes.to_system
+    monkeypatch.setattr(_shapes, "to_system", lambda *args: calls.append(args) or to_system(*args))
     # Once for the shape, and once for the node that stands for the group.
     assert (len(from_files(files).groups), len(calls)) == (1, 2)
 

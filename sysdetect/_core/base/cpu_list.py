@@ -1,7 +1,9 @@
 """CPU sets in the kernel's list form, such as `0-23,48-71`."""
 
+import operator
 from collections.abc import Iterable
 from itertools import groupby
+from typing import SupportsIndex
 
 # Eight times the most that Linux can be built for.
 MAX_CPUS = 65536
@@ -35,6 +37,6 @@ def format_ranges(numbers: Iterable[int], most: int | None = None) -> str:
     return ",".join(parts)
 
 
-def format_cpu_list(cpus: Iterable[int]) -> str:
+def format_cpu_list(cpus: Iterable[SupportsIndex]) -> str:
     """CPU numbers in the kernel's list form."""
-    return format_ranges(cpus)
+    return format_ranges(map(operator.index, cpus))

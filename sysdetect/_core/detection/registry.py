@@ -2,12 +2,16 @@
 
 import contextlib
 import os
+import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from importlib.metadata import Distribution, EntryPoint, distributions
-from typing import NamedTuple
 
-from ..base.deadline import deadline_after, head_start_of, run_together
+import attrs
+
+from ..base.deadline import Job, deadline_after, run_in_turns
 from ..base.errors import UnknownNameError, unknown_name
 from ..base.forks import ForkDelay
 from ..model.device_type import own_type_names
@@ -19,13 +23,15 @@ from .loading import Loaded, as_unavailable, load_module
 _GROUP, _DEFAULTS_GROUP = "sysdetect", "sysdetect.defaults"
 
 
-class Entry(NamedTuple):
-    """An installed plugin, not yet imported."""
+@attrs.define(eq=False)
+class Entry:
+    """An installed plugin, which is imported at need."""
 
     name: str
     point: EntryPoint | None
     # The reason and the next step, if it cannot be loaded.
     obstacle: tuple[str, str | None] | None = None
+    loaded: Loaded | None = None
 
     @property
     def distribution(self) -> str:
@@ -37,7 +43,8 @@ class Entry(NamedTuple):
             raise Unavailable(Status.FAILED, *self.obstacle)
         assert self.point
         with ForkDelay():
-            return load_module(self.point.load())
+            self.loaded = self.loaded or load_module(self.point.load())
+        return self.loaded
 
 
 # Scanning costs as much as detecting a CPU, so it is done once for each value of `sys.path`.
@@ -74,23 +81,21 @@ def entries_named(names: Sequence[str]) -> list[Entry]:
     return [entries[name] for name in names or entries]
 
 
-def load_each(entries: Iterable[Entry], timeout: float) -> dict[str, Loaded | Unavailable]:
-    """Each plugin by its type's name, or the reason why it cannot be used."""
-    late = Unavailable(Status.TIMED_OUT, f"the plugin did not load within {timeout:g} s")
-    by_name = {entry.name: entry for entry in entries}
-    outcomes: dict[str, Loaded | Unavailable] = dict.fromkeys(by_name, late)
-    pending = iter(list(by_name))
+def load_each(entries: Collection[Entry], timeout: float) -> dict[str, Loaded | Unavailable]:
+    """Give each plugin by its type's name, or the reason why it cannot be used."""
+    deadline = deadline_after(timeout)
+    late = Unavailable(Status.TIMED_OUT, f"the plugin did not load within {float(timeout):g} s")
+    outcomes: dict[str, Loaded | Unavailable] = {entry.name: entry.loaded or late for entry in entries}
 
-    def load_the_rest() -> None:
-        for name in pending:
-            try:
-                outcomes[name] = by_name[name].load()
-            except BaseException as error:
-                outcomes[name] = as_unavailable(error)
+    def load(entry: Entry) -> None:
+        try:
+            outcomes[entry.name] = entry.load()
+        except BaseException as error:
+            outcomes[entry.name] = as_unavailable(error)
 
-    # A new thread may start on a cold core, so another takes over only when an import is slow.
-    jobs = (load_the_rest for _ in by_name if late in outcomes.values())
-    run_together(jobs, deadline_after(timeout), head_start_of(len(by_name), timeout))
+    run_in_turns(
+        [Job(partial(load, each), threading.Event()) for each in entries if not each.loaded], deadline
+    )
     return dict(outcomes)
 
 
@@ -125,18 +130,24 @@ def _scan() -> dict[str, Entry]:
     return dict(sorted(entries.items(), key=lambda item: (item[0] != "cpu", item[0])))
 
 
-def _distributions_with_plugins() -> Iterator[Distribution]:
+def _distributions_with_plugins() -> list[Distribution]:
     """Find the packages that name our groups. No other is parsed, so its damage is harmless."""
     # importlib would take a folder that it cannot open for an empty one, and remember that.
     os.close(os.open(os.devnull, os.O_RDONLY))
-    first_of: dict[object, Distribution] = {}
+    by_name: dict[str, Distribution] = {}
     for distribution in distributions():
         with _unless_short():
-            # A copy further down the path is shadowed. The public name would cost a parse of each METADATA.
-            first = first_of.setdefault(getattr(distribution, "_normalized_name", distribution), distribution)
             lines = (distribution.read_text("entry_points.txt") or "").splitlines()
-            if first is distribution and {f"[{_GROUP}]", f"[{_DEFAULTS_GROUP}]"} & {*map(str.strip, lines)}:
-                yield distribution
+            if {f"[{_GROUP}]", f"[{_DEFAULTS_GROUP}]"} & {*map(str.strip, lines)}:
+                # A copy further down the path is shadowed.
+                by_name.setdefault(_name_of(distribution) or repr(distribution), distribution)
+    return list(by_name.values())
+
+
+def _name_of(distribution: Distribution) -> str | None:
+    with _unless_short():
+        return re.sub(r"[-_.]+", "-", distribution.name).lower()
+    return None
 
 
 def _describe(distribution: Distribution | None) -> str:

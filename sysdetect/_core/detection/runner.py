@@ -1,12 +1,13 @@
 """Running the plugins: all at once, each contained, under one deadline."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 
-from ..base.deadline import DEFAULT_TIMEOUT, deadline_after, head_start_of, run_together
+from ..base.deadline import DEFAULT_TIMEOUT, Job, deadline_after, run_in_turns
 from ..base.trace import trace_for
 from ..host.bus import Bus
 from ..host.files import Files
@@ -26,7 +27,7 @@ from .registry import entries_named
 
 # Lets a detector whose probe timed out still return what its other sources gave.
 _GRACE_SECONDS = 0.6
-_BUS_SECONDS = 0.2
+_HOST_SECONDS = 0.2
 
 
 class Request(NamedTuple):
@@ -50,66 +51,37 @@ class Request(NamedTuple):
 
 def run_plugins(tree: Tree, request: Request) -> tuple[Machine, dict[str, DeviceType]]:
     deadline, bus, journal = deadline_after(request.timeout), Bus(tree), Journal(trace_for("host"))
-    settings = Settings(
-        environment=request.environment,
-        deadline=deadline,
-        isolate=request.isolate,
-        max_age=request.max_age,
-        is_rank=request.is_rank,
-    )
+    settings = Settings(request.environment, deadline, request.isolate, request.max_age, request.is_rank)
     detections = [
         Detection(name, load, bus, settings, request.timeout) for name, load in request.loaders.items()
     ]
-    files = Files(tree, journal)
-    machine: Machine | None = None
-    cards: tuple[PciCard, ...] | None = None
+    files, machine = Files(tree, journal), Machine()
 
-    # Without descriptors or time, what these two do not reach stays unknown.
     def describe_host() -> None:
         nonlocal machine
+        # Without descriptors or time, what this does not reach stays unknown.
         with contextlib.suppress(Unavailable):
             machine = describe_machine(files, is_live=request.environment is not None)
-
-    def list_cards() -> None:
-        nonlocal cards
         plugins = {each.name: each.loaded.plugin for each in detections if each.loaded}
         with contextlib.suppress(Unavailable):
-            if (found := bus.cards(journal, plugins)) is not None:
+            if request.reads_bus and (found := bus.cards(journal, plugins)) is not None:
                 placed = [bus.placed(journal, card, plugins.values()) for card in found]
-                cards = _with_product_names(files, placed, handles.values())
+                machine = attrs.evolve(machine, pci_cards=_add_product_names(files, placed, handles.values()))
 
     try:
-        run_together(_in_turns(detections, describe_host, request.timeout), deadline + _GRACE_SECONDS)
+        # The CPU's turn comes last, while the others wait for their probes.
+        ordered = sorted(detections, key=lambda detection: detection.name == "cpu")
+        run_in_turns([Job(each.run, each.probes.is_waiting) for each in ordered], deadline + _GRACE_SECONDS)
         handles = {detection.name: detection.handle() for detection in detections}
-        jobs = [] if machine else [describe_host]  # No plugin ran, or the last one hangs.
-        if request.reads_bus:
-            jobs.append(list_cards)
-        run_together(jobs, deadline + _GRACE_SECONDS + _BUS_SECONDS)
-        return attrs.evolve(machine or Machine(), pci_cards=cards), handles
+        run_in_turns([Job(describe_host, threading.Event())], deadline + _GRACE_SECONDS + _HOST_SECONDS)
+        return machine, handles
     finally:
         for each in (journal, *(detection.journal for detection in detections)):
             each.is_closed = True
         stop_all(detection.probes for detection in detections)
 
 
-def _in_turns(
-    detections: list[Detection], last_job: Callable[[], None], timeout: float
-) -> Iterator[Callable[[], None]]:
-    """Give each detection a head start, which ends with its first probe. The CPU's comes last."""
-    ordered = sorted(detections, key=lambda detection: detection.name == "cpu")
-    for detection in ordered[:-1]:
-        yield detection.run
-        detection.probes.is_waiting.wait(head_start_of(len(ordered), timeout))
-
-    def finish() -> None:  # A thread of its own would cost more than the last job does.
-        ordered[-1].run()
-        last_job()
-
-    if ordered:
-        yield finish
-
-
-def _with_product_names(
+def _add_product_names(
     files: Files, cards: Iterable[PciCard], handles: Iterable[DeviceType]
 ) -> tuple[PciCard, ...]:
     """Name the cards. Only one that no type lists is looked up in pci.ids."""

@@ -4,20 +4,13 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from posixpath import dirname
 from typing import Any
 
-import attrs
-
 from ..base.record import merged
 from ..model.pci import (
-    BLOCKING_DRIVERS,
     CARD_CLASSES,
-    SERVER_VGA_CHIPS,
-    PciAddress,
     PciCard,
-    card_name,
     is_of_class,
-    maker_of,
 )
-from ..model.plugin import Claim, Plugin, claim_on, claims_of
+from ..model.plugin import Claim, Plugin, cards_among, claim_on, claims_of
 from .files import Files, SharedFiles
 from .journal import Journal
 from .places import DEVICES, P, folder_of, locate, outer_link, parse_hexadecimal, parse_lanes, read_ids
@@ -37,27 +30,13 @@ class Bus:
     ) -> tuple[PciCard, ...] | None:
         """List the cards, not yet placed, with these types' claims. Gives None if there is no such list."""
         journal.check_open()
-        files, cards = SharedFiles(self.tree, journal, self._known), list[PciCard]()
+        files = SharedFiles(self.tree, journal, self._known)
         claims = [claim for plugin in plugins.values() for claim in claims_of(plugin)]
-        if (functions := self._functions(files, claims)) is None:
-            return None
-        for function in filter(is_wanted, functions):
-            claimed = {name: claim for name, p in plugins.items() if (claim := claim_on(function, p))}
-            is_card = claimed or is_of_class(function.class_code, CARD_CLASSES)
-            if is_card and (function.vendor_id, function.device_id) not in SERVER_VGA_CHIPS:
-                name, claim = next(iter(claimed.items()), ("", Claim()))
-                of_plugin = plugins[name].vendor if claimed else None
-                maker = claim.vendor or maker_of(function.vendor_id) or of_plugin
-                card = attrs.evolve(
-                    function,
-                    name=card_name(function.vendor_id, function.device_id, maker),
-                    vendor=maker,
-                    claimed_by=tuple(filter(None, claimed)),
-                    wanted_drivers=() if claim.is_optional else claim.kernel_drivers,
-                )
-                if not (cards and _is_second_function(card, cards[-1])):
-                    cards.append(card)
-        return tuple(cards)
+        functions = self._functions(files, claims)
+        return None if functions is None else cards_among(filter(is_wanted, functions), plugins)
+
+    def claimed_cards(self, journal: Journal, plugin: Plugin) -> tuple[PciCard, ...] | None:
+        return self.cards(journal, {"": plugin}, lambda card: claim_on(card, plugin))
 
     def placed(self, journal: Journal, card: PciCard, plugins: Iterable[Plugin]) -> PciCard:
         """Add a card's place and the lanes of its link, which only Linux tells here."""
@@ -128,10 +107,3 @@ def _read_place(files: SharedFiles, address: str, claim: Claim) -> PciCard:
         slot_link_width=files.parse(f"{dirname(link)}/max_link_width", parse_lanes),
     )
     return locate(files, card, claim)
-
-
-def _is_second_function(card: PciCard, previous: PciCard) -> bool:
-    """Whether it is a further function of the card before it, which is meant to have no driver here."""
-    own, other = PciAddress.parse(card.pci_address), PciAddress.parse(previous.pci_address)
-    is_unused = card.driver is None or card.driver in BLOCKING_DRIVERS
-    return bool(is_unused and own and other and own.slot == other.slot)

@@ -9,12 +9,13 @@ import attrs
 
 from ..model.devices import Accelerator, Device, parse_mask
 from ..model.pci import PciCard, driver_fault
-from ..model.plugin import Plugin, claim_on, device_file_patterns
+from ..model.plugin import Claim, Plugin, device_file_patterns
 from ..model.status import Advice, Status, Unavailable
 from ..probes.libraries import LOADER_CACHE, find_library, is_on_library_path
 from ..probes.probe import DependsOn, Probe
 from ..probes.probes import Probes
 from .bus import Bus
+from .claims import Claims, advise_on_mask, device_noun
 from .files import Files
 from .journal import Hidden, Journal, Lost
 from .product_names import ProductNames
@@ -26,16 +27,9 @@ A = TypeVar("A", bound=Accelerator)
 class Host(Files):
     """A live machine or a sysroot. Only the core makes these."""
 
-    def __init__(
-        self,
-        bus: Bus,
-        journal: Journal,
-        probes: Probes,
-        plugin: Plugin,
-        explain: Callable[[int | None, str | None], Unavailable],
-    ) -> None:
+    def __init__(self, bus: Bus, journal: Journal, probes: Probes, plugin: Plugin) -> None:
         super().__init__(bus.tree, journal)
-        self._bus, self._probes, self._plugin, self._explain = bus, probes, plugin, explain
+        self._bus, self._probes, self._plugin = bus, probes, plugin
         self._environment = probes.settings.environment
         self._product_names = ProductNames(self)
         self._unmasked: Probe[Any] | None = None
@@ -103,7 +97,7 @@ class Host(Files):
         return (
             self.system != "linux"
             or not self._bus.is_listed(self._journal)
-            or bool(self._bus.cards(self._journal, {"": plugin}, lambda card: claim_on(card, plugin)))
+            or bool(self._bus.claimed_cards(self._journal, plugin))
             or any(self.exists(path) for path in plugin.device_files if "*" not in path)
             or any(name.startswith(plugin.variables) for name in environment)
             or any(is_on_library_path(library, environment) for library in self._journal.libraries)
@@ -185,25 +179,20 @@ class Host(Files):
 
     def all_hidden(self, mask: str) -> Unavailable:
         """Make the error for a mask that hides every device, where the runtime cannot list them."""
-        return Unavailable(Status.HIDDEN, self._hiding(mask, f"every {self._noun}"), f"unset {mask}")
+        reason = f"{mask}={self.getenv(mask)!r} hides every {device_noun(self._plugin)}"
+        return Unavailable(Status.HIDDEN, reason, f"unset {mask}")
 
     def report_hidden(self, mask: str, hidden: int, total: int, names: Iterable[str] = ()) -> None:
         """Report that a mask hides so many devices. The core does this for those of `add_hidden`."""
-        what = ": ".join(filter(None, (f"{hidden} of {total} {self._noun}s", ", ".join(names))))
         if mask not in self._journal.reported_masks:
             self._journal.reported_masks.add(mask)
-            self.report(self._hiding(mask, what), f"unset {mask} to use them all")
+            self._journal.report(advise_on_mask(self._plugin, mask, self.getenv(mask), hidden, total, names))
 
     def why_no_gpu(self, vendor_id: int | None = None, runtime: str | None = None) -> Unavailable:
         """Ask for the status that the core gives a detector without devices, to weigh it against an error.
 
         The arguments stand for the plugin's claims and its title.
         """
-        return self._explain(vendor_id, runtime)
-
-    @property
-    def _noun(self) -> str:
-        return self._plugin.noun or "GPU"
-
-    def _hiding(self, mask: str, what: str) -> str:
-        return f"{mask}={self.getenv(mask)!r} hides {what}"
+        claims = self._plugin.claims if vendor_id is None else (Claim(vendor_id=vendor_id),)
+        plugin = attrs.evolve(self._plugin, claims=claims, title=runtime or self._plugin.title)
+        return Claims.read(plugin, self._bus, self._journal).why_none(self._journal.missing_libraries)

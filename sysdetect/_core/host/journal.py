@@ -42,6 +42,10 @@ class Journal:
         self.shortage: Shortage | None = None
         self.is_closed = False
 
+    @property
+    def first_fault(self) -> Advice | None:
+        return next((advice for advice, is_fault in self.problems.items() if is_fault), None)
+
     def check_open(self) -> None:
         if self.is_closed:
             raise Unavailable(Status.TIMED_OUT, "the detection is over")

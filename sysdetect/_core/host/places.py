@@ -17,7 +17,7 @@ P = TypeVar("P", bound=Peripheral)
 _NODES = "/sys/devices/system/node"
 DEVICES = "/sys/bus/pci/devices"
 # The last host bridge counts: Intel's VMD opens a domain of its own below another.
-_BELOW_HOST_BRIDGE = r"(.*/pci([0-9a-f]{4,8}:[0-9a-f]{2}))/(.+)"
+_BELOW_HOST_BRIDGE = re.compile(r"(.*/pci([0-9a-f]{4,8}:[0-9a-f]{2}))/(.+)")
 # By gigatransfers a second.
 _GENERATIONS = {2.5: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}
 
@@ -78,7 +78,7 @@ def _nodes_with_cpus(files: Files) -> list[int]:
 def place_in_tree(files: SharedFiles, address: str, claim: Claim | None) -> dict[str, Any]:
     """Read the attributes of a `Peripheral`, where sysfs has a tree. Only a card has a `claim`."""
     own_folder = folder_of(files, address)
-    if not (match := re.fullmatch(_BELOW_HOST_BRIDGE, own_folder)):
+    if not (match := _BELOW_HOST_BRIDGE.fullmatch(own_folder)):
         return {}
     top, host_bridge, steps = match[1], match[2], match[3].split("/")
     folders = {

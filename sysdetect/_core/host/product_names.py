@@ -14,8 +14,8 @@ _DATABASES = (
 )
 # Comments and boards' subsystems are over half of the file, and a capture needs neither.
 _UNUSED_LINES = r"^(?:#|\t\t).*\n"
-_NEXT_VENDOR = r"\n[^\t#\n]"
-_IN_BRACKETS = r"\[([^\[\]]+)\]$"
+_NEXT_VENDOR = re.compile(r"\n[^\t#\n]")
+_IN_BRACKETS = re.compile(r"\[([^\[\]]+)\]$")
 
 
 class ProductNames:
@@ -38,12 +38,12 @@ class ProductNames:
 
 
 def _look_up(database: str, vendor_id: int, device_id: int) -> str | None:
-    section = re.split(_NEXT_VENDOR, database.partition(f"\n{vendor_id:04x}  ")[2], maxsplit=1)[0]
+    section = _NEXT_VENDOR.split(database.partition(f"\n{vendor_id:04x}  ")[2], maxsplit=1)[0]
     device = _first_line(section.partition(f"\n\t{device_id:04x}  ")[2])
     if not device:
         return None
     # `GH100 [H100 SXM5 80GB]`: the chip, and then the product.
-    product = match[1] if (match := re.search(_IN_BRACKETS, device)) else device
+    product = match[1] if (match := _IN_BRACKETS.search(device)) else device
     maker = VENDORS[vendor_id].name if vendor_id in VENDORS else _first_line(section)
     return product if product.startswith(maker) else f"{maker} {product}"
 

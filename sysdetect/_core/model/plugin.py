@@ -4,9 +4,19 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
-from ..base.record import Attr, Record, attr, record
+from ..base.record import Attr, Record, attr, copy_with, record
 from .devices import Accelerator, Device, LinkKind
-from .pci import CARD_CLASSES, CO_PROCESSOR_CLASS, PciCard, is_of_class
+from .pci import (
+    BLOCKING_DRIVERS,
+    CARD_CLASSES,
+    CO_PROCESSOR_CLASS,
+    SERVER_VGA_CHIPS,
+    PciCard,
+    card_name,
+    is_of_class,
+    maker_of,
+    slot_of,
+)
 from .status import Status
 
 _BRIDGE_CLASS = 0x0604
@@ -113,6 +123,36 @@ def claims_of(plugin: Plugin) -> tuple[Claim, ...]:
 
 def claim_on(card: PciCard, plugin: Plugin) -> Claim | None:
     return next((claim for claim in claims_of(plugin) if claim.matches(card)), None)
+
+
+def cards_among(functions: Iterable[PciCard], plugins: Mapping[str, Plugin]) -> tuple[PciCard, ...]:
+    """Pick the cards among a bus's functions, in its order, and name each one's maker and claimants."""
+    cards: list[PciCard] = []
+    for function in functions:
+        claims = {name: claim for name, plugin in plugins.items() if (claim := claim_on(function, plugin))}
+        is_card = claims or is_of_class(function.class_code, CARD_CLASSES)
+        if not is_card or (function.vendor_id, function.device_id) in SERVER_VGA_CHIPS:
+            continue
+        if cards and _is_second_function(function, cards[-1]):
+            continue
+        name, claim = next(iter(claims.items()), ("", Claim()))
+        maker = claim.vendor or maker_of(function.vendor_id) or (plugins[name].vendor if claims else None)
+        card = copy_with(
+            function,
+            name=card_name(function.vendor_id, function.device_id, maker),
+            vendor=maker,
+            claimed_by=tuple(filter(None, claims)),
+            wanted_drivers=() if claim.is_optional else claim.kernel_drivers,
+        )
+        cards.append(card)
+    return tuple(cards)
+
+
+def _is_second_function(function: PciCard, card: PciCard) -> bool:
+    """Tell whether it is a further function of a card, which is meant to have no driver here."""
+    is_unused = function.driver is None or function.driver in BLOCKING_DRIVERS
+    slot = slot_of(function.pci_address)
+    return is_unused and slot is not None and slot == slot_of(card.pci_address)
 
 
 def masks_of(plugins: Iterable[Plugin]) -> list[str]:

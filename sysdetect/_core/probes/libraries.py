@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 LOADER_CACHE = "/etc/ld.so.cache"
 # WSL and NixOS keep GPUs' drivers off the usual path, where their programs find them all the same.
@@ -50,12 +51,6 @@ def is_on_library_path(library: str, environment: Mapping[str, str]) -> bool:
     return any(os.path.exists(f"{f}/{os.path.basename(library)}") for f in _library_path(environment))
 
 
-def read_bytes(path: str) -> bytes:
-    """Without a buffer or a `Path`, each of which costs more than the system calls."""
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
-
-
 def _library_path(environment: Mapping[str, str]) -> list[str]:
     return list(filter(None, environment.get("LD_LIBRARY_PATH", "").replace(";", ":").split(":")))
 
@@ -71,6 +66,6 @@ def _loader_folders(environment: Mapping[str, str]) -> list[str]:
 
 def _loader_cache() -> bytes:
     try:
-        return read_bytes(LOADER_CACHE)
+        return Path(LOADER_CACHE).read_bytes()
     except (FileNotFoundError, PermissionError):
         return b""

@@ -53,4 +53,6 @@ def _plain(value: Any) -> Any:
         return str.__str__(value)
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
+    if hasattr(value, "__index__"):  # Such as NumPy's integers.
+        return value.__index__()
     raise TypeError(f"{type(value).__name__} is not plain data")

@@ -1,14 +1,15 @@
 """All that a reply depends on, as one digest. Two processes share a reply only if theirs are equal."""
 
 import glob
+import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from importlib import resources
-from importlib.util import source_hash
 from itertools import islice
+from pathlib import Path
 
-from ..libraries import candidate_files, read_bytes
+from ..libraries import candidate_files
 from ..probe import DependsOn
 
 assert sys.platform == "linux"
@@ -32,7 +33,7 @@ def describe_process() -> object:
     import resource
 
     return (
-        read_bytes("/proc/sys/kernel/random/boot_id"),
+        Path("/proc/sys/kernel/random/boot_id").read_bytes(),
         (os.getuid(), os.geteuid(), os.getegid(), sorted(os.getgroups())),
         os.readlink("/proc/self/ns/mnt"),
         sorted(set(_cgroup_limits())),
@@ -71,8 +72,7 @@ def key_of(
             tuple(depends_on.libraries), tuple(depends_on.device_files), variables.get("LD_LIBRARY_PATH", "")
         ),
     )
-    # 64 bits tell one user's few replies apart, and hashlib would load OpenSSL.
-    return source_hash(ascii(parts).encode() + read(code)).hex()
+    return hashlib.sha256(ascii(parts).encode() + read(code)).hexdigest()
 
 
 def _describe_device(path: str) -> object:
@@ -95,7 +95,7 @@ def _version_of(path: str) -> object:
 
 def _cgroup_limits() -> Iterator[tuple[str, bytes]]:
     """The values, and not the groups' names: Slurm gives each rank a group of its own."""
-    for line in os.fsdecode(read_bytes("/proc/self/cgroup")).splitlines():
+    for line in os.fsdecode(Path("/proc/self/cgroup").read_bytes()).splitlines():
         _, controllers, group = line.split(":", 2)
         if {"", "cpuset", "memory"}.isdisjoint(controllers.split(",")):
             continue
@@ -113,4 +113,4 @@ def _read_each(folders: list[str], names: tuple[str, ...]) -> Iterator[tuple[str
     for folder in folders:
         for name in names:
             if os.access(path := f"{folder}/{name}", os.R_OK):
-                yield name, read_bytes(path)
+                yield name, Path(path).read_bytes()

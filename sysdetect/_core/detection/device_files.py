@@ -3,11 +3,11 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable
 
 from ..host.host import Host
 from ..host.places import DEVICES
 from ..host.tree import Tree
+from ..model.plugin import Plugin
 
 # In these folders the kernel makes the files itself, and a card's folder in sysfs names its own.
 _SYSFS_FOLDERS = {"/dev/dri": "drm", "/dev/accel": "accel"}
@@ -18,6 +18,15 @@ _CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST")
 
 def is_container(host: Host) -> bool:
     return any(map(host.exists, _CONTAINER_FILES)) or any(map(host.getenv, _CONTAINER_VARIABLES))
+
+
+def shared_files(plugin: Plugin) -> list[str]:
+    """List the device files that all of a runtime's cards need."""
+    return [path for path in plugin.device_files if "*" not in path]
+
+
+def denied_shared_file(host: Host, plugin: Plugin) -> str | None:
+    return next(filter(host.denies, shared_files(plugin)), None)
 
 
 def is_named_by_sysfs(pattern: str) -> bool:
@@ -45,11 +54,12 @@ def files_like(host: Host, pattern: str) -> list[str]:
     return [pattern.format(number) for number in host.numbered(folder, prefix)]
 
 
-def refused_by_mode(tree: Tree, paths: Iterable[str]) -> str | None:
-    """The first file whose mode keeps this user out. A scheduler closes files by a cgroup instead."""
+def refused_by_mode(host: Host, tree: Tree, plugin: Plugin) -> str | None:
+    """Find a card's file whose mode keeps this user out. A scheduler closes files by a cgroup instead."""
     if sys.platform == "win32":
         return None
-    for path in filter(tree.exists, paths):
+    patterns = sorted({claim.device_file for claim in plugin.claims if claim.device_file})
+    for path in filter(host.denies, (path for pattern in patterns for path in files_like(host, pattern))):
         found = os.stat(tree.root + tree.resolve(path))
         is_member = found.st_gid in (os.getegid(), *os.getgroups())
         bit = stat.S_IWUSR if found.st_uid == os.geteuid() else stat.S_IWGRP if is_member else stat.S_IWOTH

@@ -18,18 +18,18 @@ from ..model.pci import PciCard
 from ..model.plugin import Claim, claim_on
 from ..model.status import Shortage, Status, Unavailable
 from ..probes.probes import Probes
-from .access import own_files
+from .device_files import own_files
 from .loading import Loaded, check_value
 
 
 class DeviceChecker:
     def __init__(self, host: Host, bus: Bus, journal: Journal, probes: Probes, loaded: Loaded) -> None:
-        self._host, self._bus, self._journal = host, bus, journal
-        self._probes, self._loaded = probes, loaded
+        self._host, self._bus, self._journal, self._probes = host, bus, journal, probes
+        self.plugin, self._hooks = loaded.plugin, loaded.hooks
 
     def accept(self, given: Iterable[Any]) -> tuple[Device, ...]:
         """Complete the devices that a plugin gave. Raises `Unavailable` for one of another record."""
-        plugin, devices = self._loaded.plugin, []
+        plugin, devices = self.plugin, []
         for index, device in enumerate(self.until_the_deadline(given)):
             if type(device) is not plugin.record:
                 found, wanted = type(device).__name__, plugin.record.__name__
@@ -38,14 +38,14 @@ class DeviceChecker:
             device = self._drop_wrong_values(index, device)
             if self._probes.age is not None:
                 device = self._drop_readings(device)
-            devices.append(self._placed(device) if isinstance(device, Peripheral) else device)
+            devices.append(self._place(device) if isinstance(device, Peripheral) else device)
         return tuple(devices)
 
     def from_bus(self, card: PciCard) -> Device:
         """Make a device of a card that no driver lists, with what the plugin's files add."""
-        record = self._loaded.plugin.record
-        card = self._bus.placed(self._journal, card, [self._loaded.plugin])
-        told = self._loaded.hooks.sysdetect_describe_card(host=self._host, card=card)
+        record = self.plugin.record
+        card = self._bus.placed(self._journal, card, [self.plugin])
+        told = self._hooks.sysdetect_describe_card(host=self._host, card=card)
         product_name = card.product_name or self._host.product_name(str(card.pci_address))
         plain = Peripheral(name=card.name, product_name=product_name, pci_address=card.pci_address)
         if told and told.name:
@@ -78,19 +78,25 @@ class DeviceChecker:
         dropped = {name: value for name, value in readings.items() if name not in self._probes.kept_readings}
         return attrs.evolve(device, **dropped)  # type: ignore[arg-type]
 
-    def _placed(self, device: Peripheral) -> Peripheral:
-        plugin = self._loaded.plugin
-        has_switches = any(claim.own_switches is not None or claim.switch_ids for claim in plugin.claims)
-        cards = (self._bus.cards(self._journal, {"": plugin}) or ()) if has_switches else ()
-        claims = (claim_on(card, plugin) for card in cards if card.pci_address == device.pci_address)
-        device = self._bus.locate(self._journal, device, next(claims, None) or Claim())
-        if device.pci_address and device.device_files is None and self._host.system == "linux":
-            patterns = dict.fromkeys(claim.device_file for claim in plugin.claims if claim.device_file)
-            files = [path for each in patterns for path in own_files(self._host, device.pci_address, each)]
-            device = attrs.evolve(device, device_files=tuple(files) or None)
-        if device.pci_address and not (device.name or device.product_name):
-            return attrs.evolve(device, product_name=self._host.product_name(device.pci_address))
+    def _place(self, device: Peripheral) -> Peripheral:
+        device = self._bus.locate(self._journal, device, self._claim_at(device.pci_address))
+        if not (address := device.pci_address):
+            return device
+        if device.device_files is None and self._host.system == "linux":
+            patterns = dict.fromkeys(claim.device_file for claim in self.plugin.claims if claim.device_file)
+            if files := [path for pattern in patterns for path in own_files(self._host, address, pattern)]:
+                device = attrs.evolve(device, device_files=tuple(files))
+        if not (device.name or device.product_name):
+            device = attrs.evolve(device, product_name=self._host.product_name(address))
         return device
+
+    def _claim_at(self, address: str | None) -> Claim:
+        """Find the claim on a card, but only if it may tell of switches on board, as this reads the bus."""
+        if any(claim.own_switches is not None or claim.switch_ids for claim in self.plugin.claims):
+            for card in self._bus.claimed_cards(self._journal, self.plugin) or ():
+                if card.pci_address == address:
+                    return claim_on(card, self.plugin) or Claim()
+        return Claim()
 
 
 @cache
