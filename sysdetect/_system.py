@@ -39,15 +39,21 @@ from ._core.probes.probes import max_age_of
 D = TypeVar("D", bound=Device)
 T = TypeVar("T")
 
+# Among the paths that are not compared, this stands for the list of types itself.
+ALL_TYPES = "device_types"
 _ANSWERS = "_answers"
 
 
 @attrs.frozen(kw_only=True, slots=False, repr=False)
 class System:
-    """One machine: the result of `detect` or `load`, or made of records for a test."""
+    """One machine: the result of `detect` or `load`, or made of records for a test.
+
+    not_compared: the attributes that its source tells in other terms than a detection, such as `cuda.name`.
+    """
 
     host: Machine
     device_types: Mapping[str, DeviceType]
+    not_compared: tuple[str, ...] = ()
 
     def __attrs_post_init__(self) -> None:
         handles = dict(self.device_types)

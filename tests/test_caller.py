@@ -275,6 +275,7 @@ def test_a_waiting_fork_sends_no_ctrl_c_that_would_kill(plugin):
 
 def test_a_shadowed_copy_of_a_plugin_is_passed_over(tmp_path, monkeypatch):
     (info := tmp_path / "sysdetect_cuda-0.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: Sysdetect_CUDA\nVersion: 0.0\n")
     (info / "entry_points.txt").write_text("[sysdetect]\ncuda = older\ngone = older\n")
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     assert list(sysdetect.detect().device_types) == [

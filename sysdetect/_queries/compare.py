@@ -1,18 +1,22 @@
 """How two systems differ. An attribute that either lacks is not compared."""
 
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from .._core.base.record import is_absent, keys_of
 from .._core.model.answers import Difference
+from .._core.model.cpu import Cpu
 from .._core.model.devices import Device, Peripheral
 from .._core.model.status import UNFINISHED, Status
-from .._system import System
+from .._system import ALL_TYPES, System
 from .completeness import require_finished
 from .facts import Fact, facts_of
-from .untold import is_untold
+from .join import cpu_of, cpus_out_of_sight
 
 # The kernel's memory total differs by some MiB between equal machines; one DIMM of 32 is 3%.
 _TOLERANCE_PERCENT = 1
+_OF_THE_MODEL = ("name", "vendor", "architecture", "family", "model", "stepping")
 
 
 class Change(NamedTuple):
@@ -33,7 +37,7 @@ def compare_with_baseline(baseline: System, other: System) -> Comparison:
     found = list(changes(facts_of(baseline), facts_of(other)))
     differences = [change.difference for change in found if not change.was_unknown]
     for name, handle in old.items():
-        if handle.devices and name not in new and not other.host.origin:
+        if handle.devices and name not in new and ALL_TYPES not in other.not_compared:
             differences += [
                 Difference(path=f"{name}.status", before=handle.status.value, after=Status.NO_DEVICE.value),
                 Difference(path=f"{name}.count", before=handle.count, after=0),
@@ -47,9 +51,32 @@ def compare_with_baseline(baseline: System, other: System) -> Comparison:
 
 def changes(before: Fact, after: Fact) -> Iterator[Change]:
     """Compare the hosts, and the types that both sides detected."""
-    sides, found = (before.value, after.value), _all_changes(before, after)
-    is_foreign = any(side.host.origin for side in sides)
-    return (change for change in found if not (is_foreign and is_untold(change.difference, sides)))
+    unseen = _unseen_paths(before.value, after.value)
+    # A source that tells in other terms also knows other things, so that an unknown value is no loss.
+    have_other_sources = before.value.not_compared or after.value.not_compared
+    for change in _all_changes(before, after):
+        path, values = change.difference.path, (change.difference.before, change.difference.after)
+        is_unknown = None in values or (fnmatchcase(path, "cpu.*.count") and 0 in values)
+        if not (have_other_sources and is_unknown) and not any(fnmatchcase(path, each) for each in unseen):
+            yield change
+
+
+def _unseen_paths(*sides: System) -> list[str]:
+    """Give patterns for the paths that differ only because one side describes a part of the machine."""
+    cpus = [cpu_of(side) for side in sides]
+    present = {frozenset((*(cpu.online_cpus or ()), *(cpu.offline_cpus or ()))) for cpu in cpus}
+    if (
+        any(map(cpus_out_of_sight, sides))
+        and len(present) == 1
+        and cpus[0].online_cpus != cpus[1].online_cpus
+    ):
+        of_parts = (f"cpu.{name}*" for name in keys_of(Cpu) if name not in _OF_THE_MODEL)
+        return [*of_parts, "*.local_cpus", "*.numa_node"]
+    # Programs that use hwloc see no instruction caches, unless they ask.
+    other_counts = {sum(cache.kind != "instruction" for cache in cpu.caches) for cpu in cpus}
+    if any(is_absent(cpu, "l1i_cache_size") for cpu in cpus) and len(other_counts) == 1:
+        return ["cpu.caches.count"]
+    return []
 
 
 def _all_changes(before: Fact, after: Fact) -> Iterator[Change]:

@@ -9,7 +9,7 @@ from .._core.base.fit import as_integer
 from .._core.model.answers import CpuPlace, Near, Numbers
 from .._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from .._system import System
-from .join import count_nodes_with_cpus, cpu_of, cpus_near
+from .join import count_nodes_with_cpus, cpu_of, cpus_near, cpus_out_of_sight
 from .named import name_of, peripheral_of
 
 P = TypeVar("P", Core, Socket, NumaNode, CoreKind)
@@ -100,7 +100,7 @@ def _cpus_of_device(system: System, near: Near) -> tuple[int, ...]:
     for node in cpu.numa_nodes:
         if node.id == place.numa_node:  # It has no CPUs, or none that is in sight.
             return node.local_cpus or ()
-    if count_nodes_with_cpus(cpu) == 1 and len(cpu.sockets) < 2:
+    if count_nodes_with_cpus(cpu) == 1 and len(cpu.sockets) < 2 and not cpus_out_of_sight(system):
         return allowed_cpus(cpu)
     raise NoDeviceError(f"the system does not tell which CPUs are near {name_of(near)}")
 

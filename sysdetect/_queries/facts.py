@@ -1,6 +1,6 @@
 """A system as a tree of values, each marked with how it is compared."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .._core.base.record import Attr, Record, present_values
@@ -26,19 +26,26 @@ class Fact(NamedTuple):
     source: Steps | None = None
 
 
+class _Rules(NamedTuple):
+    declaration: Declaration
+    # The paths that are not compared, whatever their scope.
+    skipped: Collection[str] = ()
+
+
 def facts_of(system: System) -> Fact:
-    system = system
     host = present_values(system.host)
     if system.host.pci_cards is None:  # The bus was not read, as when types are named.
         host.pop("pci_cards", None)
     types = {}
     for name, handle in system.device_types.items():
         if (listed := machine_devices(system, handle)) is not None:
-            devices = {n: _device_fact(each, declaration_of(handle)) for n, each in enumerate(listed)}
+            skipped = {path.removeprefix(f"{name}.") for path in system.not_compared}
+            rules = _Rules(declaration_of(handle), skipped)
+            devices = {n: _device_fact(each, rules) for n, each in enumerate(listed)}
             status = Status.OK if listed else handle.status
             parts = {"status": Fact(status.value), "devices": Fact((), "list", devices, source=())}
             types[name] = Fact(handle, "record", parts)
-    parts = {"host": _fact(host, HOST_DECLARATION), "device_types": Fact(None, "record", types)}
+    parts = {"host": _fact(host, _Rules(HOST_DECLARATION)), "device_types": Fact(None, "record", types)}
     return Fact(system, "record", parts)
 
 
@@ -49,9 +56,9 @@ def walk(fact: Fact, steps: Steps = (), source: Steps = ()) -> Iterator[tuple[St
         yield from walk(part, (*steps, step), (*source, *((step,) if part.source is None else part.source)))
 
 
-def _device_fact(listed: Listed, declaration: Declaration) -> Fact:
+def _device_fact(listed: Listed, rules: _Rules) -> Fact:
     """Leave out what is unknown of a hidden device, and its name, which may be only the bus's."""
-    fact = _fact(listed.device, declaration)
+    fact = _fact(listed.device, rules)
     parts = {
         name: part
         for name, part in (fact.parts.items() if listed.steps else ())
@@ -60,16 +67,17 @@ def _device_fact(listed: Listed, declaration: Declaration) -> Fact:
     return fact._replace(parts=parts, source=listed.steps or ())
 
 
-def _fact(value: Any, declaration: Declaration, path: str = "") -> Fact:
+def _fact(value: Any, rules: _Rules, path: str = "") -> Fact:
+    declaration = rules.declaration
     key = declaration.key(path)
-    if key.scope not in _COMPARED_SCOPES:
+    if key.scope not in _COMPARED_SCOPES or path in rules.skipped:
         return Fact(value, "ignored", key=key)
     if not _has_parts(value):
         return Fact(value, "approximate" if key.approximate and type(value) is int else "exact", key=key)
     if type(value) is tuple:
-        return Fact(value, "list", {n: _fact(item, declaration, path) for n, item in enumerate(value)}, key)
+        return Fact(value, "list", {n: _fact(item, rules, path) for n, item in enumerate(value)}, key)
     values = present_values(value) if isinstance(value, Record) else value
-    parts = {name: _fact(part, declaration, declaration.below(path, name)) for name, part in values.items()}
+    parts = {name: _fact(part, rules, declaration.below(path, name)) for name, part in values.items()}
     return Fact(value, "mapping" if declaration.holds_mapping(path) else "record", parts, key)
 
 

@@ -19,7 +19,7 @@ from .._core.model.pci import (
     distribution_of,
     is_of_class,
 )
-from .._system import System, devices_of, once_per_system
+from .._system import ALL_TYPES, System, devices_of, once_per_system
 from .views import join_views
 
 _3D_CONTROLLER = 0x0302
@@ -140,7 +140,7 @@ def count_nodes_with_cpus(cpu: Cpu) -> int:
 
 def cpus_out_of_sight(system: System) -> tuple[int, ...]:
     """List the CPUs that are called offline, and may only have been outside the job that described them."""
-    return cpu_of(system).offline_cpus or () if system.host.origin else ()
+    return cpu_of(system).offline_cpus or () if "cpu.offline_cpus" in system.not_compared else ()
 
 
 def noun_of(system: System, device: PhysicalDevice | Card, plain: str = "Compute") -> str:
@@ -177,7 +177,7 @@ def _card(system: System, on_bus: PciCard, offered: Sequence[PhysicalDevice]) ->
     # A plugin that failed to load claims nothing, but the table of makers may name it.
     usual = vendor.plugin if vendor and is_of_class(on_bus.class_code, vendor.classes) else ""
     runtimes = [types[name] for name in dict.fromkeys((*on_bus.claimed_by, usual)) if name in types]
-    is_served = runtimes or (on_bus.claimed_by and system.host.origin)
+    is_served = runtimes or (on_bus.claimed_by and ALL_TYPES in system.not_compared)
     return Card(
         on_bus, offered, hidden_by, runtimes, distribution_of(usual) if usual and not is_served else None
     )

@@ -15,6 +15,7 @@ from .._formats.snapshots.files import Origin, interpret, name_of, read_all
 from .._queries.compare import changes, is_about_equal
 from .._queries.facts import facts_of
 from .._queries.flags import Compiler, targets_of
+from .._system import System
 from ._grouping import Grouping
 from ._report import Report
 from ._shapes import NodeReader, NodeSnapshot, Shape
@@ -123,7 +124,9 @@ def _is_snapshot(found: Found) -> bool:
     """Whether a snapshot was found, whole or cut."""
     if found.error is not None:
         return found.has_begun
-    return isinstance(found.document, dict) and "device_types" in found.document
+    if isinstance(found.document, dict):
+        return "device_types" in found.document
+    return isinstance(found.document, System)
 
 
 def _distinct(namings: list[tuple[str, str, str]]) -> list[str]:

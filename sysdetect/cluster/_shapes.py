@@ -15,7 +15,7 @@ from .._core.base.converter import convert
 from .._core.base.errors import Mismatch
 from .._core.base.fit import fits
 from .._formats.snapshots.declarations import InstalledDeclarations
-from .._formats.snapshots.document import to_system
+from .._formats.snapshots.document import to_document, to_system
 from .._formats.snapshots.migrate import migrate_document
 from .._queries.facts import Fact, Steps, facts_of, walk
 from .._system import System
@@ -72,6 +72,8 @@ class NodeReader:
         self._numbers: dict[object, int] = {}
 
     def read(self, document: Any) -> NodeSnapshot:
+        if isinstance(document, System):
+            document = to_document(document)
         migrate_document(document)
         for layout in self._layouts:
             try:

@@ -517,9 +517,7 @@ def describe(tree, monkeypatch):
         root = tree(files | (changes or {}))
         monkeypatch.setattr(key, "_CGROUPS", f"{root}/cg")
         monkeypatch.setattr(
-            key,
-            "read_bytes",
-            lambda path: Path(f"{root}{path}" if path.startswith("/proc") else path).read_bytes(),
+            key, "Path", lambda path: Path(f"{root}{path}" if path.startswith("/proc") else path)
         )
         with monkeypatch.context() as patch:
             patch.setattr("os.readlink", lambda _: namespace)

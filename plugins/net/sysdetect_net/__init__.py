@@ -1,9 +1,10 @@
 """Network adapters: Ethernet, InfiniBand, RoCE and other RDMA devices, from sysfs."""
 
 from sysdetect import Finding, Status
-from sysdetect.plugin import Host, HwlocBackend, Plugin, Unavailable, hookimpl
+from sysdetect.plugin import Host, Plugin, Unavailable, hookimpl
 
 from ._detect import ASK_FOR_ACCESS, Adapter, bond_findings, detect
+from ._makers import HWLOC_BACKENDS
 
 __all__ = ["Adapter"]
 
@@ -13,7 +14,7 @@ def sysdetect_plugin() -> Plugin:
     return Plugin(
         record=Adapter,
         noun="network adapter",
-        hwloc=(HwlocBackend(),),
+        hwloc=HWLOC_BACKENDS,
         next_steps={Status.NO_PERMISSION: ASK_FOR_ACCESS},
     )
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from sysdetect.plugin import Host
 
+from ._makers import PLANE
+
 INTERFACES = "/sys/class/net"
 _RDMA_DEVICES = "/sys/class/infiniband"
 _VERBS = "/sys/class/infiniband_verbs"
 _SLINGSHOT_DEVICES = "/sys/class/cxi"
-# The planes of a multi-plane port, which carry only management packets.
-_PLANES = r"smi\d+"
 # By ARPHRD number.
 _LINK_LAYERS = {"1": "Ethernet", "32": "InfiniBand"}
 _DOWN_STATES = ("down", "lowerlayerdown", "notpresent", "dormant", "testing")
@@ -73,7 +73,7 @@ def read_rdma_ports(host: Host) -> list[Port]:
     ]
     # Slingshot's verbs driver shows the same port again.
     of_slingshot = {port.device for port in ports} - {None}
-    for name in (name for name in host.listdir(_RDMA_DEVICES) if not re.fullmatch(_PLANES, name)):
+    for name in (name for name in host.listdir(_RDMA_DEVICES) if not re.fullmatch(rf"{PLANE}\d+", name)):
         device = host.real_path(f"{_RDMA_DEVICES}/{name}/device")
         for number in () if device in of_slingshot else host.numbered(f"{_RDMA_DEVICES}/{name}/ports"):
             folder = f"{_RDMA_DEVICES}/{name}/ports/{number}"

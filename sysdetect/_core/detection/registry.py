@@ -99,9 +99,13 @@ def load_each(entries: Collection[Entry], timeout: float) -> dict[str, Loaded | 
     return dict(outcomes)
 
 
-def usable_plugins(timeout: float) -> dict[str, Plugin]:
+def loaded_plugins(timeout: float) -> dict[str, Loaded]:
     outcomes = load_each(entries_named(()), timeout)
-    return {name: loaded.plugin for name, loaded in outcomes.items() if isinstance(loaded, Loaded)}
+    return {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Loaded)}
+
+
+def usable_plugins(timeout: float) -> dict[str, Plugin]:
+    return {name: loaded.plugin for name, loaded in loaded_plugins(timeout).items()}
 
 
 def _scan() -> dict[str, Entry]:

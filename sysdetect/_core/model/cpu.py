@@ -11,6 +11,9 @@ from ..base.record import Attr, Record, attr, record
 from .devices import Device
 
 _PAPI = "PAPI_DEV_ATTR__CPU_"
+# Cores are of one kind if their clocks or capacities are within this ratio. Favoured cores, and dies with
+# stacked cache, differ by up to a tenth; dense cores by a third.
+SAME_KIND_RATIO = 1.2
 # The level of each headline cache, and the kind that it is not.
 _HEADLINE_CACHES = {
     "l1i": (1, "data"),

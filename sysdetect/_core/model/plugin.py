@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
-from ..base.record import Attr, Record, attr, copy_with, record
+from ..base.record import Attr, Record, attr, copy_with, is_absent, record
 from .devices import Accelerator, Device, LinkKind
 from .pci import (
     BLOCKING_DRIVERS,
@@ -58,12 +58,17 @@ class Claim(Record):
 class HwlocBackend(Record):
     """The OS devices under which one of hwloc's back ends shows a runtime's devices."""
 
-    name: Attr[str | None] = attr("Their names, with # for a number, such as cuda#")
+    name: Attr[str | None] = attr("Their names, with # for a number and * for any text, such as cuda#")
     subtype: Attr[str | None] = attr("The back end's name, such as CUDA")
     is_monitor: Attr[bool | None] = attr("Whether hwloc calls them GPUs, and not co-processors")
     infos: Attr[Mapping[str, str] | None] = attr("For each of their infos, the attribute that it holds")
     mask_names: Attr[Mapping[str, str] | None] = attr("A device's entry in each mask; # is its number")
     matrix: Attr[str | None] = attr("What the names of its matrices of links begin with, such as NVLink")
+    pci_ids: Attr[tuple[str, ...]] = attr(
+        "Of ports: the ids of their functions, such as 17db:0501 or 1d0f:ef*"
+    )
+    values: Attr[Mapping[str, str] | None] = attr("Of ports: the attributes that their name or ids imply")
+    is_ignored: Attr[bool | None] = attr("Of ports: whether the devices of this name are none")
 
 
 @attrs.frozen(kw_only=True)
@@ -150,7 +155,7 @@ def cards_among(functions: Iterable[PciCard], plugins: Mapping[str, Plugin]) -> 
 
 def _is_second_function(function: PciCard, card: PciCard) -> bool:
     """Tell whether it is a further function of a card, which is meant to have no driver here."""
-    is_unused = function.driver is None or function.driver in BLOCKING_DRIVERS
+    is_unused = not is_absent(function, "driver") and function.driver in (None, *BLOCKING_DRIVERS)
     slot = slot_of(function.pci_address)
     return is_unused and slot is not None and slot == slot_of(card.pci_address)
 

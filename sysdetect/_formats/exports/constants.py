@@ -53,8 +53,7 @@ class Language(NamedTuple):
 
 def named_values(system: System, paths: Iterable[ValuePath]) -> Iterator[Value]:
     """What this machine lacks is unknown, so that one list of paths serves every machine."""
-    teller = "hwloc's XML" if system.host.origin else "the system"
-    untold = f"is unknown: {teller} does not tell it"
+    untold = f"{UNKNOWN}: the system does not tell it"
     for path in paths:
         try:
             require_type(system, path.type_name)

@@ -9,22 +9,22 @@ from .bitmaps import format_bitmap, lowest
 _MEMORY = ("NUMANode", "MemCache")
 
 
-class Node:
+class XmlObject:
     """An element. An object's `cpus` is None if it is a device."""
 
     def __init__(self, tag: str, cpus: int | None = None, **attributes: object) -> None:
         self.tag, self.cpus, self.attributes = tag, cpus, attributes
         self.infos: dict[str, object] = {}
-        self.children: list[Node] = []
+        self.children: list[XmlObject] = []
         self.text = ""
         # The NUMA nodes that are near it.
         self.nodes = 0
 
-    def add(self, child: "Node") -> "Node":
+    def add(self, child: "XmlObject") -> "XmlObject":
         self.children.append(child)
         return child
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["XmlObject"]:
         yield self
         for child in self.children:
             yield from child.walk()
@@ -55,26 +55,28 @@ class Node:
         return {"type": None, "os_index": None, **sets, **self.attributes}
 
 
-def new_object(kind: str, cpus: int | None = None, **attributes: object) -> Node:
-    return Node("object", cpus, type=kind, **attributes)
+def new_object(kind: str, cpus: int | None = None, **attributes: object) -> XmlObject:
+    return XmlObject("object", cpus, type=kind, **attributes)
 
 
-def matrix(name: str, kind: int, ends: list[Node], rows: list[list[int]], index: str) -> Node:
+def matrix(name: str, kind: int, ends: list[XmlObject], rows: list[list[int]], index: str) -> XmlObject:
     """Make a matrix, whose objects are named by their `os_index` or `gp_index`."""
     types = {end.attributes["type"] for end in ends}
     if len(types) == 1:
         names = [end.attributes[f"{index}_index"] for end in ends]
-        table = Node("distances2", type=types.pop(), nbobjs=len(ends), kind=kind, name=name, indexing=index)
+        table = XmlObject(
+            "distances2", type=types.pop(), nbobjs=len(ends), kind=kind, name=name, indexing=index
+        )
     else:
         names = [f"{end.attributes['type']}:{end.attributes['gp_index']}" for end in ends]
-        table = Node("distances2hetero", nbobjs=len(ends), kind=kind | 16, name=name)
-    table.add(Node("indexes")).text = "".join(f"{each} " for each in names)
+        table = XmlObject("distances2hetero", nbobjs=len(ends), kind=kind | 16, name=name)
+    table.add(XmlObject("indexes")).text = "".join(f"{each} " for each in names)
     for row in rows:
-        table.add(Node("u64values")).text = "".join(f"{value} " for value in row)
+        table.add(XmlObject("u64values")).text = "".join(f"{value} " for value in row)
     return table
 
 
-def _order(node: Node) -> tuple[int, int]:
+def _order(node: XmlObject) -> tuple[int, int]:
     """hwloc wants memory first, and then siblings by their first CPU."""
     if node.cpus is None:
         return 3, 0

@@ -1,14 +1,17 @@
 """A file's processors and memory, as a `Cpu`."""
 
 from collections.abc import Iterator
+from itertools import starmap
+from operator import attrgetter, itemgetter
 from typing import Literal
 
 import attrs
 
 from ..._core.base.groups import total
-from ..._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket, layout_of
+from ..._core.model.cpu import SAME_KIND_RATIO, Cache, Core, CoreKind, Cpu, NumaNode, Socket, layout_of
 from .bitmaps import mask_of, members, parse_bitmap
 from .elements import Element, count
+from .infos import OF_LIMITS, STAND_IN, mark_untold, read_infos
 from .topology import Topology
 
 CACHE_KINDS: tuple[Literal["unified", "data", "instruction"], ...] = ("unified", "data", "instruction")
@@ -17,29 +20,27 @@ _MEMORY_KINDS = {subtype: kind for kind, subtype in MEMORY_SUBTYPES.items()}
 _MEMORY_KINDS |= {"MCDRAM": "hbm", "CXL-NVM": "nvm"}
 # Our own info, which tells kinds apart whatever their clocks.
 KIND_NAME = "SysdetectKind"
-# Cores of one design are binned up to this far apart, as the CPU plugin too assumes.
-_SAME_KIND = 1.2
 
 
 def read_cpu(topology: Topology) -> Cpu:
     root, online = topology.root, topology.online
     sockets = [
-        Socket(id=each.get("os_index", count), cpus=cpus) for each, cpus in _placed(topology, "Package")
+        Socket(id=each.get("os_index", count), cpus=cpus) for each, cpus in _place(topology, "Package")
     ]
-    cores = [Core(id=each.get("os_index", count), cpus=cpus) for each, cpus in _placed(topology, "Core")]
-    caches = sorted(
-        (_cache(each, cpus) for each, cpus in _placed(topology, "Cache")), key=lambda c: (c.level, c.kind)
-    )
-    nodes, kinds = _nodes(topology), _kinds(topology, cores)
-    # Without kinds, the caches can speak for the machine only if they are all alike.
-    is_uniform = len({(c.level, c.kind, c.size) for c in caches}) == len({(c.level, c.kind) for c in caches})
-    assumed = [CoreKind(cpus=members(online))] if is_uniform else []
-    layout = layout_of(sockets, cores, kinds or assumed, caches, nodes)
+    cores = [Core(id=each.get("os_index", count), cpus=cpus) for each, cpus in _place(topology, "Core")]
+    caches = sorted(starmap(_read_cache, _place(topology, "Cache")), key=attrgetter("level", "kind"))
+    nodes, kinds = _read_nodes(topology), _read_kinds(topology, cores)
+    for part in (*sockets, *cores, *caches, *nodes, *kinds):
+        mark_untold(part)
+    layout = layout_of(sockets, cores, kinds or _assume_one_kind(caches, online), caches, nodes)
     layout["core_kinds"] = tuple(kinds)
     first = next(iter(topology.objects["Package"]), root)
     allowed = members(online & (root.mask("allowed_cpuset") or online))
     allowed_nodes = root.mask("allowed_nodeset")
-    return Cpu(
+    memory_size = total(node.memory_size for node in nodes if node.kind != "gpu") or None
+    if any(STAND_IN in node.infos for node in topology.objects["NUMANode"]):
+        layout |= {"numa_nodes": (), "numa_count": None}
+    cpu = Cpu(
         name=(first.infos.get("CPUModel") or topology.infos.get("CPUModel", "")).strip() or None,
         vendor=first.infos.get("CPUVendor"),
         architecture=topology.infos.get("Architecture"),
@@ -48,7 +49,7 @@ def read_cpu(topology: Topology) -> Cpu:
         stepping=first.get("CPUStepping", count),
         base_clock=kinds[0].base_clock if kinds else None,
         max_clock=kinds[0].max_clock if kinds else None,
-        memory_size=total(node.memory_size for node in nodes if node.kind != "gpu") or None,
+        memory_size=memory_size,
         thread_count=online.bit_count(),
         online_cpus=members(online),
         offline_cpus=members(root.mask("complete_cpuset") & ~online),
@@ -57,28 +58,38 @@ def read_cpu(topology: Topology) -> Cpu:
         usable_cpu_count=len(allowed),
         **layout,
     )
+    return attrs.evolve(cpu, **read_infos(root, root.infos, Cpu, OF_LIMITS))
 
 
-def _placed(topology: Topology, kind: str) -> list[tuple[Element, tuple[int, ...]]]:
-    taken = 0
-    for each in topology.objects[kind]:
-        if "cpuset" not in each.attributes:
-            raise each.refusal(f"a {kind} has no cpuset")
-        if kind != "Cache" and taken & topology.cpus_of(each):
-            raise each.refusal(f"a {kind} has CPUs of another")
-        taken |= topology.cpus_of(each)
-    found = ((each, members(topology.cpus_of(each))) for each in topology.objects[kind])
-    return sorted((pair for pair in found if pair[1]), key=lambda pair: pair[1])
+def _assume_one_kind(caches: list[Cache], online: int) -> list[CoreKind]:
+    """Without kinds, the caches can speak for the machine only if they are all alike."""
+    sizes = {(cache.level, cache.kind, cache.size) for cache in caches}
+    return [CoreKind(cpus=members(online))] if len(sizes) == len({size[:2] for size in sizes}) else []
 
 
-def _cache(element: Element, cpus: tuple[int, ...]) -> Cache:
-    size, line, level = (element.get(name, count) for name in ("cache_size", "cache_linesize", "depth"))
-    if not level:
+def _place(topology: Topology, kind: str) -> list[tuple[Element, tuple[int, ...]]]:
+    """List the objects of one kind that have CPUs, by those."""
+    placed, taken = [], 0
+    for element in topology.objects[kind]:
+        if "cpuset" not in element.attributes:
+            raise element.refusal(f"a {kind} has no cpuset")
+        mask = topology.cpus_of(element)
+        if kind != "Cache" and taken & mask:
+            raise element.refusal(f"a {kind} has CPUs of another")
+        taken |= mask
+        if mask:
+            placed.append((element, members(mask)))
+    return sorted(placed, key=itemgetter(1))
+
+
+def _read_cache(element: Element, cpus: tuple[int, ...]) -> Cache:
+    if not (level := element.get("depth", count)):
         raise element.refusal("a cache has no depth")
+    size, line = element.get("cache_size", count), element.get("cache_linesize", count)
     lines, ways = size // line if size and line else None, element.get("cache_associativity", int)
     return Cache(
         level=level,
-        kind=element.get("cache_type", _cache_kind) or "unified",
+        kind=element.get("cache_type", _parse_cache_kind) or "unified",
         size=size or None,
         line_size=line or None,
         line_count=lines,
@@ -87,52 +98,72 @@ def _cache(element: Element, cpus: tuple[int, ...]) -> Cache:
     )
 
 
-def _cache_kind(text: str) -> Literal["unified", "data", "instruction"]:
+def _parse_cache_kind(text: str) -> Literal["unified", "data", "instruction"]:
     if text not in ("0", "1", "2"):
         raise ValueError("it is no kind of cache")
     return CACHE_KINDS[int(text)]
 
 
-def _nodes(topology: Topology) -> list[NumaNode]:
-    allowed, ids = topology.root.mask("allowed_nodeset"), dict[Element, int]()
-    for element in topology.objects["NUMANode"]:
-        if (number := element.get("os_index", count) or 0) >= 2**16:
-            raise element.refusal(f"there is no NUMA node {number}")
-        if number in ids.values():
-            raise element.refusal(f"there are two NUMA nodes {number}")
-        # As hwloc does, pass over the empty nodes of version 1 that no process may use.
-        if topology.version > 1 or not allowed or allowed >> number & 1 or element.get("local_memory", count):
-            ids[element] = number
+def _read_nodes(topology: Topology) -> list[NumaNode]:
+    ids = _number_nodes(topology)
+    if not ids and (size := topology.root.get("local_memory", count)):
+        return [NumaNode(id=0, cpus=members(topology.online), memory_size=size)]
     near = {element: topology.cpus_of(element) for element in ids}
-    kinds = {e: _MEMORY_KINDS.get(e.attributes.get("subtype") or e.infos.get("Type", "")) for e in ids}
-    # A node's set is only that of the CPUs near it. They belong to the closest node of ordinary memory.
-    own, taken = {}, 0
-    for element in sorted(ids, key=lambda e: (kinds[e] not in (None, "dram"), near[e].bit_count(), ids[e])):
-        own[element] = 0 if near[element] & taken or kinds[element] == "gpu" else near[element]
-        taken |= own[element]
-    order, matrix = sorted(ids, key=ids.__getitem__), topology.matrix("NUMALatency")
-    places = {element: n for n, element in enumerate(matrix.objects if matrix else ())}
-    rows = matrix.rows if matrix and places.keys() >= ids.keys() else None
+    sizes = {element: element.get("local_memory", count) for element in ids}
+    # hwloc writes no size for a node that has no memory, and none at all if it knows none.
+    is_sized = any(sizes.values())
+    own, distances = _own_cpus(near), _read_distances(topology, list(ids))
     bandwidths, latencies = (_ratings(topology, name, near) for name in ("Bandwidth", "Latency"))
-    nodes = [
+    return [
         NumaNode(
-            id=ids[element],
+            id=number,
             cpus=members(own[element]),
-            memory_size=element.get("local_memory", count),
-            distances=tuple(rows[places[element]][places[other]] for other in order) if rows else None,
-            kind=kinds[element],
+            memory_size=sizes[element] or 0 if is_sized else sizes[element],
+            distances=distances.get(element),
+            kind=_kind_of_memory(element),
             local_cpus=members(near[element]) or None,
             read_bandwidth=bandwidths.get(element, 0) << 20 or None,
             read_latency=latencies.get(element, 0) / 10**9 or None,
             memory_side_cache_size=_memory_side_cache(topology, element),
         )
-        for element in order
+        for element, number in ids.items()
     ]
-    # hwloc writes no size for a node that has no memory, and none at all if it knows none.
-    is_sized = any(node.memory_size for node in nodes)
-    if not nodes and (size := topology.root.get("local_memory", count)):
-        return [NumaNode(id=0, cpus=members(topology.online), memory_size=size)]
-    return [attrs.evolve(node, memory_size=node.memory_size or 0) if is_sized else node for node in nodes]
+
+
+def _number_nodes(topology: Topology) -> dict[Element, int]:
+    """Give each node's id, in the order of those."""
+    allowed, by_id = topology.root.mask("allowed_nodeset"), dict[int, Element]()
+    for element in topology.objects["NUMANode"]:
+        if (number := element.get("os_index", count) or 0) >= 2**16:
+            raise element.refusal(f"there is no NUMA node {number}")
+        if number in by_id:
+            raise element.refusal(f"there are two NUMA nodes {number}")
+        # As hwloc does, pass over the empty nodes of version 1 that no process may use.
+        if topology.version > 1 or not allowed or allowed >> number & 1 or element.get("local_memory", count):
+            by_id[number] = element
+    return {by_id[number]: number for number in sorted(by_id)}
+
+
+def _kind_of_memory(node: Element) -> str | None:
+    return _MEMORY_KINDS.get(node.attributes.get("subtype") or node.infos.get("Type", ""))
+
+
+def _own_cpus(near: dict[Element, int]) -> dict[Element, int]:
+    """A node's set is only that of the CPUs near it. They belong to the closest node of ordinary memory."""
+    own, taken = {}, 0
+    for node in sorted(near, key=lambda n: (_kind_of_memory(n) not in (None, "dram"), near[n].bit_count())):
+        own[node] = 0 if near[node] & taken or _kind_of_memory(node) == "gpu" else near[node]
+        taken |= own[node]
+    return own
+
+
+def _read_distances(topology: Topology, nodes: list[Element]) -> dict[Element, tuple[int, ...]]:
+    """Give each node's distances, if the file has them all."""
+    matrix = topology.matrix("NUMALatency")
+    if not (matrix and {*matrix.objects} >= {*nodes}):
+        return {}
+    places = {element: place for place, element in enumerate(matrix.objects)}
+    return {node: tuple(matrix.rows[places[node]][places[other]] for other in nodes) for node in nodes}
 
 
 def _memory_side_cache(topology: Topology, node: Element) -> int | None:
@@ -152,7 +183,7 @@ def _ratings(topology: Topology, name: str, near: dict[Element, int]) -> dict[El
     return found
 
 
-def _kinds(topology: Topology, cores: list[Core]) -> list[CoreKind]:
+def _read_kinds(topology: Topology, cores: list[Core]) -> list[CoreKind]:
     groups: list[list[Element]] = []
     for element in sorted(topology.top.below("cpukind"), key=_strength, reverse=True):
         if group := next((group for group in groups if _is_one_kind(group[0], element)), None):
@@ -191,5 +222,5 @@ def _is_one_kind(first: Element, second: Element) -> bool:
         for name in ("FrequencyMaxMHz", "LinuxCapacity")
     ]
     if told := [pair for pair in pairs if all(pair)]:
-        return all(max(pair) <= _SAME_KIND * min(pair) for pair in told)
+        return all(max(pair) <= SAME_KIND_RATIO * min(pair) for pair in told)
     return _strength(first) == _strength(second)

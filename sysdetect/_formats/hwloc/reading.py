@@ -1,38 +1,46 @@
-"""A file as a snapshot's document. What the file does not tell is absent, and so is never compared."""
+"""A file as a system. What it does not tell is absent, and so is never compared."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from types import GenericAlias
 
-import attrs
-
-from ..._core.base.record import Record, merged, values_of
-from ..._core.detection.registry import usable_plugins
+from ..._core.base.record import keep_only, merged
+from ..._core.detection.loading import Loaded, check_value
+from ..._core.detection.registry import loaded_plugins
+from ..._core.model.cpu import Cpu
+from ..._core.model.device_type import Declaration, DeviceType, declare
 from ..._core.model.devices import Accelerator, Device, NetworkAdapter
 from ..._core.model.machine import Machine
-from ..._core.model.pci import CARD_CLASSES, SERVER_VGA_CHIPS, PciCard, card_name, is_of_class, maker_of
-from ..._core.model.plugin import Plugin, claim_on
+from ..._core.model.plugin import Plugin, cards_among
+from ..._core.model.status import Status
+from ..._system import ALL_TYPES, System
 from .elements import parse
+from .infos import mark_untold
 from .read_accelerators import read_accelerators
 from .read_adapters import read_ports
 from .read_cpu import read_cpu
 from .read_pci import Holder, holders_of
 from .topology import Topology
 
-_EMPTY_IS_KNOWN = ("cpus", "offline_cpus", "pci_path", "claimed_by")
+# What hwloc takes from other sources than the plugins do. It calls a whole hive linked, and evens out clocks.
+_OTHERWISE_OF_CPUS = ("memory_size", "max_clock", "core_kinds.max_clock", "numa_nodes.local_cpus")
+_OTHERWISE_OF_DEVICES = ("name", "vendor", "links")
+_REASONS = {"microarchitecture": "hwloc's XML lists no feature flags", "*": "hwloc's XML does not tell it"}
+_OF_HANDLES = ("name", "id", "vendor", "vendor_id", "count", "status", "message", "next_steps", "reasons")
 
 
-def document_of(text: str, timeout: float) -> dict[str, Any]:
+def read_xml(text: str, timeout: float) -> System:
     """Raises ValueError, with the line and the cause."""
-    topology, plugins = Topology(parse(text)), usable_plugins(timeout)
+    topology, loaded = Topology(parse(text)), loaded_plugins(timeout)
+    plugins = {name: each.plugin for name, each in loaded.items()}
     cpu = read_cpu(topology)
     holders = holders_of(topology, cpu)
-    types = {"cpu": _entry(plugins.get("cpu"), [cpu], [])}
-    for name, plugin in plugins.items():
-        if plugin.hwloc and (lists := _devices(topology, holders, plugin))[0]:
-            types[name] = _entry(plugin, *lists)
-    if "cpu" not in plugins:
-        types["cpu"]["declaration"] = {"extends": "Cpu"}
-    infos = topology.infos
+    handles = {"cpu": _make_handle("cpu", loaded.get("cpu"), [cpu], [])}
+    for name, (devices, hidden) in _read_devices(topology, holders, plugins).items():
+        # A plugin's own declarations have made these, so they are checked as a detector's are.
+        kind = GenericAlias(tuple, (plugins[name].record, ...))
+        devices, hidden = (check_value(tuple(each), kind, name) for each in (devices, hidden))
+        handles[name] = _make_handle(name, loaded[name], devices, hidden)
+    infos, functions = topology.infos, [holder.card for holder in holders if holder.card.pci_address]
     host = Machine(
         hostname=infos.get("HostName"),
         os=infos.get("OSName"),
@@ -40,55 +48,60 @@ def document_of(text: str, timeout: float) -> dict[str, Any]:
         product=infos.get("DMIProductName", "").strip() or None,
         bios_version=infos.get("DMIBIOSVersion", "").strip() or None,
         origin="hwloc",
+        pci_cards=tuple(mark_untold(card, "driver") for card in cards_among(functions, plugins)),
     )
-    cards = {"pci_cards": list(map(_told, _cards(holders, plugins)))} if topology.objects["PCIDev"] else {}
-    return {"format": 1, "host": _told(host) | cards, "device_types": types}
+    mark_untold(host, *(["pci_cards"] if topology.objects["PCIDev"] else []))
+    return System(host=host, device_types=handles, not_compared=list_uncompared(handles))
 
 
-def _devices(
-    topology: Topology, holders: Sequence[Holder], plugin: Plugin
-) -> tuple[list[Device], list[Device]]:
-    if issubclass(plugin.record, NetworkAdapter):
-        ports = (port for holder in holders for port in read_ports(holder, topology.version))
-        return [merged(plugin.record(), port) for port in ports], []
-    return (
-        read_accelerators(topology, holders, plugin) if issubclass(plugin.record, Accelerator) else ([], [])
-    )
+def list_uncompared(handles: Mapping[str, DeviceType]) -> tuple[str, ...]:
+    """List the paths that hwloc's XML tells in other terms than a detection does."""
+    # It shows no type without a device, and none that hwloc was built without.
+    paths = [ALL_TYPES]
+    for name, handle in handles.items():
+        cpu = next((device for device in handle.devices if isinstance(device, Cpu)), None)
+        paths += [f"{name}.{path}" for path in (_OTHERWISE_OF_CPUS if cpu else _OTHERWISE_OF_DEVICES)]
+        if cpu and not cpu.vendor:  # Only x86 processors tell a name of their own.
+            paths.append(f"{name}.name")
+        if (
+            cpu and cpu.offline_cpus
+        ):  # Inside a job, lstopo drops all that is outside it, as if it were offline.
+            paths.append(f"{name}.offline_cpus")
+    return tuple(paths)
 
 
-def _entry(plugin: Plugin | None, devices: list[Device], hidden: list[Device]) -> dict[str, Any]:
-    return {
-        "id": plugin.id if plugin else None,
-        "vendor": (plugin and plugin.vendor) or devices[0].vendor,
-        "vendor_id": plugin.vendor_id if plugin else None,
-        "status": "ok",
-        "next_steps": None,
-        "devices": list(map(_told, devices)),
-        "hidden_devices": list(map(_told, hidden)),
-    }
-
-
-def _cards(holders: Sequence[Holder], plugins: Mapping[str, Plugin]) -> Iterator[PciCard]:
-    for card in (holder.card for holder in holders if holder.card.pci_address):
-        claimed = tuple(name for name, plugin in plugins.items() if claim_on(card, plugin))
-        if (claimed or is_of_class(card.class_code, CARD_CLASSES)) and (
-            card.vendor_id,
-            card.device_id,
-        ) not in SERVER_VGA_CHIPS:
-            maker = maker_of(card.vendor_id) or (plugins[claimed[0]].vendor if claimed else None)
-            yield attrs.evolve(
-                card, name=card_name(card.vendor_id, card.device_id, maker), vendor=maker, claimed_by=claimed
+def _read_devices(
+    topology: Topology, holders: Sequence[Holder], plugins: Mapping[str, Plugin]
+) -> dict[str, tuple[list[Device], list[Device]]]:
+    """Give the offered and the hidden devices of each type that has some, in the order of the plugins."""
+    of_accelerators = {name: each for name, each in plugins.items() if issubclass(each.record, Accelerator)}
+    found = read_accelerators(topology, holders, of_accelerators)
+    for name, plugin in plugins.items():
+        if plugin.hwloc and issubclass(plugin.record, NetworkAdapter):
+            found[name] = (
+                [port for holder in holders for port in read_ports(holder, plugin, topology.version)],
+                [],
             )
+    return {name: found[name] for name in plugins if name in found and found[name][0]}
 
 
-def _told(value: Any) -> Any:
-    """Make plain data, without the attributes that are unknown."""
-    if isinstance(value, Record):
-        return {
-            name: part if type(part) in (int, str) else _told(part)
-            for name, part in values_of(value).items()
-            if part is not None and (part != () or name in _EMPTY_IS_KNOWN)
-        }
-    if isinstance(value, tuple):
-        return list(map(_told, value)) if value and isinstance(value[0], Record) else list(value)
-    return dict(value) if isinstance(value, Mapping) else value
+def _make_handle(
+    name: str, loaded: Loaded | None, devices: Sequence[Device], hidden: Sequence[Device]
+) -> DeviceType:
+    plugin = loaded.plugin if loaded else Plugin(record=Cpu)
+    if type(devices[0]) is not plugin.record:  # A third party's CPU plugin may have a record of its own.
+        devices = [merged(plugin.record(), *devices)]
+    handle = DeviceType(
+        name=name,
+        id=plugin.id,
+        vendor=plugin.vendor or devices[0].vendor,
+        vendor_id=plugin.vendor_id,
+        count=len(devices),
+        status=Status.OK,
+        message="",
+        reasons=_REASONS,
+        devices=tuple(map(mark_untold, devices)),
+        hidden_devices=tuple(map(mark_untold, hidden)),
+    )
+    keep_only(handle, (*_OF_HANDLES, "devices", "hidden_devices"))
+    return declare(handle, loaded.declaration if loaded else Declaration.of(Cpu))

@@ -11,6 +11,10 @@ class Matrix(NamedTuple):
     objects: list[Element]
     rows: list[list[int]]
 
+    def cells(self) -> Iterator[tuple[Element, Element, int]]:
+        for own, row in zip(self.objects, self.rows, strict=True):
+            yield from ((own, other, value) for other, value in zip(self.objects, row, strict=True))
+
 
 class Topology:
     def __init__(self, top: Element) -> None:
@@ -34,25 +38,24 @@ class Topology:
     def matrix(self, name: str) -> Matrix | None:
         """Find a matrix by its name. The first releases of version 2 gave the nodes' none."""
         for element in (*self.top.below("distances2"), *self.top.below("distances2hetero")):
-            kind = element.attributes.get("type")
-            if element.attributes.get("name", "NUMALatency" if kind == "NUMANode" else "") != name:
-                continue
-            key = "os_index" if element.attributes.get("indexing") == "os" else "gp_index"
-            names = [word if ":" in word else f"{kind}:{word}" for word in element.words("indexes")]
-            kinds = {name.partition(":")[0] for name in names}
-            known = {f"{k}:{each.attributes.get(key)}": each for k in kinds for each in self.objects[k]}
-            words = element.words("u64values")
-            if len(words) != len(names) ** 2 or not all(
-                word.isdecimal() and len(word) < 21 for word in words
-            ):
-                raise element.refusal(
-                    f"the matrix {name} does not hold a number for each pair of its objects"
-                )
-            # A file that was pruned by hand may still name the objects that it has lost.
-            kept = [n for n, each in enumerate(names) if each in known]
-            rows = [[count(words[row * len(names) + column]) for column in kept] for row in kept]
-            return Matrix([known[names[n]] for n in kept], rows)
+            usual = "NUMALatency" if element.attributes.get("type") == "NUMANode" else ""
+            if element.attributes.get("name", usual) == name:
+                return self._read_matrix(element, name)
         return self._latencies_of_version_1() if name == "NUMALatency" else None
+
+    def _read_matrix(self, element: Element, title: str) -> Matrix:
+        kind = element.attributes.get("type")
+        key = "os_index" if element.attributes.get("indexing") == "os" else "gp_index"
+        names = [word if ":" in word else f"{kind}:{word}" for word in element.words("indexes")]
+        kinds = {name.partition(":")[0] for name in names}
+        known = {f"{k}:{each.attributes.get(key)}": each for k in kinds for each in self.objects[k]}
+        words = element.words("u64values")
+        if len(words) != len(names) ** 2 or not all(word.isdecimal() and len(word) < 21 for word in words):
+            raise element.refusal(f"the matrix {title} does not hold a number for each pair of its objects")
+        # A file that was pruned by hand may still name the objects that it has lost.
+        kept = [n for n, each in enumerate(names) if each in known]
+        rows = [[count(words[row * len(names) + column]) for column in kept] for row in kept]
+        return Matrix([known[names[n]] for n in kept], rows)
 
     def _latencies_of_version_1(self) -> Matrix | None:
         nodes = self.objects["NUMANode"]

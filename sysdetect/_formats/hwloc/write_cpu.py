@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from ..._core.base.cpu_list import format_ranges
 from ..._core.model.cpu import Cache, Cpu, NumaNode
 from .bitmaps import format_bitmap, lowest, mask_of, members
-from .objects import Node, matrix, new_object
+from .infos import STAND_IN
+from .objects import XmlObject, matrix, new_object
 from .read_cpu import CACHE_KINDS, KIND_NAME, MEMORY_SUBTYPES
 
 # HWLOC_DISTANCES_KIND_FROM_OS, and MEANS_LATENCY.
@@ -24,7 +25,7 @@ class CpuTree:
         )
         self.root = new_object("Machine", self.online, os_index=0)
         self._innermost = dict.fromkeys(members(self.online), self.root)
-        self._parents: dict[Node, Node] = {}
+        self._parents: dict[XmlObject, XmlObject] = {}
         self._nest(self._parts([*(node.cpus or node.local_cpus or () for node in self._nodes), *places]))
         self._memories = [self._add_memory(node) for node in self._nodes]
         _spread_nodes(self.root, 0)
@@ -36,7 +37,7 @@ class CpuTree:
             "allowed_nodeset": format_bitmap(mask_of(allowed) or self.root.nodes),
         }
 
-    def home_of(self, cpus: Iterable[int]) -> Node:
+    def home_of(self, cpus: Iterable[int]) -> XmlObject:
         """Find the outermost of the smallest objects that hold these CPUs."""
         mask = mask_of(cpus) & self.online
         home = self._innermost[lowest(mask)] if mask else self.root
@@ -46,7 +47,7 @@ class CpuTree:
             home = parent
         return home
 
-    def tables(self) -> Iterator[Node]:
+    def tables(self) -> Iterator[XmlObject]:
         """Give what follows the tree. The objects must have their numbers by now."""
         rows = [list(node.distances or ()) for node in self._nodes]
         if len(rows) > 1 and all(len(row) == len(rows) for row in rows):
@@ -55,20 +56,20 @@ class CpuTree:
         yield from self._ratings("Latency", [round((node.read_latency or 0) * 1e9) for node in self._nodes])
         for rank, kind in enumerate(reversed(self._cpu.core_kinds)):
             if cpus := mask_of(kind.cpus) & self.online:
-                element = Node("cpukind", cpuset=format_bitmap(cpus), forced_efficiency=rank)
+                element = XmlObject("cpukind", cpuset=format_bitmap(cpus), forced_efficiency=rank)
                 clocks = {"FrequencyMaxMHz": kind.max_clock, "FrequencyBaseMHz": kind.base_clock}
                 element.infos = {name: clock and round(clock / 10**6) for name, clock in clocks.items()}
                 element.infos[KIND_NAME] = f"{rank}:{kind.name or ''}"
                 yield element
 
-    def _ratings(self, name: str, values: list[int]) -> Iterator[Node]:
+    def _ratings(self, name: str, values: list[int]) -> Iterator[XmlObject]:
         for title in (name, f"Read{name}"):
-            table = Node("memattr", name=title, flags=_RATING_FLAGS[name])
+            table = XmlObject("memattr", name=title, flags=_RATING_FLAGS[name])
             for memory, value in zip(self._memories, values, strict=True):
                 if value and memory.cpus:
                     target, cpus = memory.attributes["gp_index"], format_bitmap(memory.cpus)
                     table.add(
-                        Node(
+                        XmlObject(
                             "memattr_value",
                             target_obj_type="NUMANode",
                             target_obj_gp_index=target,
@@ -78,7 +79,7 @@ class CpuTree:
                     )
             yield from [table] if table.children else ()
 
-    def _parts(self, groups: list[Iterable[int]]) -> Iterator[Node]:
+    def _parts(self, groups: list[Iterable[int]]) -> Iterator[XmlObject]:
         """List the parts outermost first, which settles the order of those that have the same CPUs."""
         cpu = self._cpu
         for socket in cpu.sockets:
@@ -102,7 +103,7 @@ class CpuTree:
         yield from (new_object("Core", mask_of(core.cpus), os_index=core.id) for core in cpu.cores)
         yield from (new_object("PU", 1 << number, os_index=number) for number in members(self.online))
 
-    def _nest(self, parts: Iterable[Node]) -> None:
+    def _nest(self, parts: Iterable[XmlObject]) -> None:
         """Put each part into the smallest that holds it. One that straddles others has no place in a tree."""
         for part in sorted(parts, key=lambda part: -((part.cpus or 0) & self.online).bit_count()):
             part.cpus = (part.cpus or 0) & self.online
@@ -116,12 +117,12 @@ class CpuTree:
                     f"the {kind} of CPUs {format_ranges(cpus, most=4)}, which does not nest"
                 )
 
-    def _is_within(self, holder: Node | None, kind: object) -> bool:
+    def _is_within(self, holder: XmlObject | None, kind: object) -> bool:
         while holder and (kind == "Group" or holder.attributes["type"] != kind):
             holder = self._parents.get(holder)
         return holder is not None
 
-    def _add_memory(self, node: NumaNode) -> Node:
+    def _add_memory(self, node: NumaNode) -> XmlObject:
         near = node.cpus or node.local_cpus or ()
         home = self.home_of(near) if near else self.root.add(new_object("Group", 0))
         if node.cpus and home.cpus != mask_of(near) & self.online:
@@ -135,14 +136,15 @@ class CpuTree:
         memory = new_object(
             "NUMANode", home.cpus, os_index=node.id, subtype=subtype, local_memory=node.memory_size
         )
+        memory.infos[STAND_IN] = None if self._cpu.numa_nodes else True
         memory.nodes = mask_of([node.id])
         home.nodes |= memory.nodes
         return home.add(memory)
 
 
-def _cache(cache: Cache) -> Node:
+def _cache(cache: Cache) -> XmlObject:
     return new_object(
-        f"L{cache.level}{'i' * (cache.kind == 'instruction')}Cache",
+        f"L{cache.level}iCache" if cache.kind == "instruction" else f"L{cache.level}Cache",
         mask_of(cache.cpus),
         cache_size=cache.size or 0,
         depth=cache.level,
@@ -152,7 +154,7 @@ def _cache(cache: Cache) -> Node:
     )
 
 
-def _spread_nodes(part: Node, above: int) -> int:
+def _spread_nodes(part: XmlObject, above: int) -> int:
     """Give each part the nodes above it, at it and below it. Returns the last two."""
     own = part.nodes
     for child in part.children:

@@ -3,29 +3,25 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..._core.base.record import keys_of, values_of
+from ..._core.base.record import is_absent, keys_of, values_of
 from ..._core.model.device_type import DeviceType, declaration_of
 from ..._core.model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
 from ..._core.model.pci import PciAddress, PciCard
 from ..._core.model.plugin import HwlocBackend, Plugin
 from ..._queries.join import cpus_near, place_of
 from ..._system import System
-from .objects import Node, matrix, new_object
-from .read_accelerators import UNITS
-from .read_adapters import IS_UP, LINK_LAYER, NETWORK, RDMA, SPEED
+from .infos import OF_ACCELERATORS, OF_CARDS, OF_PORTS, backends_of, write_infos
+from .objects import XmlObject, matrix, new_object
+from .read_accelerators import HWLOC_UNITS
+from .read_pci import NETWORK_TYPE, RDMA_TYPE
 from .write_cpu import CpuTree
 
 _GPU, _COPROCESSOR = 1, 5
 # HWLOC_DISTANCES_KIND_FROM_OS, and MEANS_BANDWIDTH.
 _BANDWIDTHS = 9
-_BRIDGE, _LINK_SWITCH, _ETHERNET, _INFINIBAND, _3D, _ACCELERATOR = (
-    0x0604,
-    0x0680,
-    0x0200,
-    0x0207,
-    0x0302,
-    0x1200,
-)
+# PCI classes.
+_BRIDGE, _LINK_SWITCH, _ETHERNET, _INFINIBAND = 0x0604, 0x0680, 0x0200, 0x0207
+_3D, _ACCELERATOR = 0x0302, 0x1200
 # hwloc is usually built for no more.
 _LAST_DOMAIN = 0xFFFF
 
@@ -35,13 +31,14 @@ class DeviceTree:
         self, system: System, tree: CpuTree, plugins: Mapping[str, Plugin], left_out: list[str]
     ) -> None:
         self._system, self._tree, self._left_out = system, tree, left_out
-        self._objects: dict[object, Node] = {}
+        self._objects: dict[object, XmlObject] = {}
         # For each matrix: the bytes a second between its objects.
-        self._links: dict[str, dict[tuple[Node, Node], int]] = {}
+        self._links: dict[str, dict[tuple[XmlObject, XmlObject], int]] = {}
         for card in system.host.pci_cards or ():
             self._add_card(card)
         for name, handle in system.device_types.items():
-            record, backends = declaration_of(handle).record, plugins[name].hwloc if name in plugins else ()
+            record = declaration_of(handle).record
+            backends = backends_of(name, plugins[name]) if name in plugins else ()
             if issubclass(record, NetworkAdapter):
                 for port in handle.devices:
                     self._add_port(port)
@@ -54,7 +51,7 @@ class DeviceTree:
             if handle.hidden_devices:
                 left_out.append(f"the hidden devices of {name}, but for their cards")
 
-    def tables(self) -> Iterator[Node]:
+    def tables(self) -> Iterator[XmlObject]:
         for name, rates in self._links.items():
             ends = list(dict.fromkeys(end for pair in rates for end in pair))
             rows = [[(rates.get((a, b)) or rates.get((b, a), 0)) // 10**6 for b in ends] for a in ends]
@@ -63,11 +60,12 @@ class DeviceTree:
     def _add_card(self, card: PciCard) -> None:
         function = self._holder(card, card.class_code >> 8, card.vendor_id, card.device_id)
         if function.cpus is None:
-            function.infos["PCIDevice"] = card.product_name
+            told = (name for name in OF_CARDS if not is_absent(card, name))
+            function.infos = {"PCIDevice": card.product_name, **write_infos(card, told)}
 
     def _holder(
         self, place: Peripheral, kind: int, vendor: int | None = None, device: int | None = None
-    ) -> Node:
+    ) -> XmlObject:
         """Find or make a device's PCI function. One on no bus hangs from its nearest CPUs."""
         parent = home = self._tree.home_of(cpus_near(self._system, place))
         if not (address := PciAddress.parse(place.pci_address)):
@@ -90,11 +88,9 @@ class DeviceTree:
                     )
                 )
             parent = self._objects[key]
-            _widen(
-                parent,
-                address.domain,
-                [step.bus for step in (*path[depth:], address)] + [bridge.bus] * (not depth),
-            )
+            # A host bridge's range begins with its own bus.
+            below = (*path[depth:], address) if depth else (bridge, *path, address)
+            _widen(parent, address.domain, [step.bus for step in below])
         self._objects[address] = parent.add(
             new_object("PCIDev", **_pci(address, kind, vendor, device, speeds[-1]))
         )
@@ -103,38 +99,43 @@ class DeviceTree:
     def _add_port(self, port: Device) -> None:
         assert isinstance(port, NetworkAdapter)
         holder = self._holder(port, _INFINIBAND if port.link_layer == "InfiniBand" else _ETHERNET)
-        facts: dict[str, object] = {LINK_LAYER: port.link_layer, SPEED: port.speed, IS_UP: port.is_up}
+        infos, number = write_infos(port, OF_PORTS), port.rdma_port or 1
         if port.interface or not port.rdma_name:
-            interface = holder.add(new_object("OSDev", name=port.interface or port.name, osdev_type=NETWORK))
-            interface.infos = facts | {"Port": port.rdma_port or (0 if holder.cpus is None else None)}
+            interface = holder.add(
+                new_object("OSDev", name=port.interface or port.name, osdev_type=NETWORK_TYPE)
+            )
+            interface.infos = {"Port": number} if port.rdma_name else {**infos, "Port": 0}
         if port.rdma_name:
             if (key := (holder, port.rdma_name)) not in self._objects:
-                self._objects[key] = holder.add(new_object("OSDev", name=port.rdma_name, osdev_type=RDMA))
-            facts["State"] = {True: 4, False: 1, None: ""}[port.is_up]
-            self._objects[key].infos |= {
-                f"Port{port.rdma_port or 1}{name}": fact for name, fact in facts.items()
-            }
+                self._objects[key] = holder.add(
+                    new_object("OSDev", name=port.rdma_name, osdev_type=RDMA_TYPE)
+                )
+            infos["State"] = {True: 4, False: 1, None: ""}[port.is_up]
+            self._objects[key].infos |= {f"Port{number}{name}": text for name, text in infos.items()}
 
     def _add_accelerators(self, handle: DeviceType, backends: tuple[HwlocBackend, ...]) -> None:
-        backend, cards = backends[0], dict[str | None, tuple[Node, Accelerator]]()
+        backend, cards = backends[0], dict[str | None, tuple[XmlObject, Accelerator]]()
         infos = {info: name for each in backends for info, name in (each.infos or {}).items()}
         stem, _, tail = str(backend.name).rpartition("#")
+        kind = _GPU if backend.is_monitor else _COPROCESSOR
         for index, device in enumerate(handle.devices):
             assert isinstance(device, Accelerator)
             place = place_of(self._system, device) or device
             holder = self._holder(place, _3D if device.kind == "gpu" else _ACCELERATOR, handle.vendor_id)
-            name, kind = (
-                f"{stem.replace('#', '0')}{index}{tail}",
-                _GPU if backend.is_monitor else _COPROCESSOR,
-            )
+            name = f"{stem.replace('#', '0')}{index}{tail}"
             added = holder.add(new_object("OSDev", name=name, subtype=backend.subtype, osdev_type=kind))
             added.infos = {"Backend": backend.subtype, **_infos(device, infos)}
+            added.infos |= write_infos(device, OF_ACCELERATORS)
             for tile, _ in enumerate(device.tile_mask_names or ()):
                 added.add(
                     new_object("OSDev", name=f"{name}.{tile}", subtype=backend.subtype, osdev_type=kind)
                 )
             cards.setdefault(device.pci_address, (added, device))
-        title = next(filter(None, (each.matrix for each in backends)), None)
+        self._add_links(handle.name, next(filter(None, (each.matrix for each in backends)), None), cards)
+
+    def _add_links(
+        self, type_name: str, title: str | None, cards: Mapping[str | None, tuple[XmlObject, Accelerator]]
+    ) -> None:
         for own, device in cards.values():
             for link in device.links or ():
                 peer = (
@@ -145,10 +146,10 @@ class DeviceTree:
                     rates[own, peer] = rates.get((own, peer), 0) + link.bandwidth
                 else:
                     self._left_out.append(
-                        f"the links of {handle.name} whose bandwidth or other end is not known"
+                        f"the links of {type_name} whose bandwidth or other end is not known"
                     )
 
-    def _far_end(self, device: Accelerator, link: Link) -> Node | None:
+    def _far_end(self, device: Accelerator, link: Link) -> XmlObject | None:
         if link.peer_kind == "switch" and link.peer:
             switch = self._holder(Peripheral(pci_address=link.peer), _LINK_SWITCH)
             if switch.cpus is None:
@@ -164,7 +165,7 @@ def _infos(device: Accelerator, infos: Mapping[str, str]) -> dict[str, object]:
     values, found = values_of(device), dict[str, object]()
     for info, name in infos.items():
         if (value := values.pop(name, None)) is not None:
-            unit = UNITS.get(keys_of(device)[name].unit or "", 1) if name in keys_of(device) else 1
+            unit = HWLOC_UNITS.get(keys_of(device)[name].unit or "", 1) if name in keys_of(device) else 1
             found[info] = value // unit if type(value) is int else value.upper() if name == "kind" else value
     return found
 
@@ -180,7 +181,7 @@ def _pci(
     }
 
 
-def _widen(bridge: Node, domain: int, buses: list[int]) -> None:
+def _widen(bridge: XmlObject, domain: int, buses: list[int]) -> None:
     """Make a bridge's range of buses hold these too."""
     if known := bridge.attributes["bridge_pci"]:
         buses += [int(bus, 16) for bus in str(known)[-6:-1].split("-")]

@@ -7,7 +7,8 @@ from ..._core.model.devices import Accelerator, NetworkAdapter, Peripheral
 from ..._queries.completeness import require_all
 from ..._queries.join import cpu_of, cpus_near, place_of
 from ..._system import System, devices_of
-from .objects import Node
+from .infos import OF_LIMITS, write_infos
+from .objects import XmlObject
 from .write_cpu import CpuTree
 from .write_devices import DeviceTree
 
@@ -37,7 +38,8 @@ def to_xml(system: System, timeout: float) -> tuple[str, tuple[str, ...]]:
     for number, part in enumerate(tree.root.walk(), 1):
         part.attributes["gp_index"] = number
     if cpu.cpu_quota or cpu.memory_limit:
+        tree.root.infos |= write_infos(cpu, OF_LIMITS)
         left_out.append("this process's CPU quota and memory limit")
-    top = Node("topology", version="2.0")
+    top = XmlObject("topology", version="2.0")
     top.children = [tree.root, *devices.tables(), *tree.tables()]
     return "\n".join([*_PREAMBLE, *top.lines(), ""]), tuple(dict.fromkeys(left_out))

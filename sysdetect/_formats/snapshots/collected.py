@@ -38,7 +38,7 @@ _FOLDED_HEADING = re.compile(r"-{15,16}\n[\w.-]++(\[[\d,-]++\]|,[\w.-])\S*+( \(\
 
 
 class Found(NamedTuple):
-    """A snapshot's document or, where a node gave none, the reason."""
+    """A snapshot's document, or the `System` of hwloc's XML; or, where a node gave neither, the reason."""
 
     # The prefix of its lines, if they have one.
     label: str | None

@@ -15,7 +15,7 @@ from ..._core.model.status import UNFINISHED
 from ..._system import System
 from .declarations import InstalledDeclarations, restore, store
 from .exact_numbers import with_exact_numbers
-from .migrate import migrate_document, rename_taken_attributes
+from .migrate import find_uncompared, migrate_document, rename_taken_attributes
 
 FORMAT = 1
 _ONE_LINE_WIDTH = 140
@@ -33,7 +33,10 @@ def to_document(system: System) -> dict[str, Any]:
 
 def _document_of(system: System) -> dict[str, Any]:
     types = {name: _stored(handle) for name, handle in system.device_types.items()}
-    return {"format": FORMAT, "host": system.host, "device_types": types, **undeclared_values(system)}
+    document = {"format": FORMAT, "host": system.host, "device_types": types}
+    if system.not_compared:
+        document["not_compared"] = system.not_compared
+    return {**document, **undeclared_values(system)}
 
 
 def _stored(handle: DeviceType) -> dict[str, Any]:
@@ -71,9 +74,11 @@ def to_system(document: object, declarations: InstalledDeclarations) -> System:
         raise Mismatch(f"format {version} is newer than this sysdetect reads ({FORMAT}); upgrade sysdetect")
     if version < 1:
         raise Mismatch(f"format {version} does not exist")
+    host = convert(document.pop("host", {}), Machine, "host")
+    handles = _read_types(document.pop("device_types", None), declarations)
+    uncompared = convert(document.pop("not_compared", ()), tuple[str, ...], "not_compared")
     system = System(
-        host=convert(document.pop("host", {}), Machine, "host"),
-        device_types=_read_types(document.pop("device_types", None), declarations),
+        host=host, device_types=handles, not_compared=uncompared or find_uncompared(host, handles)
     )
     return keep_undeclared(system, convert(document, Mapping[str, Any]))
 

@@ -57,6 +57,8 @@ def read_one(origin: Origin, declarations: InstalledDeclarations) -> System:
     elif others:
         kind = "several snapshots" if found.label is None else "several nodes' lines, each with its prefix"
         raise InputError(f"cannot read {name_of(origin)}: it holds {kind}; `sysdetect cluster` reads those")
+    if isinstance(found.document, System):
+        return found.document
     return interpret(origin, found, lambda document: to_system(document, declarations))
 
 
@@ -84,11 +86,11 @@ def read_all(origin: Origin, passed_over: list[str], timeout: float) -> Iterator
             text = io.TextIOWrapper(io.BufferedReader(_Rejoined(head, file)), encoding, "surrogateescape")
             yield from reader.find(iter(lambda: text.readline(MAX_SIZE + 1), ""))
         for line, numbers in reader.passed_over.items():
-            place = f"line{'s' * (len(numbers) > 1)} {format_ranges(numbers, most=4)} of {name_of(origin)}"
-            passed_over.append(f"{place}: {line or 'and others'}")
+            place = f"{'lines' if len(numbers) > 1 else 'line'} {format_ranges(numbers, most=4)}"
+            passed_over.append(f"{place} of {name_of(origin)}: {line or 'and others'}")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         yield Found(None, error=f"the gzip data is cut, damaged or followed by other text ({error})")
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, Mismatch) as error:
         is_pattern = sys.platform == "win32" and not {"*", "?"}.isdisjoint(str(origin))
         yield Found(
             None, error="no file matches" if is_pattern else getattr(error, "strerror", None) or str(error)
@@ -115,11 +117,11 @@ def name_of(origin: Origin) -> str:
 
 def _from_hwloc(data: bytes, encoding: str, timeout: float) -> Found:
     with ForkDelay():
-        from ..hwloc.reading import document_of
+        from ..hwloc.reading import read_xml
 
     if len(data) > MAX_SIZE:
         raise ValueError(f"larger than the limit of {MAX_SIZE >> 20} MiB")
-    return Found(None, document_of(data.decode(encoding, "surrogateescape"), timeout))
+    return Found(None, read_xml(data.decode(encoding, "surrogateescape"), timeout))
 
 
 def _as_one_document(data: bytes) -> Found | None:

@@ -9,9 +9,10 @@ import attrs
 
 from ..._core.base.converter import convert
 from ..._core.base.errors import Mismatch
-from ..._core.model.device_type import Declaration
+from ..._core.base.forks import ForkDelay
+from ..._core.model.device_type import Declaration, DeviceType
 from ..._core.model.devices import Device, LinkKind
-from ..._core.model.machine import CORE_RECORDS
+from ..._core.model.machine import CORE_RECORDS, Machine
 from ..._core.model.pci import KNOWN_TYPES
 from ..._core.model.status import BEFORE_NEXT_STEP
 from .exact_numbers import KEY, restore_numbers
@@ -106,6 +107,15 @@ def migrate_declaration(
         # 0.1 saved network adapters as plain peripherals, which are in the fingerprint.
         earlier=attrs.evolve(declaration, record=extends),
     )
+
+
+def find_uncompared(host: Machine, handles: Mapping[str, DeviceType]) -> tuple[str, ...]:
+    """Of a system from hwloc's XML, 0.3 saved only that origin, and not what follows from it."""
+    if not host.origin:
+        return ()
+    with ForkDelay():
+        from ..hwloc.reading import list_uncompared
+    return list_uncompared(handles)
 
 
 def _is_current(stored: Mapping[str, Any]) -> bool:

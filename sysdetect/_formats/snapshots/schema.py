@@ -43,6 +43,7 @@ def snapshot_schema(timeout: float) -> dict[str, Any]:
                 "properties": installed_types,
                 "additionalProperties": any_type,
             },
+            "not_compared": _schema_of(tuple[str, ...]),
         },
         "$defs": {"device_type": entry},
     }

@@ -8,7 +8,7 @@ from ..._core.model.cpu import Cpu, NumaNode
 from ..._core.model.devices import NetworkAdapter, Peripheral
 from ..._queries.adapters import adapters_of, fabric_of
 from ..._queries.join import cpu_of
-from ..._system import System, devices_of
+from ..._system import ALL_TYPES, System, devices_of
 from .adapters import nic_variables, on_libraries, share_adapters
 from .gpus import Gpu, indices_of, masks_for
 from .limits import first_threads
@@ -76,6 +76,8 @@ class Shares:
 
 
 def _why_no_adapter(system: System) -> str:
+    if "net" not in system.device_types and ALL_TYPES in system.not_compared:
+        return "none was read from its file; if that shows one, install sysdetect-net"
     if "net" not in system.device_types:
         return "no adapter was looked for; install sysdetect-net"
     return f"of this machine's {len(adapters_of(system))} adapters, 0 have a port that works"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 from sysdetect import Cache, Core, CoreKind
-from sysdetect.plugin import Host, parse_cpu_list
+from sysdetect.plugin import SAME_KIND_RATIO, Host, parse_cpu_list
 
 from .._arm import Design
 from .clocks import parse_clock, read_base_clock, read_table_clocks
@@ -18,8 +18,6 @@ from .topology import CPUS, CpuSet
 # For each core, by its first CPU: a value that differs between kinds.
 Sign = Mapping[int, object]
 
-# Favoured cores, and dies with stacked cache, differ by up to a tenth; dense cores by a third.
-_KIND_GAP = 1.2
 # Intel's hybrid chips have one performance-monitoring unit for each kind. The fastest comes first.
 _INTEL_KINDS = {"cpu_core": "P-core", "cpu_atom": "E-core", "cpu_lowpower": "low-power E-core"}
 
@@ -69,7 +67,7 @@ def read_core_kinds(
         if top:
             nominal, top = read_table_clocks(host, firsts[0], top, identity["flags"] or ())
         # Some kernels scale each AMD core's clock by its place in the order of favoured cores.
-        if top and is_amd and top > min(clocks.get(first, top) for first in firsts) * _KIND_GAP:
+        if top and is_amd and top > min(clocks.get(first, top) for first in firsts) * SAME_KIND_RATIO:
             host.report(
                 "the top clock is unknown: cpufreq lists widely different ones for equal cores",
                 explains="max_clock",
@@ -172,5 +170,5 @@ def _own_cache_sizes(caches: list[Cache]) -> dict[tuple[int, str], dict[int, int
 
 def _speed_tiers(values: Mapping[int, int]) -> dict[int, int]:
     """Map each CPU to the number of wide gaps below its value."""
-    steps = [high for low, high in pairwise(sorted(set(values.values()))) if high > low * _KIND_GAP]
+    steps = [high for low, high in pairwise(sorted(set(values.values()))) if high > low * SAME_KIND_RATIO]
     return {cpu: bisect(steps, value) for cpu, value in values.items()}
