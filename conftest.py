@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sysdetect._core.detection import registry
 from sysdetect.testing import write_tree
 
 # Hundreds of tests start an interpreter, and each would compile all that it imports.
@@ -90,3 +91,21 @@ def plugin(tmp_path, monkeypatch):
     yield install
     for module in modules:
         sys.modules.pop(module, None)
+
+
+@pytest.fixture
+def uninstall_plugins(monkeypatch):
+    """Leaves only the named plugins installed."""
+
+    def uninstall(*kept):
+        entries = {name: entry for name, entry in registry.installed().items() if name in kept}
+        monkeypatch.setattr(registry, "_scan", lambda: entries)
+        monkeypatch.setattr(registry, "_scans", {})
+
+    return uninstall
+
+
+@pytest.fixture
+def without_hsa(monkeypatch):
+    """The ROCm plugin then knows only what KFD's files tell, whichever runtime this machine has."""
+    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)

@@ -26,9 +26,9 @@ def test_every_released_name_signature_and_option_stands_or_has_its_upgrade_step
 
 
 @pytest.mark.parametrize("has_plugins", [True, False])
-def test_released_snapshots_keep_their_fingerprints(has_plugins, monkeypatch):
+def test_released_snapshots_keep_their_fingerprints(has_plugins, uninstall_plugins):
     if not has_plugins:
-        monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
+        uninstall_plugins()
     lines = (line for release in RELEASES for line in (release / "fingerprints.txt").read_text().splitlines())
     expected = dict(map(str.split, lines))
     assert {name: sysdetect.load(DATA / "format-1" / name).fingerprint for name in expected} == expected

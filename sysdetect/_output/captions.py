@@ -12,6 +12,7 @@ from .._core.base.text import counted, humanize, rounded
 from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, NetworkAdapter, Peripheral, shown_name
+from .._core.model.pci import slot_of
 from .._queries.join import cpu_of, noun_of, physical_devices_of, place_of, unlisted_cards_of
 from .._queries.pcie_health import faulty_links_above
 from .._system import System
@@ -97,8 +98,11 @@ def caption_of(system: System, device: PhysicalDevice | DeviceRef) -> Caption:
 
 def _of_adapter(adapter: NetworkAdapter, name: str, shown: list[str], **place: Any) -> Caption:
     """Describe a port. Each has a name of its own, so ports are alike by all else."""
-    is_roce = adapter.link_layer == "Ethernet" and adapter.rdma_name
-    figures = (*shown, *["RDMA"] * bool(is_roce), *["down"] * (adapter.is_up is False))
+    figures = tuple(shown)
+    if adapter.link_layer == "Ethernet" and adapter.rdma_name:
+        figures += ("RDMA",)
+    if adapter.is_up is False:
+        figures += ("down",)
     alias = adapter.rdma_name if name == adapter.interface else adapter.interface
     return Caption(category="Network", name=name, figures=figures, likeness=figures, alias=alias, **place)
 
@@ -115,8 +119,8 @@ def describe_weak_links(system: System, place: Peripheral) -> tuple[str, ...]:
     """Name the faulty links above a device, as in `weak PCIe link: x4 of x16`."""
     texts = []
     for link in faulty_links_above(system, place):
-        is_own = (
-            not place.pcie_links or link.pci_address[:-2] == (place.pcie_links[-1].pci_address or "")[:-2]
+        is_own = not place.pcie_links or slot_of(link.pci_address) == slot_of(
+            place.pcie_links[-1].pci_address
         )
         texts.append(f"weak PCIe {'link' if is_own else f'uplink at {link.pci_address}'}: {link.shortfall}")
     return tuple(texts)

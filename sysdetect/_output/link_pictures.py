@@ -26,41 +26,49 @@ def _panel(links: Links, cards: dict[str, list[Bundle]], fill: str) -> Box:
     names = [links.name_of([address]) for address in cards]
     chip_width = max(bar(name, 0).width for name in names)
     middles = {address: n * (chip_width + GAP) + chip_width / 2 for n, address in enumerate(cards)}
-    width = len(cards) * (chip_width + GAP) - GAP
-    direct = {(own, peer): b for own, bundles in cards.items() for b in bundles for peer in b.peers}
-    arcs = [
-        (a, b, bundle)
-        for a, b in combinations(cards, 2)
-        if (bundle := direct.get((a, b)) or direct.get((b, a)))
+    arcs, top, notes = _draw_arcs(cards, middles, chip_width + GAP)
+    chips = [bar(name, chip_width, fill) for name in names]
+    drawing = "".join(
+        chip.at(x - chip_width / 2, top) for chip, x in zip(chips, middles.values(), strict=True)
+    )
+    row = Box(len(cards) * (chip_width + GAP) - GAP, top + chips[0].height, arcs + drawing)
+    others = [
+        (middles[own], bundle) for own, bundles in cards.items() for bundle in bundles if not bundle.peers
     ]
-    kinds = sorted({bundle.name for *_, bundle in arcs})
-    rises = [_ARC_STEP * (middles[b] - middles[a]) / (chip_width + GAP) for a, b, _ in arcs]
-    top = max(rises, default=-GAP) + GAP
+    notes += dict.fromkeys(f"{bundle.name} to {bundle.far_end}" for _, bundle in others)
+    heading = stack([label("Links", bold=True), *(label(note, is_faint=True) for note in notes)], 0)
+    return frame(stack([heading, _add_stubs(row, others, top)], GAP / 2), "#ffffff")
 
+
+def _draw_arcs(
+    cards: dict[str, list[Bundle]], middles: dict[str, float], step: float
+) -> tuple[str, float, list[str]]:
+    """Give the drawing of the direct links, its height, and the notes that name them."""
+    direct = {(own, peer): b for own, bundles in cards.items() for b in bundles for peer in b.peers}
+    pairs = ((a, b, direct.get((a, b)) or direct.get((b, a))) for a, b in combinations(cards, 2))
+    arcs = [(middles[a], middles[b], bundle) for a, b, bundle in pairs if bundle]
+    kinds = sorted({bundle.name for *_, bundle in arcs})
+    top = max((_ARC_STEP * (right - left) / step for left, right, _ in arcs), default=-GAP) + GAP
     drawing = ""
-    for (a, b, bundle), rise in zip(arcs, rises, strict=True):
-        left, right = middles[a], middles[b]
+    for left, right, bundle in arcs:
+        rise = _ARC_STEP * (right - left) / step
         curve = f"M{left:g} {top:g}Q{(left + right) / 2:g} {top - 2 * rise:g} {right:g} {top:g}"
         drawing += f'<path d="{curve}" {_STROKE}/>'
         if len(kinds) > 1:
             drawing += centred(str(bundle.count or "?"), left + right, top - rise + 3)
-    chips = [bar(name, chip_width, fill) for name in names]
-    drawing += "".join(
-        chip.at(x - chip_width / 2, top) for chip, x in zip(chips, middles.values(), strict=True)
-    )
-    boxes = [Box(width, top + chips[0].height, drawing)]
+    return drawing, top, [f"each arc: {kinds[0]}"] if len(kinds) == 1 else kinds
 
-    others = [(own, bundle) for own, bundles in cards.items() for bundle in bundles if not bundle.peers]
+
+def _add_stubs(row: Box, bundles: list[tuple[float, Bundle]], top: float) -> Box:
+    """Join a row of GPUs, each given by its middle, to the switches and the CPU."""
+    boxes = [row]
     for peer_kind in ("switch", "cpu"):
-        if joined := {own: bundle for own, bundle in others if bundle.peer_kind == peer_kind}:
+        if joined := {middle: bundle for middle, bundle in bundles if bundle.peer_kind == peer_kind}:
             # Below the switches, the CPU would seem to hang from them.
             is_above = len(boxes) > 1
-            length = _STUB + top * is_above
-            stubs = "".join(f'<path d="M{middles[own]:g} 0v{length:g}" {_STROKE}/>' for own in joined)
+            length = _STUB + top if is_above else _STUB
+            stubs = "".join(f'<path d="M{middle:g} 0v{length:g}" {_STROKE}/>' for middle in joined)
             title = next(iter(joined.values())).far_end.removeprefix("the ")
-            pair = [Box(width, _STUB, stubs), bar(title, width)]
+            pair = [Box(row.width, _STUB, stubs), bar(title, row.width)]
             boxes = pair[::-1] + boxes if is_above else boxes + pair
-    notes = [f"each arc: {kind}" if len(kinds) == 1 else kind for kind in kinds]
-    notes += dict.fromkeys(f"{bundle.name} to {bundle.far_end}" for _, bundle in others)
-    heading = stack([label("Links", bold=True), *(label(note, is_faint=True) for note in notes)], 0)
-    return frame(stack([heading, stack(boxes, 0)], GAP / 2), "#ffffff")
+    return stack(boxes, 0)

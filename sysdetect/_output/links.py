@@ -65,7 +65,7 @@ class Links:
                 lines.append(f"{bundle.name} between any two of {self.name_of(members)}")
                 continue
             else:
-                peers = f"{'each of ' * (len(bundle.peers) > 1)}{self.name_of(bundle.peers)}"
+                peers = f"{'each of ' if len(bundle.peers) > 1 else ''}{self.name_of(bundle.peers)}"
             lines.append(f"{bundle.name} to {peers}")
         return lines
 

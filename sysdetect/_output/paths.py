@@ -37,34 +37,43 @@ def render_paths(system: System, width: int) -> Iterator[RenderableType]:
     cards = [label for label, group in lines.items() if not group[0].is_adapter]
     cell = len("NODE!" if any(link.finding.is_fault for link in weak_links_of(system)) else "NODE")
     columns = cards if cards and _columns_within(lines, width, cell) < len(lines) else list(lines)
-    samples = {label: _samples(group) for label, group in lines.items()}
-    found = {
-        (row, column): [path_between(system, *pair) for pair in product(samples[row], samples[column])]
-        for row in lines
-        for column in columns
-    }
+    found = _find_paths(system, lines, columns)
     step = _columns_within(lines, width, cell, columns)
     for start in range(0, len(columns), step):
         part = columns[start : start + step]
-        rows = (
-            [styled(row, HEADING), *(_cell(system, found[row, column]) for column in part)] for row in lines
-        )
+        rows = ([styled(row, HEADING), *(_cell(system, found[row, each]) for each in part)] for row in lines)
         yield from (table(rows, ["", *part]), "")
-    yield table(map(_description, lines, lines.values()), ("", "Name", "PCI address", "Node", "CPUs"))
-    if chosen := [
-        n for n, group in lines.items() if any(e.device.pci_address in fabric_of(system) for e in group)
-    ]:
-        yield from ("", styled(f"The fabric, which plans share out: {', '.join(chosen)}"))
-    for label, group in lines.items():
-        yield from (
-            styled(f"{label} has a {text}", WARNING) for text in describe_weak_links(system, group[0].device)
-        )
-    if legend := list(_legend(system, [path for cell in found.values() for path in cell])):
-        yield from ("", table(legend))
-    if any(len({path.pcie for path in cell} - {"X"}) > 1 for cell in found.values()):
-        yield styled("Between lines of several adapters, the farthest path is shown.", QUIET)
+    yield from _describe_lines(system, lines)
+    yield from _explain_cells(system, list(found.values()))
     if len(columns) < len(lines):
         yield styled("Paths between adapters need a wider terminal, or --json.", QUIET)
+
+
+def _find_paths(system: System, lines: Lines, columns: list[str]) -> dict[tuple[str, str], list[DevicePath]]:
+    samples = {label: _samples(group) for label, group in lines.items()}
+    return {
+        (row, column): [path_between(system, *pair) for pair in product(samples[row], samples[column])]
+        for row, column in product(lines, columns)
+    }
+
+
+def _describe_lines(system: System, lines: Lines) -> Iterator[RenderableType]:
+    yield table(map(_description, lines, lines.values()), ("", "Name", "PCI address", "Node", "CPUs"))
+    fabric = fabric_of(system)
+    if chosen := [
+        label for label, ends in lines.items() if any(e.device.pci_address in fabric for e in ends)
+    ]:
+        yield from ("", styled(f"The fabric, which plans share out: {', '.join(chosen)}"))
+    for label, ends in lines.items():
+        for text in describe_weak_links(system, ends[0].device):
+            yield styled(f"{label} has a {text}", WARNING)
+
+
+def _explain_cells(system: System, cells: list[list[DevicePath]]) -> Iterator[RenderableType]:
+    if legend := list(_legend(system, [path for cell in cells for path in cell])):
+        yield from ("", table(legend))
+    if any(len({path.pcie for path in cell} - {"X"}) > 1 for cell in cells):
+        yield styled("Between lines of several adapters, the farthest path is shown.", QUIET)
 
 
 def _lines_of(system: System, ends: list[Endpoint]) -> Lines:
@@ -113,22 +122,29 @@ def _cell(system: System, found: list[DevicePath]) -> Text:
 
 def _description(label: str, group: list[Endpoint]) -> list[str | Text]:
     device = group[0].device
-    if group[0].is_adapter:
-        ports = [ref.device for end in group for ref in end.refs]
-        name = listed([shorten(port.name or "unnamed", 20) for port in ports], _MOST_NAMES)
-        if down := sum(getattr(port, "is_up", None) is False for port in ports):
-            name += " (down)" if down == len(ports) else f" ({down} down)"
-    else:
-        types = alike(group[0].refs, lambda ref: ref.type_name)[:1]
-        where = [f"{refs[0].type_name} {format_ranges(ref.index for ref in refs)}" for refs in types]
-        name = f"{shorten(shown_name(device) or 'unnamed', 40)} ({''.join(where) or 'no runtime'})"
     return [
         styled(label, HEADING),
-        name,
+        _name_ports(group) if group[0].is_adapter else _name_card(group[0]),
         f"{device.pci_address}{' ...' if len(group) > 1 else ''}",
         "?" if device.numa_node is None else str(device.numa_node),
         format_ranges({cpu for end in group for cpu in end.device.local_cpus or ()}, most=2) or "?",
     ]
+
+
+def _name_ports(adapters: list[Endpoint]) -> str:
+    ports = [ref.device for end in adapters for ref in end.refs]
+    names = listed([shorten(port.name or "unnamed", 20) for port in ports], _MOST_NAMES)
+    if down := sum(getattr(port, "is_up", None) is False for port in ports):
+        return names + (" (down)" if down == len(ports) else f" ({down} down)")
+    return names
+
+
+def _name_card(card: Endpoint) -> str:
+    where = "no runtime"
+    if card.refs:
+        refs = alike(card.refs, lambda ref: ref.type_name)[0]
+        where = f"{refs[0].type_name} {format_ranges(ref.index for ref in refs)}"
+    return f"{shorten(shown_name(card.device) or 'unnamed', 40)} ({where})"
 
 
 def _legend(system: System, found: list[DevicePath]) -> Iterator[list[str]]:

@@ -99,7 +99,8 @@ class _Sheet(NamedTuple):
             for line in _wrapped(value, self.width - indent - _GAP):
                 yield Text(" " * (indent + _GAP) + line, overflow="ignore")
         if own:
-            yield from [Text()] * bool(shared)
+            if shared:
+                yield Text()
             yield from self._tables(list(map(str, next(iter(columns.values())))), own, indent)
 
     def _records(self, path: str, lists: dict[int, Any]) -> Iterator[RenderableType]:
@@ -152,7 +153,8 @@ class _Sheet(NamedTuple):
             rows = zip(
                 labels, *([_cell(text, room) for text in columns[title]] for title in titles), strict=True
             )
-            yield from [Text()] * bool(position)
+            if position:
+                yield Text()
             yield indented(table(rows, ("", *titles)), indent)
 
 

@@ -102,7 +102,7 @@ def _share_fill(ranks: tuple[int, ...]) -> str:
 def _rank_label(ranks: tuple[int, ...] | None) -> list[Box]:
     if ranks is None:
         return []
-    text = f"rank{'s' * (len(ranks) > 1)} {format_ranges(ranks, most=3)}"
+    text = f"{'ranks' if len(ranks) > 1 else 'rank'} {format_ranges(ranks, most=3)}"
     return [label(text, bold=True) if ranks else label("no rank", is_faint=True)]
 
 

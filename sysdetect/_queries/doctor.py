@@ -14,6 +14,9 @@ from .join import Card, cpu_of, unlisted_cards_of
 from .links import judge_down_links
 from .pcie_health import weak_links_of
 
+# These differ between any two nodes, and no rule here may read them: `cluster` gives nodes that differ in
+# nothing else one diagnosis. A test holds the rules to that.
+UNREAD_NAMES = ("hostname", "uuid", "id", "mask_names", "free_memory", "process_ids")
 _REPORT_IT = "if that is unexpected, report it with the output of `sysdetect capture`"
 # What each status means, and the step to try where the plugin names none.
 _STATUSES = {

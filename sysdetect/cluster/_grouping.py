@@ -17,7 +17,7 @@ from .._core.model.status import UNFINISHED
 from .._queries.compare import changes, is_about_equal
 from .._queries.facts import Fact, walk
 from .._queries.fingerprint import fingerprint
-from .._queries.join import accelerators_of
+from .._queries.join import accelerators_of, cpus_out_of_sight
 from .._system import System, devices_of, hidden_devices_of
 from ._health import Health
 from ._report import Failure, NodeGroup, Report
@@ -113,9 +113,10 @@ class Grouping:
         by_outline.sort(key=lambda batches: (-_knowledge(batches[0]), precedence(batches)))
         groups: list[_Group] = []
         for batches in by_outline:
-            earlier = sorted(groups, key=precedence)  # Batches of one outline differ from each other.
+            earlier = sorted(groups, key=precedence)
             for batch in sorted(batches, key=lambda batch: precedence([batch])):
-                if group := next((group for group in earlier if _agree(group, batch)), None):
+                candidates = groups if _is_partial(batch) else earlier
+                if group := next((group for group in candidates if _agree(group, batch)), None):
                     group.append(batch)
                 else:
                     groups.append([batch])
@@ -150,8 +151,15 @@ def _pairs(first: _Group, second: _Group) -> Iterator[tuple[Fact, Fact]]:
         yield from ((a.facts, b.facts) for a, b in product(one.witnesses(), other.witnesses()))
 
 
+def _is_partial(batch: _Batch) -> bool:
+    """Batches of one outline differ from each other, unless they show different parts of their machines."""
+    return bool(cpus_out_of_sight(batch.first.shape.example))
+
+
 def _agree(group: _Group, batch: _Batch) -> bool:
-    if any(other.first.shape.outline == batch.first.shape.outline for other in group):
+    if not _is_partial(batch) and any(
+        other.first.shape.outline == batch.first.shape.outline for other in group
+    ):
         return False
     return not any(any(changes(*pair)) for pair in _pairs(group, [batch]))
 
@@ -171,7 +179,7 @@ def _move_one(sources: list[_Group], largest_first: list[_Group]) -> bool:
 def _differences(first: _Group, second: _Group) -> tuple[Difference, ...]:
     """List the differences of the first two nodes that have any."""
     found = (tuple(change.difference for change in changes(*pair)) for pair in _pairs(first, second))
-    return next(filter(None, found))
+    return next(filter(None, found), ())
 
 
 def _undetected(batches: list[_Batch], names: Sequence[str]) -> dict[str, tuple[str, ...]]:

@@ -1,6 +1,5 @@
 """What doctor finds wrong on each node, folded."""
 
-import marshal
 from collections.abc import Sequence
 
 from .._core.base.record import values_of
@@ -20,7 +19,7 @@ class Health:
         self._known: dict[tuple[int, bytes], tuple[System, list[Finding]]] = {}
 
     def add(self, position: int, node: NodeSnapshot) -> None:
-        if (key := (id(node.shape.example), _places_and_links(node))) not in self._known:
+        if (key := (id(node.shape.example), node.diagnosed_values)) not in self._known:
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known.clear()
             self._known[key] = node.shape.example, _troubles(node.system)
@@ -33,17 +32,6 @@ class Health:
             for finding, nodes in self._nodes.items()
             if finding.is_fault is are_faults
         )
-
-
-def _places_and_links(node: NodeSnapshot) -> bytes:
-    """Pack what faults depend on beside a node's shape. Converting each node would take ten times as long."""
-    types, cards = node.document["device_types"].values(), node.document.get("host", {}).get("pci_cards")
-    devices = [
-        *(device for entry in types for device in (*entry["devices"], *entry.get("hidden_devices", ()))),
-        *(cards or ()),
-    ]
-    names = ("pci_address", "product_name", "link_width", "pcie_links", "wanted_drivers")
-    return marshal.dumps([[device.get(name) for name in names] for device in devices], 2)
 
 
 def _troubles(system: System) -> list[Finding]:

@@ -14,14 +14,21 @@ import attrs
 from .._core.base.converter import convert
 from .._core.base.errors import Mismatch
 from .._core.base.fit import fits
+from .._core.base.record import keys_within
+from .._core.model.machine import CORE_RECORDS, Machine
 from .._formats.snapshots.declarations import InstalledDeclarations
 from .._formats.snapshots.document import to_document, to_system
 from .._formats.snapshots.migrate import migrate_document
+from .._queries.doctor import UNREAD_NAMES
 from .._queries.facts import Fact, Steps, facts_of, walk
 from .._system import System
 
 _MOST_LAYOUTS = 8
 _MOST_SHAPES = 32
+# `doctor` knows only the core's attributes.
+_DIAGNOSED_NAMES = {
+    key.name for record in (Machine, *CORE_RECORDS.values()) for key in keys_within(record).values()
+}.difference(UNREAD_NAMES)
 
 
 class Shape(NamedTuple):
@@ -36,6 +43,8 @@ class Shape(NamedTuple):
 class NodeSnapshot:
     shape: Shape
     approximate: tuple[int, ...]
+    # The loose values that `doctor` may read, packed.
+    diagnosed_values: bytes
     document: dict[str, Any]
     declarations: InstalledDeclarations
 
@@ -56,6 +65,7 @@ class _Loose(NamedTuple):
     steps: Steps
     type: Any
     is_approximate: bool
+    is_diagnosed: bool
 
 
 class _Layout(NamedTuple):
@@ -77,40 +87,51 @@ class NodeReader:
         migrate_document(document)
         for layout in self._layouts:
             try:
-                packed, approximate = _take_apart(document, layout.places)
+                packed, values = _take_apart(document, layout.places)
             except (LookupError, TypeError, Mismatch):
                 continue
             if shape := layout.shapes.get(packed):
-                return NodeSnapshot(shape, approximate, document, self._declarations)
+                return self._snapshot(shape, document, layout.places, values)
         return self._read_new(document)
+
+    def _snapshot(self, shape: Shape, document: Any, places: list[_Loose], values: list[Any]) -> NodeSnapshot:
+        approximate = tuple(
+            value for place, value in zip(places, values, strict=True) if place.is_approximate
+        )
+        diagnosed = [value for place, value in zip(places, values, strict=True) if place.is_diagnosed]
+        return NodeSnapshot(shape, approximate, marshal.dumps(diagnosed, 2), document, self._declarations)
 
     def _read_new(self, document: Any) -> NodeSnapshot:
         system = to_system(document, self._declarations)
         facts = list(walk(facts_of(system)))
         places = [
-            _Loose(source, fact.key.type if fact.form == "ignored" else int, fact.form == "approximate")
-            for _, source, fact in facts
-            if fact.form in ("approximate", "ignored")
+            _loose(source, fact) for _, source, fact in facts if fact.form in ("approximate", "ignored")
         ]
         outline = tuple((steps, fact.form) for steps, _, fact in facts if fact.form != "ignored")
         exact = tuple(None if fact.value == () else fact.value for *_, fact in facts if fact.form == "exact")
         shape = Shape(self._number_of(outline), self._number_of(exact), system)
-        packed, approximate = _take_apart(document, places)
+        packed, values = _take_apart(document, places)
 
         layout = next((layout for layout in self._layouts if layout.places == places), _Layout(places, {}))
         self._layouts = [layout, *(other for other in self._layouts if other is not layout)][:_MOST_LAYOUTS]
         if len(layout.shapes) >= _MOST_SHAPES:
             layout.shapes.clear()
         layout.shapes[packed] = shape
-        return NodeSnapshot(shape, approximate, document, self._declarations)
+        return self._snapshot(shape, document, places, values)
 
     def _number_of(self, value: object) -> int:
         """Number a value. Equal ones get equal numbers, which are cheap to look up for each node."""
         return self._numbers.setdefault(value, len(self._numbers))
 
 
-def _take_apart(document: Any, places: list[_Loose]) -> tuple[bytes, tuple[int, ...]]:
-    """The shape as bytes, and the approximate values. Raises if a loose value is missing or wrong."""
+def _loose(steps: Steps, fact: Fact) -> _Loose:
+    if fact.form == "approximate":
+        return _Loose(steps, int, is_approximate=True, is_diagnosed=False)
+    return _Loose(steps, fact.key.type, is_approximate=False, is_diagnosed=fact.key.name in _DIAGNOSED_NAMES)
+
+
+def _take_apart(document: Any, places: list[_Loose]) -> tuple[bytes, list[Any]]:
+    """Give the shape as bytes, and the loose values. Raises if one of those is missing or wrong."""
     holders = [(reduce(getitem, place.steps[:-1], document), place.steps[-1]) for place in places]
     values = [holder[step] for holder, step in holders]
     for place, value in zip(places, values, strict=True):
@@ -129,4 +150,4 @@ def _take_apart(document: Any, places: list[_Loose]) -> tuple[bytes, tuple[int, 
     finally:
         for (holder, step), value in zip(holders, values, strict=True):
             holder[step] = value
-    return packed, tuple(value for place, value in zip(places, values, strict=True) if place.is_approximate)
+    return packed, values

@@ -5,11 +5,15 @@ import json
 import lzma
 import os
 
+import attrs
 import pytest
 
 import sysdetect
-from support import COMMAND, cli, mpich, run, trees
-from support.systems import document_of
+from support import COMMAND, adapters, cli, mpich, run, trees
+from support.systems import SAMPLES, document_of
+from sysdetect._core.base.record import keys_within, present_values
+from sysdetect._queries.doctor import UNREAD_NAMES
+from sysdetect._queries.join import physical_devices_of
 from sysdetect.cluster import from_files
 
 
@@ -42,6 +46,35 @@ def test_a_narrow_link_is_a_fault_of_its_nodes(fleet):
     ]
     assert f"n[2-3]: {faults[0]['evidence']}" in text
     assert "Fault" not in cli("cluster", folder / "n1.json", folder / "n4.json").stdout
+
+
+def test_each_node_has_the_evidence_of_its_own_names(fleet):
+    def node(name):
+        pcie = adapters.link(5, 4, (5, 16))
+        files = adapters.function(1, "15b3:1021", "mlx5_core", pcie=pcie)
+        return trees.server(1, 1) | files | adapters.interface(name, adapters.address(1), 100)
+
+    faults = from_files([fleet(n1=node("eth0"), n2=node("eth7"), n3=node("eth0"))]).faults
+    assert [(fault.nodes, fault.evidence.split()[0]) for fault in faults] == [
+        (("n1", "n3"), "eth0"),
+        (("n2",), "eth7"),
+    ]
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+def test_doctor_reads_none_of_the_values_that_cluster_leaves_out(sample, monkeypatch):
+    system = sysdetect.load(sample)
+    expected = attrs.evolve(system).diagnose()
+    physical_devices_of(system)  # The join asks only whether two UUIDs are equal.
+    records = {type(device) for handle in system.device_types.values() for device in handle.devices}
+    keys = [key for cls in (*records, sysdetect.Machine) for key in keys_within(cls).values()]
+    for key in keys:
+        if key.name in UNREAD_NAMES and key.scope not in ("hardware", "software"):
+            trap = property(lambda _, key=key: pytest.fail(f"doctor reads {key}"), lambda *_: None)
+            monkeypatch.setattr(key.owner, key.name, trap)
+    # Copying a record reads all of its values, and judges none.
+    monkeypatch.setattr(attrs, "evolve", lambda item, **changes: type(item)(**present_values(item) | changes))
+    assert system.diagnose() == expected
 
 
 @pytest.mark.parametrize(

@@ -45,12 +45,12 @@ def test_without_the_plugin_its_cards_are_not_judged(tree):
 
 
 @pytest.mark.parametrize("is_installed", [True, False])
-def test_doctor_paths_and_the_summary_know_its_cards(acme, tree, tmp_path, monkeypatch, is_installed):
+def test_doctor_paths_and_the_summary_know_its_cards(acme, tree, tmp_path, uninstall_plugins, is_installed):
     acme()
     files = trees.server() | card(A, "acme", current_link_width=4, max_link_width=16) | card(B, None)
     sysdetect.detect(sysroot=tree(files)).save(saved := tmp_path / "s.json")
     if not is_installed:
-        monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
+        uninstall_plugins()
     unbound, narrow = (finding for finding in sysdetect.load(saved).diagnose() if finding.is_fault)
     assert unbound.evidence == f"Acme card 1f99:1234 at {B} is bound to no driver"
     assert unbound.next_step.startswith("install and load Acme's driver")
@@ -97,7 +97,7 @@ def test_windows_names_the_maker(acme, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "distribution"), [("level_zero", "level-zero"), ("opencl", "opencl")])
-def test_a_missing_plugin_is_named_as_pip_knows_it(monkeypatch, name, distribution):
-    monkeypatch.setattr("sysdetect._core.detection.registry.installed", dict)
+def test_a_missing_plugin_is_named_as_pip_knows_it(uninstall_plugins, name, distribution):
+    uninstall_plugins()
     with pytest.raises(sysdetect.SysdetectError, match=f"install the plugin sysdetect-{distribution}$"):
         sysdetect.detect(name)

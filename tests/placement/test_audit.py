@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import sysdetect
-from support import cli, trees
+from support import cli, require, trees
 from support.drivers import install_nvidia
 from support.systems import document_of, gpu, with_accelerators
 from sysdetect._placement.audit.checks import AuditScope, Running, check_placement
@@ -27,8 +27,7 @@ print(flush=True); sys.stdin.read()"""
 
 @pytest.fixture
 def start(monkeypatch):
-    if not {0, 1} <= {*sysdetect.detect("cpu").cpus(one_per_core=True)}:
-        pytest.skip("needs CPUs 0 and 1, as two cores")
+    require({0, 1} <= {*sysdetect.detect("cpu").cpus(one_per_core=True)}, "CPUs 0 and 1, as two cores")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
     def start(cpus, busy=0, code="", **variables):
@@ -96,8 +95,7 @@ def test_the_driver_tells_where_processes_without_a_mask_compute(start, tmp_path
 
 def test_a_gpu_and_memory_on_another_socket(start, tree, tmp_path):
     """Real processes, judged as if each of two CPUs were a socket."""
-    if len(sysdetect.detect("cpu").cpu.numa_nodes) != 1:
-        pytest.skip("needs all memory on node 0")
+    require(len(sysdetect.detect("cpu").cpu.numa_nodes) == 1, "all memory on node 0")
     files = trees.machine([[[0]], [[1]]], nodes={0: [0], 1: [1]})
     gpus = [gpu(numa_node=node, mask_names={"M": str(node)}) for node in (0, 1)]
     with_accelerators(document_of(tree(files)), acme=gpus).save(tmp_path / "s.json")

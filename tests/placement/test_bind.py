@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
 
 import sysdetect
-from support import COMMAND, mpich, program, python, run
+from support import COMMAND, mpich, program, python, require, run
 from support.drivers import build, install_nvidia
 
 RUN = (*COMMAND, "run")
@@ -18,8 +19,7 @@ HEAD = "import ctypes, json, os, sys, threading, time, sysdetect\n"
 
 @pytest.fixture(autouse=True)
 def plan(tmp_path, monkeypatch):
-    if len(sysdetect.detect("cpu").cpus(one_per_core=True)) < 2:
-        pytest.skip("needs two cores")
+    require(len(sysdetect.detect("cpu").cpus(one_per_core=True)) >= 2, "two cores")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     masks = {"mask:0,1": "01", "mask:0": "0", "mask:1": "1", "needs_init": 1}
     install_nvidia(tmp_path, monkeypatch, masks, cards=2)
@@ -113,8 +113,9 @@ else:
 @pytest.mark.parametrize(("policy", "shown"), [("bind",) * 2, ("prefer", "preferred"), ("interleave",) * 2])
 def test_numactl_shows_the_memory_policy(policy, shown, tmp_path):
     show = (program("numactl", "numactl"), "--show")
-    if run(show[0], "--localalloc", "true", status=None).returncode:
-        pytest.skip("this process may set no memory policy")
+    require(
+        run(show[0], "--localalloc", "true", status=None).returncode == 0, "the right to set a memory policy"
+    )
     code = f"{HEAD}sysdetect.bind(memory={policy!r}, cores_per_rank=1); os.execv(sys.argv[1], sys.argv[1:])"
     options = ("--memory", policy, "--cores-per-rank", 1)
     (script := tmp_path / "place.sh").write_text(run(*COMMAND, "plan", 1, *options, "--format=sh").stdout)
@@ -123,13 +124,17 @@ def test_numactl_shows_the_memory_policy(policy, shown, tmp_path):
     assert run(*RUN, *show).stdout.startswith("policy: default\n")
 
 
-def test_ucx_accepts_the_adapters():
-    if not sysdetect.detect("net").fabric_ports():
-        pytest.skip("needs a network adapter on the PCI bus")
+def test_ucx_accepts_the_adapters(tmp_path):
+    """The loopback interface stands in for an adapter, as every machine has one."""
+    here = sysdetect.detect("cpu")
+    port = sysdetect.NetworkAdapter(name="lo", interface="lo", pci_address="0000:01:00.0", is_up=True)
+    handle = sysdetect.DeviceType(name="net", devices=(port,), count=1, status="ok", message="")
+    sysdetect.System(host=here.host, device_types={**here.device_types, "net": handle}).save(tmp_path / "s")
     ask = (program("ucx_info", "ucx-utils"), "-p", "-u", "t")
-    ours, wrong = run(*RUN, "--nic=ucx", *ask), run("env", "UCX_NET_DEVICES=mlx5_99:1", *ask, status=None)
-    name = run(*RUN, "--nic=ucx", "printenv", "UCX_NET_DEVICES").stdout.strip().split(",")[0]
-    assert (f"/{name}" in ours.stdout, "not available" in ours.stdout + ours.stderr) == (True, False)
+    ours = run(*COMMAND, "--from", tmp_path / "s", "run", "--strict", "--nic=ucx", *ask)
+    wrong = run("env", "UCX_NET_DEVICES=mlx5_99:1", *ask, status=None)
+    assert set(re.findall(r"tcp/(\w+)", ours.stdout)) == {"lo"}
+    assert "not available" not in ours.stdout + ours.stderr
     assert "not available" in wrong.stdout + wrong.stderr
 
 

@@ -102,10 +102,9 @@ def replay(server, tasks, *, sees_fellows):
 
 @pytest.mark.parametrize("sees_fellows", [True, False])
 @pytest.mark.parametrize("name", launches() or ["absent"])
-def test_a_recorded_launch(name, sees_fellows, monkeypatch):
+def test_a_recorded_launch(name, sees_fellows, monkeypatch, without_hsa):
     require(ARCHIVE.exists(), "the recorded launches in ../shared/launchers")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(224))
-    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
     (machine, case, *_), recorded = name.split("/"), launches()[name]
     key = machine.partition("-")[0]
     server = {"two": TWO_CORES, "xe8640": XE8640, "tioga": TIOGA}[key]

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import sysdetect
-from support import COMMAND, mpich, opencl, program, run, trees, wait_until
+from support import COMMAND, mpich, opencl, program, require, run, trees, wait_until
 from support.drivers import CUDA, install_nvidia, logged_processes, nvidia_answers, write_table
 from sysdetect._core.host.tree import Tree
 from sysdetect._placement.rank import detect_as_rank, read_rank
@@ -35,8 +35,7 @@ TORCH = {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "2"}
 
 @pytest.fixture(autouse=True)
 def two_gpus(tmp_path, monkeypatch):
-    if len(sysdetect.detect("cpu").cpus(one_per_core=True)) < 2:
-        pytest.skip("needs two cores")
+    require(len(sysdetect.detect("cpu").cpus(one_per_core=True)) >= 2, "two cores")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
     return install_nvidia(tmp_path, monkeypatch, {"mask:0,1": "01", "mask:0": "0", "mask:1": "1"}, cards=2)

@@ -29,8 +29,7 @@ def written(folder, *words):
 
 @pytest.fixture
 def script(tmp_path, monkeypatch):
-    if len(cores := sysdetect.detect("cpu").cpus(one_per_core=True)) < 2:
-        pytest.skip("needs two cores")
+    require(len(cores := sysdetect.detect("cpu").cpus(one_per_core=True)) >= 2, "two cores")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     install_nvidia(tmp_path, monkeypatch, cards=2)
     reserve = ",".join(map(str, cores[2:])) or "none"

@@ -82,7 +82,7 @@ def test_cards_seen_through_two_runtimes_are_shown_once(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("has_plugins", [True, False])
-def test_the_native_runtime_speaks_first_even_without_rates(plugin, tmp_path, monkeypatch, has_plugins):
+def test_the_native_runtime_speaks_first_even_without_rates(plugin, tmp_path, uninstall_plugins, has_plugins):
     for name, maker, rate in (("portable", None, 1), ("zeta", 0x1234, None)):
         source = f"@hookimpl\ndef sysdetect_plugin(): return Plugin(record=Accelerator, vendor_id={maker})\n"
         plugin(
@@ -91,13 +91,13 @@ def test_the_native_runtime_speaks_first_even_without_rates(plugin, tmp_path, mo
     system = sysdetect.detect("portable", "zeta")
     if not has_plugins:
         system.save(tmp_path / "s.json")
-        monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
+        uninstall_plugins()
         system = sysdetect.load(tmp_path / "s.json")
     assert [device.name for device in system.physical_devices] == ["zeta"]
 
 
-def test_rocm_is_native_in_a_snapshot_that_does_not_say(monkeypatch):
-    monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
+def test_rocm_is_native_in_a_snapshot_that_does_not_say(uninstall_plugins):
+    uninstall_plugins()
     (device,) = with_accelerators(opencl=[gpu(uuid="1")], rocm=[gpu(uuid="1")]).physical_devices
     assert str(device.views[0]) == "rocm.0"
 

@@ -9,7 +9,6 @@ from support import cli, detect_live, detected, level_zero, opencl, recording, t
 from support.drivers import h200, install_hsa, install_nvidia, uuid_of
 from support.fabric import with_nvml
 from support.systems import document_of, gpu, with_accelerators, with_cpu
-from sysdetect._core.detection.registry import installed
 from sysdetect._placement.planner.packing import pack
 from sysdetect_cuda import CudaDevice
 from sysdetect_cuda._mask import mask_entries
@@ -217,23 +216,20 @@ def test_cudas_mask_within_another(machine, tmp_path, monkeypatch):
         ({"CUDA_VISIBLE_DEVICES": "2,3"}, [[3], [4]]),
     ],
 )
-def test_rocms_masks_within_others(masks, nodes, unique, machine, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
+def test_rocms_masks_within_others(masks, nodes, unique, machine, monkeypatch, without_hsa):
     for variable, value in masks.items():
         monkeypatch.setenv(variable, value)
     root = machine(trees.kfd(*[{} if unique else {"unique_id": 5}] * 4))
     assert seen_by_each_rank(root, 2, monkeypatch, "kfd_node") == nodes
 
 
-def test_cudas_mask_on_amd_cards_is_renumbered(machine, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
+def test_cudas_mask_on_amd_cards_is_renumbered(machine, monkeypatch, without_hsa):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     (masks,) = column(detect_live(machine(trees.kfd({}, {}))), 1, "environment")
     assert masks["CUDA_VISIBLE_DEVICES"] == masks["HIP_VISIBLE_DEVICES"] == "0"
 
 
-def test_two_makers_in_one_machine(machine, tmp_path, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
+def test_two_makers_in_one_machine(machine, tmp_path, monkeypatch, without_hsa):
     install_nvidia(tmp_path, monkeypatch, libraries=["libnvidia-ml.so.1"])
     root = machine(trees.kfd({}) | trees.card("0000:00:06.0"))
     assert seen_by_each_rank(root, 2, monkeypatch, "vendor") == [["NVIDIA"], ["AMD"]]
@@ -363,8 +359,7 @@ def test_an_adapter_on_another_node():
     assert chosen(1, 2) == chosen(1, None) == [("eth1",)]
 
 
-def test_a_card_that_only_opencl_shows(machine, tmp_path, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
+def test_a_card_that_only_opencl_shows(machine, tmp_path, monkeypatch, without_hsa):
     facts = {"VENDOR": "Advanced Micro Devices, Inc.", "UUID_KHR": b"abc9000000000000"}
     card = opencl.device("gfx90a", extensions="cl_khr_device_uuid", **facts)
     driver = {f"{tmp_path}/amd.icd": str(opencl.standin(tmp_path, monkeypatch, card))}
@@ -381,9 +376,8 @@ def test_unequal_cards_without_uuids_have_no_known_ordinal():
     assert mask_entries("3,1", cards, is_cudas_order=False) == ["3", "1"]
 
 
-def test_cards_whose_plugin_is_missing_are_named(tree, monkeypatch):
-    only = {"cpu": installed()["cpu"]}
-    monkeypatch.setattr("sysdetect._core.detection.registry.installed", lambda: only)
+def test_cards_whose_plugin_is_missing_are_named(tree, uninstall_plugins):
+    uninstall_plugins("cpu")
     root = tree(trees.server() | trees.card("0000:4e:00.0") | trees.card("0000:5f:00.0"))
     note = "no rank gets the 2 cards whose plugin is missing; install sysdetect-cuda"
     assert sysdetect.detect(sysroot=root).plan(2).notes == (note,)

@@ -95,7 +95,7 @@ def test_a_fingerprint_does_not_move_with_the_plugin(plugin, tmp_path, old, new)
 
 
 @pytest.mark.parametrize("has_plugin", [True, False])
-def test_the_scopes_of_a_record_inside_a_mapping(plugin, monkeypatch, has_plugin):
+def test_the_scopes_of_a_record_inside_a_mapping(plugin, monkeypatch, has_plugin, uninstall_plugins):
     body = "return [Widget(ports={n: Port(speed=s, heat=h) for n, s, h in eval(host.getenv('PORTS'))})]"
     plugin("widget", SWITCH + detector(body))
     systems = []
@@ -103,7 +103,7 @@ def test_the_scopes_of_a_record_inside_a_mapping(plugin, monkeypatch, has_plugin
         monkeypatch.setenv("PORTS", repr(ports))
         systems.append(sysdetect.detect("widget"))
     if not has_plugin:
-        monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
+        uninstall_plugins()
     usual, *others = (loaded(to_json(system)) for system in systems)
     assert usual.fingerprint == systems[0].fingerprint
     assert [other.fingerprint == usual.fingerprint for other in others] == [True, False, False]

@@ -76,14 +76,14 @@ def test_format_1_opens_whole(sample, schema):
     assert is_within(document, json.loads(to_json(sysdetect.load(sample))))
 
 
-def test_a_snapshot_answers_alike_without_its_plugins(tmp_path, monkeypatch):
+def test_a_snapshot_answers_alike_without_its_plugins(tmp_path, monkeypatch, uninstall_plugins):
     install_nvidia(tmp_path, monkeypatch, cards=2)
     system = sysdetect.detect()
     system.save(path := tmp_path / "s.json")
     assert get_dev_attr(sysdetect.load(path).enum_dev_type("cuda")[0], 1, CudaDevice.warp_size) == 32
     views = [view.split() for view in VIEWS if view not in ("attrs", "show")]
     with_plugins = [cli("--from", path, *view).stdout for view in views]
-    monkeypatch.setattr("sysdetect._formats.snapshots.declarations.installed", dict)
+    uninstall_plugins()
     assert [cli("--from", path, *view).stdout for view in views] == with_plugins
     reloaded = sysdetect.load(path)
     assert type(reloaded.device_types["cuda"].devices[0]) is sysdetect.Accelerator

@@ -31,15 +31,13 @@ def test_the_kernels_files():
 
 
 @pytest.mark.parametrize(("mask", "status", "hidden"), [("1", "ok", [1, 3]), ("", "hidden", [1, 2, 3])])
-def test_a_masks_cards(mask, status, hidden, tree, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
+def test_a_masks_cards(mask, status, hidden, tree, monkeypatch, without_hsa):
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", mask)
     (handle,) = detect_live(tree(trees.kfd({}, {}, {})), "rocm").enum_dev_type()
     assert (handle.status, [gpu.kfd_node for gpu in handle.hidden_devices]) == (status, hidden)
 
 
-def test_cards_that_rights_close(tree, monkeypatch):
-    monkeypatch.setattr("sysdetect_rocm.find_hsa", lambda host: None)
+def test_cards_that_rights_close(tree, without_hsa):
     files = (
         trees.kfd({}, {}, {}) | {f"{NODES}/3/properties": ""} | trees.card("0000:03:00.0", 0x1002, "amdgpu")
     )

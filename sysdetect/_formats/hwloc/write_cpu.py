@@ -77,7 +77,8 @@ class CpuTree:
                             initiator_cpuset=cpus,
                         )
                     )
-            yield from [table] if table.children else ()
+            if table.children:
+                yield table
 
     def _parts(self, groups: list[Iterable[int]]) -> Iterator[XmlObject]:
         """List the parts outermost first, which settles the order of those that have the same CPUs."""
