@@ -167,9 +167,9 @@ thread.start()
 while not os.path.exists(sys.argv[1]):
     time.sleep(0.01)
 locks = lambda: sum(os.path.realpath(path).endswith(".lock") for path in glob.glob("/proc/self/fd/*"))
-if not os.fork():
+if not (child := os.fork()):
     os._exit(locks())
-print(locks(), os.wait()[1])
+print(locks(), os.waitpid(child, 0)[1])
 thread.join()
 print(locks())
 """
