@@ -1,4 +1,4 @@
-"""Where each name in `sysdetect.__all__` comes from. `sysdetect` imports this at the first use of one."""
+"""The names of `sysdetect.__all__`. `sysdetect` imports this at the first use of one."""
 
 from ._core.base.errors import (
     DetectionError as DetectionError,

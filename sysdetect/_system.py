@@ -159,7 +159,7 @@ class System:
     def fabric_ports(self) -> tuple[NetworkAdapter, ...]:
         """The network ports that ranks should talk through, in the bus's order."""
         with ForkDelay():
-            from ._queries.adapters import fabric_of
+            from ._queries.fabric import fabric_of
         self._require_all(NetworkAdapter)
         return tuple(port for ports in fabric_of(self).values() for port in ports)
 

@@ -2,14 +2,14 @@
 
 from ._core.base.cpu_list import MAX_CPUS, format_cpu_list, parse_cpu_list
 from ._core.base.record import Record, attr, known, merged, record
-from ._core.detection.hooks import hookimpl
+from ._core.detection.loading import hookimpl
 from ._core.host.host import Host
 from ._core.model.cpu import SAME_KIND_RATIO, layout_of
 from ._core.model.devices import LinkKind, format_uuid, sum_links
 from ._core.model.pci import PciAddress
-from ._core.model.plugin import Claim, HwlocBackend, Plugin
+from ._core.model.plugin import Claim, DependsOn, HwlocBackend, Plugin
 from ._core.model.status import Unavailable
-from ._core.probes.probe import DependsOn, Probe
+from ._core.probes.probes import Probe
 
 __all__ = [
     "MAX_CPUS",

@@ -1,23 +1,9 @@
-"""The public surface, and its types."""
+"""The public names."""
 
 import pickle
-import sys
-
-import pytest
 
 import sysdetect
-from support import DATA, ROOT, program, python, run
-
-
-@pytest.mark.installs
-@pytest.mark.parametrize("checker", ["mypy", "pyright"])
-def test_static_types(checker, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYRIGHT_PYTHON_IGNORE_WARNINGS", "1")  # Or it looks for a newer release.
-    options = {"mypy": ["--strict", "--cache-dir", tmp_path], "pyright": ["--pythonpath", sys.executable]}
-    output = run(
-        program(checker, "the tools group"), *options[checker], "tests/static_types.py", cwd=ROOT
-    ).stdout
-    assert output.startswith(("Success", "0 errors"))
+from support import DATA, python
 
 
 def test_importing_loads_nothing_and_the_names_still_show():
@@ -25,9 +11,9 @@ def test_importing_loads_nothing_and_the_names_still_show():
         import sys
         before = set(sys.modules)
         import sysdetect
-        assert {"detect", "Cpu"} <= set(dir(sysdetect))
-        assert not hasattr(sysdetect, "nonesuch")
         print(*set(sys.modules) - before)
+        assert {"detect", "Cpu"} <= set(dir(sysdetect)) & set(sysdetect.__all__)
+        assert not hasattr(sysdetect, "nonesuch")
     """
     assert [name for name in python(code).stdout.split() if not name.startswith("sysdetect")] == []
 

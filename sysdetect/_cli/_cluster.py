@@ -13,7 +13,7 @@ import click
 from .._core.base.errors import InputError, SysdetectError
 from .._output.cluster import render_cluster
 from .._output.console import emit
-from .._placement.local_rank import launched_ranks
+from .._placement.launchers import launched_ranks
 from ..cluster import Report, gather
 from ..cluster._files import from_origins
 from ._source import Source, json_option, pass_source, wants_json
@@ -60,9 +60,8 @@ def _gather_world(source: Source) -> Report | None:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # The second: mpi4py is there, but no MPI library.
         reason = str(error).partition("\n")[0]
-        raise InputError(
-            f"`cluster` needs mpi4py and an MPI library ({reason}); run: pip install mpi4py"
-        ) from None
+        lack = f"`cluster` needs mpi4py and an MPI library ({reason})"
+        raise InputError(f"{lack}; run: pip install mpi4py") from None
     world, launched = MPI.COMM_WORLD, launched_ranks(os.environ)
     rank = world.rank
     try:

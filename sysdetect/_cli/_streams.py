@@ -144,9 +144,8 @@ def _text_stream(number: int, original: TextIO | None, *, may_fail: bool = False
         # Python writes to a console by other calls, which know every character.
         return open(number, "w", 1, "utf-8", "backslashreplace", closefd=False)
     raw: Any = _Descriptor(number, may_fail=may_fail)
-    return io.TextIOWrapper(
-        raw, original.encoding if original else None, "backslashreplace", write_through=True
-    )
+    encoding = original.encoding if original else None
+    return io.TextIOWrapper(raw, encoding, "backslashreplace", write_through=True)
 
 
 def failure_status(error: BaseException) -> int:

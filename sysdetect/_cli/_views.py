@@ -1,6 +1,7 @@
-"""The subcommands that show one machine to people."""
+"""The subcommands that show people one machine, and where a job should run on it or does."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
@@ -15,18 +16,21 @@ from .._core.handles import as_index, device_at
 from .._core.model.device_type import Declaration, DeviceType, declaration_of, entry_of
 from .._core.model.devices import shown_name
 from .._core.model.machine import Machine
+from .._output import listings
 from .._output.console import emit, width_of
-from .._output.listings import render_attributes, render_findings, render_plugins, render_selection
 from .._output.parts import nest_machine
 from .._output.paths import render_paths
 from .._output.show import show_devices, show_host, show_type
 from .._output.svg import draw_picture
 from .._output.tree import render_tree
-from .._queries.conditions import Condition
+from .._placement.audit import audit_processes
+from .._placement.forms import LAUNCH_FORMS, write_launch_form
+from .._placement.planner.policy import read_policy
 from .._queries.fabric import endpoints_of
+from .._queries.select import Condition
 from .._system import System
-from ._source import Source, json_option, pass_source, wants_json
-from ._streams import answer, check_picture_name, echo_json, echo_lines, end_with, warn, write_output
+from ._source import DEFAULTS, RANKS, Source, json_option, pass_source, policy_options, wants_json
+from ._streams import answer, check_picture_name, echo_json, echo_lines, end_with, tell, warn, write_output
 
 _Indices = tuple[int, ...]
 
@@ -111,7 +115,7 @@ def attrs(source: Source, types: tuple[str, ...]) -> None:
     else:
         for name, outcome in load_each(entries_named(types), source.timeout).items():
             declarations[name] = outcome.declaration if isinstance(outcome, Loaded) else str(outcome)
-    emit(render_attributes(declarations), answer())
+    emit(listings.render_attributes(declarations), answer())
 
 
 @click.command()
@@ -119,7 +123,7 @@ def attrs(source: Source, types: tuple[str, ...]) -> None:
 def plugins(source: Source) -> None:
     """List the installed plugins."""
     entries = entries_named(())
-    emit(render_plugins(entries, load_each(entries, source.timeout)), answer())
+    emit(listings.render_plugins(entries, load_each(entries, source.timeout)), answer())
 
 
 @click.command()
@@ -134,7 +138,7 @@ def doctor(source: Source) -> None:
     if wants_json():
         echo_json(findings)
     else:
-        emit(render_findings(findings), answer())
+        emit(listings.render_findings(findings), answer())
     end_with(any(finding.is_fault for finding in findings))
 
 
@@ -157,7 +161,7 @@ def select(source: Source, conditions: tuple[str, ...]) -> None:
     if wants_json():
         echo_json([{"type": ref.type_name, "index": ref.index, "device": ref.device} for ref in refs])
     else:
-        echo_lines(render_selection(system, refs))
+        echo_lines(listings.render_selection(system, refs))
 
 
 @click.command()
@@ -199,3 +203,60 @@ def paths(source: Source) -> None:
     ]
     pairs = combinations((end.device for end in ends), 2)
     echo_json({"devices": devices, "paths": [system.path(*pair) for pair in pairs]})
+
+
+@click.command(epilog=DEFAULTS)
+@click.argument("ranks", type=RANKS)
+@policy_options
+@json_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(LAUNCH_FORMS),
+    help="Print a launcher's options, Open MPI's rankfile, or a script that wraps a command.",
+)
+@click.option("--nodes", type=RANKS, metavar="N", help="Write the rankfile for the first N nodes of a job.")
+@click.option("--output", "-o", metavar="FILE.svg", help="Draw the shares on the topology; - is stdout.")
+@pass_source
+def plan(
+    source: Source, ranks: int, form: str | None, nodes: int | None, output: str | None, **keywords: Any
+) -> None:
+    """Share out cores, GPUs and adapters among the RANKS of this node."""
+    if sum(map(bool, (wants_json(), form, output is not None))) > 1:
+        raise click.UsageError("--json, --format and --output exclude each other")
+    if nodes and form != "rankfile":
+        raise click.UsageError("--nodes is for --format rankfile")
+    check_picture_name(output)
+    system = source.system()
+    if form:
+        policy = read_policy(keywords, os.environ)
+        text, notes = write_launch_form(form, system, ranks, policy, nodes, is_here=source.is_here)
+        write_output("-", os.fsencode(text))
+        tell(*notes)
+        return
+    found = system.plan(ranks, **keywords)
+    if wants_json():
+        echo_json(found)
+    elif output is not None:
+        write_output(output, draw_picture(nest_machine(system, plan=found)).encode())
+        tell(*found.notes)
+    else:
+        emit(listings.render_plan(found), answer())
+
+
+@click.command()
+@click.argument("pids", metavar="PID...", type=click.IntRange(1, 1 << 31), nargs=-1, required=True)
+@json_option
+@pass_source
+def audit(source: Source, pids: tuple[int, ...]) -> None:
+    """Judge where the processes of a running job are, from outside.
+
+    Exits 1 for shared cores or GPUs while others are idle, more threads than CPUs, or a GPU or memory on
+    another socket.
+    """
+    found = audit_processes(pids, None if source.is_here else source.system(), source.timeout)
+    if wants_json():
+        echo_json(found)
+    else:
+        emit(listings.render_audit(found), answer())
+    end_with(any(finding.is_fault for finding in found.findings))

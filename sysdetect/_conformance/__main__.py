@@ -5,28 +5,32 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.base.converter import convert
+from .._core.base.converter import convert, to_plain
 from .._core.base.deadline import DEFAULT_TIMEOUT, deadline_after
-from .._core.detection.detection import Detection, ask_detector
+from .._core.base.errors import Mismatch
+from .._core.base.record import Record, keys_of, values_of
 from .._core.detection.loading import Loaded, as_unavailable, load_module
-from .._core.detection.runner import Request
+from .._core.detection.runner import Detection, Request, ask_detector
 from .._core.host.bus import Bus
 from .._core.host.places import DEVICES
 from .._core.host.tree import Tree
 from .._core.model.device_type import DeviceType
-from .._core.model.devices import POSITION, Accelerator, has_answered
+from .._core.model.devices import POSITION, Accelerator, Peripheral, has_answered
+from .._core.model.pci import PciAddress
 from .._core.model.status import Finding, Status, Unavailable
 from .._core.probes.probes import Settings, stop_all
 from .._system import detect_in
-from .values import fixed_values, identity_breaches, value_breaches
 from .watch import Watch
 
 _MOST_MISSING_FILES = 200
+_SCALED_UNIT = re.compile(r"([kmgt]i?(b|bit|hz|w)|(kilo|mega|giga|tera|milli)\w+)(/s|ps)?", re.IGNORECASE)
+_WHOLE_UNITS = ("bytes", "hertz", "bits", "bytes/s", "bits/s")
 
 
 class _Machine(NamedTuple):
@@ -145,9 +149,8 @@ def main(result: str, request: str) -> None:
             continue
         if machine is empty and outcome:
             breaches.append("absent hardware is not a status: an empty sysroot has devices")
-        if found := [
-            text for each in outcome + hidden for text in value_breaches(each, loaded.plugin.record)
-        ]:
+        found = [text for each in outcome + hidden for text in value_breaches(each, loaded.plugin.record)]
+        if found:
             breaches += found
             continue
         answers.append(repr(fixed_values(tuple(outcome))))
@@ -159,6 +162,66 @@ def main(result: str, request: str) -> None:
             breaches += _mask_breaches(loaded, machine, [d for d in devices if isinstance(d, Accelerator)])
             breaches += _missing_file_breaches(loaded, machine, tree.files_read if machine.root else [])
     Path(result).write_text(json.dumps({"breaches": list(dict.fromkeys(breaches)), "answers": answers}))
+
+
+def value_breaches(device: Record, record: type[Record]) -> Iterator[str]:
+    try:
+        if type(device) is not record:
+            raise Mismatch.of(record.__name__, device)
+        convert(device, record)
+    except Mismatch as error:
+        yield f"wrong type: {error}"
+        return
+    copy = values_of(convert(json.loads(json.dumps(to_plain(device))), record))
+    changed = [name for name, value in values_of(device).items() if copy[name] != value]
+    yield from (f"changed by a JSON round trip: {name} (use tuples, not lists)" for name in changed)
+    yield from _unit_breaches(device)
+
+
+def identity_breaches(devices: Sequence[Record], on_bus: Collection[str]) -> Iterator[str]:
+    """Check addresses, UUIDs and mask names. An empty bus tells nothing."""
+    for text in filter(None, (device.pci_address for device in devices if isinstance(device, Peripheral))):
+        if not (address := PciAddress.parse(text)):
+            yield f"wrong address: {text!r} is not a PCI address such as 0000:03:00.0"
+        elif on_bus and str(address) not in on_bus:
+            yield f"wrong address: {text} is not on the bus"
+    yield from _repeated_names([device for device in devices if isinstance(device, Accelerator)])
+
+
+def _repeated_names(accelerators: Sequence[Accelerator]) -> Iterator[str]:
+    # The partitions of one card may share its UUID.
+    cards = {(d.uuid, d.pci_address if d.partition is not None else n) for n, d in enumerate(accelerators)}
+    uuids = Counter(uuid for uuid, _ in cards if uuid)
+    yield from (f"two devices have one UUID: {uuid}" for uuid, count in uuids.items() if count > 1)
+    entries = Counter(pair for device in accelerators for pair in (device.mask_names or {}).items())
+    for (variable, entry), count in entries.items():
+        if count > 1 and POSITION not in entry:
+            yield f"two devices have one mask name: {variable}={entry}"
+
+
+def fixed_values(value: Any) -> Any:
+    """Make a value plain, without its live readings or those of its parts."""
+    if isinstance(value, Record):
+        names = (name for name, key in keys_of(value).items() if key.scope != "live")
+        return {name: fixed_values(getattr(value, name)) for name in names}
+    if isinstance(value, Mapping):
+        return {name: fixed_values(part) for name, part in value.items()}
+    return tuple(map(fixed_values, value)) if isinstance(value, tuple) else value
+
+
+def _unit_breaches(item: Record) -> Iterator[str]:
+    for name, key in keys_of(item).items():
+        value = getattr(item, name)
+        if key.unit and _SCALED_UNIT.fullmatch(key.unit):
+            yield f"wrong unit: {name} is declared in {key.unit}, not in a base unit"
+        if key.unit == "cpus" and value and (list(value) != sorted(set(value)) or value[0] < 0):
+            yield f"wrong unit: {name} is not a sorted set of CPUs"
+        is_no_count = isinstance(value, float | str) or (type(value) is int and value < 0)
+        if key.unit in _WHOLE_UNITS and is_no_count:
+            yield f"wrong unit: {name} is {value!r}, not a count of {key.unit} (unknown is None)"
+        for part in value if isinstance(value, tuple) else (value,):
+            if isinstance(part, Record):
+                yield from _unit_breaches(part)
 
 
 if __name__ == "__main__":

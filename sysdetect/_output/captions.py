@@ -78,10 +78,8 @@ def caption_of(system: System, device: PhysicalDevice | DeviceRef) -> Caption:
         for name, key in system.device_types[first.type_name].attributes.items()
         if key.headline and values.get(name) is not None
     }
-    name = (
-        shown_name(device.combined if isinstance(device, PhysicalDevice) else first.device)
-        or "unnamed device"
-    )
+    named = device.combined if isinstance(device, PhysicalDevice) else first.device
+    name = shown_name(named) or "unnamed device"
     figures = [(key.headline or "").replace("{}", humanize(value, key.unit)) for key, value in shown.items()]
     if isinstance(first.device, NetworkAdapter):
         return _of_adapter(first.device, name, figures, views=views, **place)
@@ -119,9 +117,8 @@ def describe_weak_links(system: System, place: Peripheral) -> tuple[str, ...]:
     """Name the faulty links above a device, as in `weak PCIe link: x4 of x16`."""
     texts = []
     for link in faulty_links_above(system, place):
-        is_own = not place.pcie_links or slot_of(link.pci_address) == slot_of(
-            place.pcie_links[-1].pci_address
-        )
+        own_link = place.pcie_links[-1] if place.pcie_links else link
+        is_own = slot_of(link.pci_address) == slot_of(own_link.pci_address)
         texts.append(f"weak PCIe {'link' if is_own else f'uplink at {link.pci_address}'}: {link.shortfall}")
     return tuple(texts)
 

@@ -58,9 +58,7 @@ def _render_findings(same: list[NodeFinding]) -> Iterator[RenderableType]:
 
 
 def _render_job(report: Report) -> Iterator[RenderableType]:
-    rows = [
-        (gpu.node, gpu.pci_address or gpu.id, str(gpu.name), format_ranges(gpu.ranks)) for gpu in report.gpus
-    ]
+    rows = [(g.node, g.pci_address or g.id, str(g.name), format_ranges(g.ranks)) for g in report.gpus]
     if rows:
         yield from ("", table(rows[:_MOST_ROWS], header=("node", "GPU", "name", "ranks")), *_rest(len(rows)))
     for findings in alike(report.findings, lambda finding: finding.summary):

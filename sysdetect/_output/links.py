@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import attrs
 
-from .._core.base.groups import alike, total
+from .._core.base.groups import alike, grouped, total
 from .._core.base.text import humanize
 from .._core.model.devices import Link
 from .._queries.links import link_kind_of, links_of, name_links
@@ -29,9 +29,7 @@ class Bundle:
 class Links:
     def __init__(self, system: System, captions: Iterable[Caption]) -> None:
         self.system = system
-        self._cards = {
-            group[0].place.pci_address: group for group in alike(captions, lambda c: c.place.pci_address)
-        }
+        self._cards = grouped(captions, lambda caption: caption.place.pci_address)
 
     def bundles_of(self, address: str | None) -> list[Bundle]:
         return list(map(self._bundle, alike(links_of(self.system, address), _bundle_key)))
@@ -44,9 +42,8 @@ class Links:
         rate = f" ({humanize(bandwidth, 'bytes/s')})" if bandwidth else ""
         ends = {"switch": f"the {link_kind_of(self.system, first.kind).switches}", "cpu": "the CPU"}
         far_end = ends.get(first.peer_kind or "", "peers out of sight")
-        return Bundle(
-            name_links(self.system, first.kind, count) + rate, count, first.peer_kind, far_end, peers
-        )
+        name = name_links(self.system, first.kind, count) + rate
+        return Bundle(name, count, first.peer_kind, far_end, peers)
 
     def likeness(self, address: str | None) -> tuple[Bundle, ...]:
         """Make a key that is equal for the cards of one mesh, and for those that have the same links."""

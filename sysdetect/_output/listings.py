@@ -1,20 +1,23 @@
-"""The plain listings: the summary, `attrs`, `plugins`, `doctor` and `select`."""
+"""The plain listings: the summary, `attrs`, `plugins`, `doctor`, `select`, a plan and an audit."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
 
+from .._core.base.cpu_list import format_ranges
+from .._core.base.groups import alike
 from .._core.base.record import type_name
-from .._core.base.text import counted
+from .._core.base.text import counted, humanize
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import Entry
-from .._core.model.answers import DeviceRef
+from .._core.model.answers import DeviceRef, Plan, Share
 from .._core.model.device_type import Declaration
 from .._core.model.status import Finding, Unavailable
+from .._placement.audit import Audit, AuditedProcess
 from .._system import System
 from .captions import caption_of
 from .console import Cell, indented, styled, table
-from .naming import FAULT, HEADING, QUIET, WARNING
+from .naming import FAULT, HEADING, QUIET, WARNING, listed
 from .summary import summary_rows
 
 
@@ -34,9 +37,8 @@ def render_attributes(declarations: Mapping[str, Declaration | str]) -> Iterator
         for path, key in declaration.keys.items():
             if key.name == "*":
                 continue
-            facts = filter(
-                None, (type_name(key.type), key.unit, None if key.scope == "hardware" else key.scope)
-            )
+            scope = None if key.scope == "hardware" else key.scope
+            facts = filter(None, (type_name(key.type), key.unit, scope))
             yield indented(styled(path, "bold") + styled(f"  {', '.join(facts)}", QUIET))
             yield from (indented(indented(styled(line))) for line in (key.meaning, *key.papi) if line)
 
@@ -48,9 +50,8 @@ def render_plugins(
     for entry in entries:
         loaded = outcomes[entry.name]
         state = "loaded" if isinstance(loaded, Loaded) else styled(f"{loaded.status}: {loaded}", WARNING)
-        rows.append(
-            (styled(entry.name, HEADING), entry.distribution, entry.point.value if entry.point else "", state)
-        )
+        module = entry.point.value if entry.point else ""
+        rows.append((styled(entry.name, HEADING), entry.distribution, module, state))
     return [table(rows, header=("type", "distribution", "module", "state"))]
 
 
@@ -61,9 +62,8 @@ def render_findings(found: tuple[Finding, ...]) -> Iterator[RenderableType]:
         details = [(styled("seen", QUIET), finding.evidence), (styled("next", QUIET), finding.next_step)]
         yield from (indented(table(details)), "")
     faults = sum(finding.is_fault for finding in found)
-    yield (
-        styled(f"{counted(faults, 'fault')} found.", FAULT) if faults else styled("No fault found.", "green")
-    )
+    total = f"{counted(faults, 'fault')} found."
+    yield styled(total, FAULT) if faults else styled("No fault found.", "green")
 
 
 def render_selection(system: System, refs: Iterable[DeviceRef]) -> Iterator[str]:
@@ -71,3 +71,43 @@ def render_selection(system: System, refs: Iterable[DeviceRef]) -> Iterator[str]
     for ref in refs:
         caption = caption_of(system, ref)
         yield f"{ref}  {caption.name}" + (f"  {caption.headline}" if caption.headline else "")
+
+
+def _gpus(names: Iterable[str]) -> str:
+    types = alike((name.rpartition(".") for name in names), lambda parts: parts[0])
+    return ", ".join(f"{own[0][0]} {format_ranges(int(index) for *_, index in own)}" for own in types)
+
+
+_COLUMNS: dict[str, Callable[[Share], str]] = {
+    "Rank": lambda share: str(share.rank),
+    "Cores": lambda share: str(share.core_count),
+    "CPUs": lambda share: format_ranges(share.cpus),
+    "Nodes": lambda share: format_ranges(share.numa_nodes),
+    "Memory": lambda share: f"{share.memory_policy or ''} {format_ranges(share.memory_nodes)}".strip(),
+    "GPUs": lambda share: _gpus(share.gpu_names),
+    "Adapters": lambda share: listed(list(share.nic_names or share.nics), 3),
+}
+
+
+def render_plan(found: Plan) -> Iterator[RenderableType]:
+    columns = {title: cells for title, cell in _COLUMNS.items() if any(cells := list(map(cell, found.ranks)))}
+    yield table(zip(*columns.values(), strict=True), list(columns))
+    yield from (styled(f"Note: {note}.", WARNING) for note in found.notes)
+
+
+def render_audit(found: Audit) -> Iterator[RenderableType]:
+    yield table(map(_row_of, found.processes), ("PID", "Name", "Cores", "CPUs", "Threads", "GPUs", "Memory"))
+    yield from ("", *render_findings(found.findings))
+
+
+def _row_of(process: AuditedProcess) -> tuple[str, ...]:
+    sizes = (f"{humanize(size, 'bytes')} on node {node}" for node, size in (process.memory or {}).items())
+    return (
+        str(process.pid),
+        process.name,
+        str(process.core_count),
+        format_ranges(process.cpus),
+        f"{process.thread_count}, {process.busy_thread_count} busy",
+        "unknown" if process.gpus is None else _gpus(process.gpus) or "none",
+        ", ".join(sizes) or "unknown",
+    )

@@ -62,17 +62,14 @@ def _cpu_lines(cpu: Cpu, index: int) -> Iterator[str]:
     yield _line("Cores per NUMA region", _cores_per_node(cpu))
     yield _line("SMT threads per core", cpu.threads_per_core)
     for prefix, label in _CACHES.items():
-        size, line_size, lines, ways = (
-            getattr(cpu, f"{prefix}_cache_{name}")
-            for name in ("size", "line_size", "line_count", "associativity")
-        )
+        names = ("size", "line_size", "line_count", "associativity")
+        size, line_size, lines, ways = (getattr(cpu, f"{prefix}_cache_{name}") for name in names)
         if size:
             figures = f"{size >> 10}KB/{_figure(line_size)}B/{_figure(lines)}/{_figure(ways)}"
             yield _line(f"{label} Cache", f"Size/LineSize/Lines/Assoc {figures}")
     for node in cpu.numa_nodes:
-        yield _line(
-            f"Numa Node {node.id} Memory", None if node.memory_size is None else f"{node.memory_size >> 20}MB"
-        )
+        memory = None if node.memory_size is None else f"{node.memory_size >> 20}MB"
+        yield _line(f"Numa Node {node.id} Memory", memory)
         yield _line(f"Numa Node {node.id} Threads", "".join(f"{number} " for number in node.cpus))
 
 

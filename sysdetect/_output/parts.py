@@ -1,5 +1,6 @@
 """A machine as parts nested by their CPU sets, for the terminal tree and the picture."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
@@ -54,15 +55,8 @@ class Part:
         if self.holds_devices:
             return self
         inside = tuple(child.likeness for child in self.children)
-        own = (
-            self.own_caches,
-            len(self.cpus),
-            len(self.unusable),
-            self.memory,
-            self.notes,
-            self.ranks,
-            len(self.idle),
-        )
+        counts = (len(self.cpus), len(self.unusable), len(self.idle))
+        own = (self.own_caches, self.memory, self.notes, self.ranks, counts)
         return self.kind, self.title, size_class(self.size), own, inside
 
     @cached_property
@@ -103,23 +97,17 @@ def nest_machine(system: System, *, unfold: bool = False, plan: Plan | None = No
 
 
 def _mark_shares(machine: Part, plan: Plan) -> None:
-    ranks_of = grouped(
-        (
-            (thing, share.rank)
-            for share in plan.ranks
-            for thing in (*share.cpus, *share.gpu_names, *share.nics)
-        ),
-        lambda claim: claim[0],
-    )
+    ranks_of = defaultdict[object, set[int]](set)
+    for share in plan.ranks:
+        for thing in (*share.cpus, *share.gpu_names, *share.nics):
+            ranks_of[thing].add(share.rank)
     for part in machine.walk():
-        caption = part.caption
-        if things := (*map(str, caption.views), caption.place.pci_address) if caption else ():
-            part.ranks = tuple(
-                sorted({rank for thing in things for _, rank in ranks_of.get(thing or "", ())})
-            )
+        if part.caption:
+            names = (*map(str, part.caption.views), part.caption.place.pci_address)
+            part.ranks = tuple(sorted({rank for name in names if name for rank in ranks_of[name]}))
         elif part.kind == "core":
-            part.ranks = tuple(sorted({rank for number in part.cpus for _, rank in ranks_of.get(number, ())}))
-            part.idle = tuple(number for number in part.cpus if number not in ranks_of)
+            part.ranks = tuple(sorted({rank for number in part.cpus for rank in ranks_of[number]}))
+            part.idle = tuple(number for number in part.cpus if not ranks_of[number])
 
 
 def folded(parts: Iterable[Part], *, unfold: bool = False) -> list[list[Part]]:
@@ -143,9 +131,8 @@ def _branches(devices: list[tuple[list[tuple[str, str]], Part]], unfold: bool) -
         below = list(_branches([(above[1:], device) for above, device in group], unfold))
         slots = {slot_of(part.caption.place.pci_address) if part.caption else part for part in below}
         title, address = bridges[0]
-        yield from (
-            [Part("bridge", title, children=below, notes=(address,))] if unfold or len(slots) > 1 else below
-        )
+        bridge = Part("bridge", title, children=below, notes=(address,))
+        yield from [bridge] if unfold or len(slots) > 1 else below
 
 
 def _node_part(node: NumaNode) -> Part:
@@ -154,10 +141,8 @@ def _node_part(node: NumaNode) -> Part:
         node.read_latency and humanize(node.read_latency, "seconds"),
         node.memory_side_cache_size and f"cached in {humanize(node.memory_side_cache_size, 'bytes')}",
     )
-    texts = tuple(str(note) for note in notes if note)
-    return Part(
-        "numa", "NUMA node", node.cpus, node.id, node.memory_size, memory=memory_name(node.kind), notes=texts
-    )
+    texts, memory = tuple(str(note) for note in notes if note), memory_name(node.kind)
+    return Part("numa", "NUMA node", node.cpus, node.id, node.memory_size, memory=memory, notes=texts)
 
 
 def _parts_of(cpu: Cpu) -> Iterator[Part]:
@@ -187,9 +172,8 @@ def _cores_of(cpu: Cpu, own_caches: dict[tuple[int, ...], list[str]]) -> Iterato
         rank = rank_of.get(min(cpus, default=-1))
         title = kind_name(cpu, rank) if rank is not None else "Core" if cpu.cores else "Thread"
         unusable = tuple(number for number in cpus if allowed and number not in allowed)
-        yield Part(
-            "core", title, cpus, ids.get(cpus), own_caches=tuple(caches), core_kind=rank, unusable=unusable
-        )
+        titles = tuple(caches)
+        yield Part("core", title, cpus, ids.get(cpus), own_caches=titles, core_kind=rank, unusable=unusable)
 
 
 def _cache_title(cache: Cache) -> str:
@@ -204,9 +188,8 @@ def _nest(machine: Part, parts: list[Part]) -> None:
         holders = around.get(part.cpus[0], []) if cpus else []
         # Faulty firmware can give every NUMA node the same CPUs; those are siblings.
         is_twin = any(holder.title == part.title and held == cpus for holder, held in holders)
-        fitting = (
-            holder for holder, held in reversed(holders) if held >= cpus and holder.title != part.title
-        )
+        around_it = (holder for holder, held in reversed(holders) if held >= cpus)
+        fitting = (holder for holder in around_it if holder.title != part.title)
         next(fitting, machine).children.append(part)
         if part.kind != "core" and not is_twin:
             for number in cpus:

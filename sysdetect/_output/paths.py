@@ -11,8 +11,7 @@ from .._core.base.groups import alike
 from .._core.base.text import humanize, shorten
 from .._core.model.answers import NEAREST_FIRST, PCIE_CLASSES, DevicePath
 from .._core.model.devices import Peripheral, shown_name
-from .._queries.adapters import fabric_of
-from .._queries.fabric import Endpoint, endpoints_of, path_between, pcie_class
+from .._queries.fabric import Endpoint, endpoints_of, fabric_of, path_between, pcie_class
 from .._queries.links import link_kind_of, name_links
 from .._queries.pcie_health import weak_links_of
 from .._system import System
@@ -60,9 +59,8 @@ def _find_paths(system: System, lines: Lines, columns: list[str]) -> dict[tuple[
 def _describe_lines(system: System, lines: Lines) -> Iterator[RenderableType]:
     yield table(map(_description, lines, lines.values()), ("", "Name", "PCI address", "Node", "CPUs"))
     fabric = fabric_of(system)
-    if chosen := [
-        label for label, ends in lines.items() if any(e.device.pci_address in fabric for e in ends)
-    ]:
+    chosen = [label for label, ends in lines.items() if any(end.device.pci_address in fabric for end in ends)]
+    if chosen:
         yield from ("", styled(f"The fabric, which plans share out: {', '.join(chosen)}"))
     for label, ends in lines.items():
         for text in describe_weak_links(system, ends[0].device):

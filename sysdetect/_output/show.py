@@ -117,20 +117,17 @@ class _Sheet(NamedTuple):
                 owner = f"{format_ranges(devices)}: " if kinds[1:] else ""
                 rows[owner + format_ranges(positions, most=2)] = [items[n] for n in positions]
         names = dict.fromkeys(name for items in rows.values() for item in items for name in item)
-        columns = {
-            name: [
-                _merged([item.get(name) for item in items], self._key(path, name)) for items in rows.values()
-            ]
-            for name in names
-        }
+        columns = {}
+        for name in names:
+            key = self._key(path, name)
+            columns[name] = [_merged([item.get(name) for item in items], key) for items in rows.values()]
         yield from self._tables(list(rows), columns, 4)
 
     def _without_readings_of_parts(self, path: str, item: Values) -> Values:
         """Drop what would be a table within a cell, such as a card's PCIe links."""
-        is_live = {name: self._key(path, name).scope == "live" for name in item}
-        return {
-            n: value for n, value in item.items() if not (is_live[n] and value and _is_record_list(value))
-        }
+        tables = [name for name, value in item.items() if value and _is_record_list(value)]
+        dropped = [name for name in tables if self._key(path, name).scope == "live"]
+        return {name: value for name, value in item.items() if name not in dropped}
 
     def _likeness(self, path: str, item: Values) -> object:
         keys = {name: self._key(path, name) for name in item}
@@ -150,9 +147,8 @@ class _Sheet(NamedTuple):
                 parts.append([])
             parts[-1].append(title)
         for position, titles in enumerate(parts):
-            rows = zip(
-                labels, *([_cell(text, room) for text in columns[title]] for title in titles), strict=True
-            )
+            cells = ([_cell(text, room) for text in columns[title]] for title in titles)
+            rows = zip(labels, *cells, strict=True)
             if position:
                 yield Text()
             yield indented(table(rows, ("", *titles)), indent)
@@ -165,12 +161,8 @@ def _widest(texts: Sequence[str]) -> int:
 def _wrapped(text: str, room: int) -> list[str]:
     """Wrap text without splitting a word, as rich would. A list of CPUs may break after a comma."""
     is_list, line = _CPU_LIST.fullmatch(text), printable(text)
-    lines = textwrap.wrap(
-        line.replace(",", ", ") if is_list else line,
-        max(room, 1),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    spaced = line.replace(",", ", ") if is_list else line
+    lines = textwrap.wrap(spaced, max(room, 1), break_long_words=False, break_on_hyphens=False)
     return [line.replace(" ", "") if is_list else line for line in lines]
 
 

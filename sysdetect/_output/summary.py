@@ -41,9 +41,8 @@ def summary_rows(system: System) -> list[Row]:
         for index, row in enumerate(rows)
     ]
     width = max(map(len, labels), default=0)
-    return [
-        Row(label.ljust(width), _fit(row.text), row.style) for label, row in zip(labels, rows, strict=True)
-    ]
+    labelled = zip(labels, rows, strict=True)
+    return [Row(label.ljust(width), _fit(row.text), row.style) for label, row in labelled]
 
 
 def _fit(text: str) -> str:
@@ -51,10 +50,8 @@ def _fit(text: str) -> str:
 
 
 def _wrapped(label: str, text: str, style: str) -> Iterator[Row]:
-    for line in textwrap.wrap(
-        shorten(text, 1000), _WIDTH, break_on_hyphens=False, max_lines=2, placeholder=" ..."
-    ):
-        yield Row(label, line, style)
+    wrapper = textwrap.TextWrapper(_WIDTH, break_on_hyphens=False, max_lines=2, placeholder=" ...")
+    return (Row(label, line, style) for line in wrapper.wrap(shorten(text, 1000)))
 
 
 def _at_most(rows: list[Row], most: int = _MOST_LINES_OF_A_KIND) -> list[Row]:
@@ -74,18 +71,16 @@ def _cpus(cpus: Iterable[int]) -> str:
 
 
 def _clocks(base: int | None, top: int | None) -> str:
-    return _joined(
-        base and base != top and f"{humanize(base, 'hertz')} base", top and f"up to {humanize(top, 'hertz')}"
-    )
+    nominal = base and base != top and f"{humanize(base, 'hertz')} base"
+    return _joined(nominal, top and f"up to {humanize(top, 'hertz')}")
 
 
 def _cpu_rows(cpu: Cpu) -> Iterator[Row]:
     is_hybrid = len(cpu.core_kinds) > 1
     yield Row("CPU", shorten(cpu.name or "unknown model", _WIDTH), "bold")
     clocks = "" if is_hybrid else _clocks(cpu.base_clock, cpu.max_clock)
-    if details := _joined(
-        cpu.architecture, clocks, cpu.virtualized and f"under {cpu.hypervisor or 'a hypervisor'}"
-    ):
+    hypervisor = cpu.virtualized and f"under {cpu.hypervisor or 'a hypervisor'}"
+    if details := _joined(cpu.architecture, clocks, hypervisor):
         yield Row("CPU", details)
     counts = {"socket": cpu.socket_count, "core": cpu.total_core_count, "thread": cpu.thread_count}
     totals = _joined(*(counted(number, noun) for noun, number in counts.items() if number))
@@ -108,10 +103,8 @@ def _cache_rows(cpu: Cpu) -> Iterator[Row]:
         parts = []
         for caches in alike(level, cache_name):
             sizes = sorted(Counter(cache.size or 0 for cache in caches).items(), reverse=True)
-            listed = " + ".join(
-                f"{n} x {humanize(size, 'bytes') if size else 'unknown size'}" for size, n in sizes
-            )
-            parts.append(f"{cache_name(caches[0]):<3} {listed}")
+            texts = (f"{n} x {humanize(size, 'bytes') if size else 'unknown size'}" for size, n in sizes)
+            parts.append(f"{cache_name(caches[0]):<3} {' + '.join(texts)}")
         sharing = {len(cache.cpus) for cache in level}
         if len(sharing) == 1 and (shared_by := sharing.pop()) > (cpu.threads_per_core or 1):
             parts.append(f"{'each shared' if len(level) > 1 else 'shared'} by {shared_by} CPUs")
@@ -138,9 +131,8 @@ def _node_row(nodes: list[NumaNode]) -> Row:
     if len(nodes) == 1:
         return Row("Memory", f"node {nodes[0].id}: {_joined(span, _cpus(cpus) if cpus else 'no CPUs')}")
     ids = format_ranges((node.id for node in nodes), most=4)
-    return Row(
-        "Memory", f"nodes {ids}, each: {_joined(span, counted(len(cpus), 'CPU') if cpus else 'no CPUs')}"
-    )
+    each = _joined(span, counted(len(cpus), "CPU") if cpus else "no CPUs")
+    return Row("Memory", f"nodes {ids}, each: {each}")
 
 
 def _usable_rows(cpu: Cpu) -> Iterator[Row]:
@@ -187,9 +179,8 @@ def _missing_rows(system: System) -> Iterator[Row]:
     for cards in alike(unlisted_cards_of(system), lambda card: card.device.name):
         plugin, more = cards[0].missing_plugin, f" and {len(cards) - 1} more" if cards[1:] else ""
         advice = f"install {plugin}" if plugin else "see `sysdetect doctor`"
-        yield from _wrapped(
-            "PCI", f"{placed_name(cards[0].device)}{more}: {advice}", WARNING if plugin else ""
-        )
+        text = f"{placed_name(cards[0].device)}{more}: {advice}"
+        yield from _wrapped("PCI", text, WARNING if plugin else "")
     handles = system.device_types.values()
     absent = [handle.name for handle in handles if handle.status is Status.NO_DEVICE]
     for handle in sorted(handles, key=lambda handle: handle.name in absent):
@@ -201,8 +192,7 @@ def _missing_rows(system: System) -> Iterator[Row]:
     if absent:
         yield from _wrapped("No device", ", ".join(absent), QUIET)
     if ages := {handle.name: handle.age for handle in handles if handle.age}:
-        yield Row(
-            "Shared", f"the replies of {', '.join(ages)} are up to {max(ages.values()):.0f} s old", QUIET
-        )
+        text = f"the replies of {', '.join(ages)} are up to {max(ages.values()):.0f} s old"
+        yield Row("Shared", text, QUIET)
     if any(h.problems or h.status not in (Status.OK, Status.NO_DEVICE) for h in handles):
         yield Row("", "`sysdetect doctor` gives the details and the next steps", QUIET)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from colorsys import hls_to_rgb
+from itertools import combinations
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.text import humanize
+from .._queries.links import group_by_links
 from .boxes import FONT_SIZE, GAP, INK, LINE, Box, bar, centred, flow, frame, label, rectangle, stack
 from .captions import Caption, describe_indices
-from .link_pictures import link_pictures
+from .links import Bundle, Links
 from .parts import Part, folded
 
 _MAX_WIDTH = 1200
@@ -34,6 +36,9 @@ _HATCH = (
     'patternTransform="rotate(45)"><rect width="5" height="5" fill="#fff"/>'
     '<rect width="2" height="5" fill="#f0a8a8"/></pattern></defs>'
 )
+_STROKE = 'fill="none" stroke="#2f8f46" stroke-width="1.6"'
+_ARC_STEP = 13
+_STUB = 16
 
 
 def draw_picture(machine: Part, *, unfold: bool = False) -> str:
@@ -94,9 +99,8 @@ def _share_fill(ranks: tuple[int, ...]) -> str:
     """A rank's colour. Hues a golden angle apart set any number of neighbours apart."""
     if len(ranks) != 1:
         return _SHARED if ranks else _IDLE
-    return "#" + "".join(
-        f"{round(255 * part):02x}" for part in hls_to_rgb(0.58 + ranks[0] * 0.382, 0.8, 0.75)
-    )
+    colour = hls_to_rgb(0.58 + ranks[0] * 0.382, 0.8, 0.75)
+    return "#" + "".join(f"{round(255 * part):02x}" for part in colour)
 
 
 def _rank_label(ranks: tuple[int, ...] | None) -> list[Box]:
@@ -117,9 +121,8 @@ def _children(part: Part, room: float, unfold: bool) -> Box:
     columns = [child for child in part.children if child.holds_devices]
     if columns and len(part.children) <= _MOST_COLUMNS:
         groups = [[child] for child in part.children]
-    side_by_side = (
-        min(sum(c.kind == columns[0].kind for c in part.children), room // _LEAST_COLUMN) if columns else 1
-    )
+    alike_count = sum(child.kind == columns[0].kind for child in part.children) if columns else 1
+    side_by_side = min(alike_count, room // _LEAST_COLUMN)
     is_outer = any(child.kind == "socket" and _node_count(child) > 1 for child in part.children)
     inner_room = room if is_outer else (room + GAP) / max(side_by_side, 1) - GAP
     rows: dict[bool, list[Box]] = {False: [], True: []}
@@ -143,9 +146,8 @@ def _core(core: Part) -> Box:
     fills = dict.fromkeys(core.idle, _IDLE) | dict.fromkeys(core.unusable, _UNUSABLE)
     threads = [bar(str(number), 0, fills.get(number, "#ffffff")) for number in core.cpus]
     width = max(label(title).width + 2 * GAP for title in (_title(core), *core.own_caches))
-    inside = stack(
-        [label(_title(core)), flow(threads, max(width, 130), GAP / 2), *_rank_label(core.ranks)], 1
-    )
+    rows = [label(_title(core)), flow(threads, max(width, 130), GAP / 2), *_rank_label(core.ranks)]
+    inside = stack(rows, 1)
     body = frame(inside, _core_fill(core.core_kind) if core.ranks is None else _share_fill(core.ranks), width)
     return stack([*(bar(cache, body.width) for cache in core.own_caches), body], GAP / 2)
 
@@ -176,3 +178,60 @@ def _legend(machine: Part) -> Iterator[Box]:
     if keys:
         swatches = [(Box(LINE, LINE, rectangle(LINE, LINE, fill)), label(title)) for fill, title in keys]
         yield flow([flow(pair, _MAX_WIDTH) for pair in swatches], _MAX_WIDTH, 2 * GAP)
+
+
+def link_pictures(machine: Part, fill: str) -> Iterator[Box]:
+    if not (links := machine.links):
+        return
+    addresses = {part.caption.place.pci_address for part in machine.walk() if part.caption}
+    for members in group_by_links(links.system, sorted(filter(None, addresses))):
+        yield _panel(links, {address: links.bundles_of(address) for address in members}, fill)
+
+
+def _panel(links: Links, cards: dict[str, list[Bundle]], fill: str) -> Box:
+    """Draw GPUs in a row: arcs above join them directly, and stubs lead to switches or the CPU."""
+    names = [links.name_of([address]) for address in cards]
+    chip_width = max(bar(name, 0).width for name in names)
+    middles = {address: n * (chip_width + GAP) + chip_width / 2 for n, address in enumerate(cards)}
+    arcs, top, notes = _draw_arcs(cards, middles, chip_width + GAP)
+    chips = [bar(name, chip_width, fill) for name in names]
+    drawing = "".join(chip.at(n * (chip_width + GAP), top) for n, chip in enumerate(chips))
+    row = Box(len(cards) * (chip_width + GAP) - GAP, top + chips[0].height, arcs + drawing)
+    others = [(middles[own], bundle) for own in cards for bundle in cards[own] if not bundle.peers]
+    notes += dict.fromkeys(f"{bundle.name} to {bundle.far_end}" for _, bundle in others)
+    heading = stack([label("Links", bold=True), *(label(note, is_faint=True) for note in notes)], 0)
+    return frame(stack([heading, _add_stubs(row, others, top)], GAP / 2), "#ffffff")
+
+
+def _draw_arcs(
+    cards: dict[str, list[Bundle]], middles: dict[str, float], step: float
+) -> tuple[str, float, list[str]]:
+    """Give the drawing of the direct links, its height, and the notes that name them."""
+    direct = {(own, peer): b for own, bundles in cards.items() for b in bundles for peer in b.peers}
+    pairs = ((a, b, direct.get((a, b)) or direct.get((b, a))) for a, b in combinations(cards, 2))
+    arcs = [(middles[a], middles[b], bundle) for a, b, bundle in pairs if bundle]
+    kinds = sorted({bundle.name for *_, bundle in arcs})
+    top = max((_ARC_STEP * (right - left) / step for left, right, _ in arcs), default=-GAP) + GAP
+    drawing = ""
+    for left, right, bundle in arcs:
+        rise = _ARC_STEP * (right - left) / step
+        curve = f"M{left:g} {top:g}Q{(left + right) / 2:g} {top - 2 * rise:g} {right:g} {top:g}"
+        drawing += f'<path d="{curve}" {_STROKE}/>'
+        if len(kinds) > 1:
+            drawing += centred(str(bundle.count or "?"), left + right, top - rise + 3)
+    return drawing, top, [f"each arc: {kinds[0]}"] if len(kinds) == 1 else kinds
+
+
+def _add_stubs(row: Box, bundles: list[tuple[float, Bundle]], top: float) -> Box:
+    """Join a row of GPUs, each given by its middle, to the switches and the CPU."""
+    boxes = [row]
+    for peer_kind in ("switch", "cpu"):
+        if joined := {middle: bundle for middle, bundle in bundles if bundle.peer_kind == peer_kind}:
+            # Below the switches, the CPU would seem to hang from them.
+            is_above = len(boxes) > 1
+            length = _STUB + top if is_above else _STUB
+            stubs = "".join(f'<path d="M{middle:g} 0v{length:g}" {_STROKE}/>' for middle in joined)
+            title = next(iter(joined.values())).far_end.removeprefix("the ")
+            pair = [Box(row.width, _STUB, stubs), bar(title, row.width)]
+            boxes = pair[::-1] + boxes if is_above else boxes + pair
+    return stack(boxes, 0)

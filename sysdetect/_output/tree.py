@@ -48,9 +48,8 @@ class _Writer:
             line += _cpu_sets(parts)
         if first.unusable:
             unusable = format_ranges((number for part in parts for number in part.unusable), most=4)
-            line += styled(
-                "  unusable" if first.unusable == first.cpus else f"  unusable: {unusable}", WARNING
-            )
+            note = "unusable" if first.unusable == first.cpus else f"unusable: {unusable}"
+            line += styled(f"  {note}", WARNING)
         return [line, *self._unless_repeated(f"{first.title} {first.memory}", first.own_caches + first.notes)]
 
     def _of_devices(self, parts: list[Part], node: int | None) -> list[Text]:

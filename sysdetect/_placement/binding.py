@@ -15,14 +15,8 @@ from .planner.pools import GROUP_SIZE
 from .processes import threads_of
 
 # glibc has no wrapper for set_mempolicy, and libnuma is often absent.
-_SET_MEMPOLICY = {
-    "x86_64": 238,
-    "aarch64": 237,
-    "riscv64": 237,
-    "loongarch64": 237,
-    "ppc64le": 261,
-    "ppc64": 261,
-}
+_SET_MEMPOLICY = {"x86_64": 238, "ppc64le": 261, "ppc64": 261}
+_SET_MEMPOLICY |= dict.fromkeys(("aarch64", "riscv64", "loongarch64"), 237)
 _MODES = {"prefer": 1, "bind": 2, "interleave": 3}
 _PREFER_MANY = 5
 _HINTS = {errno.EPERM: "; a container needs CAP_SYS_NICE", errno.ENOSYS: "; this kernel knows no NUMA"}
@@ -59,10 +53,8 @@ def bind_memory(share: Share) -> None:
     import ctypes
     import platform
 
-    wish, nodes = (
-        f"cannot set the memory policy {policy} {format_ranges(share.memory_nodes)}",
-        share.memory_nodes,
-    )
+    nodes = share.memory_nodes
+    wish = f"cannot set the memory policy {policy} {format_ranges(nodes)}"
     number = _SET_MEMPOLICY.get(platform.machine()) if platform.system() == "Linux" else None
     if not number or ctypes.sizeof(ctypes.c_ulong) != 8:
         raise UnmetPolicyError(f"{wish}: only 64-bit Linux on x86, Arm, POWER, RISC-V and LoongArch has one")

@@ -73,9 +73,8 @@ def _for_started_runtimes(placement: Placement, system: System, timeout: float) 
         return attrs.evolve(share, environment=variables)
     planned = dict(zip(gpus, share.device_indices, strict=False))
     indices = (_index_in(started[g.type_name], g) if g.type_name in started else planned.get(g) for g in gpus)
-    return attrs.evolve(
-        share, environment=variables, device_indices=tuple(n for n in indices if n is not None)
-    )
+    known = tuple(index for index in indices if index is not None)
+    return attrs.evolve(share, environment=variables, device_indices=known)
 
 
 def _started_runtimes(names: list[str], timeout: float) -> Iterator[tuple[str, Sequence[str]]]:

@@ -8,10 +8,19 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from . import slurm
-from .launchers import HYDRA, OPEN_MPI, SRUN, TORCHRUN, Launcher
-from .local_rank import LocalRank, UnknownPlaceError, innermost_rank
+from .launchers import (
+    HYDRA,
+    OPEN_MPI,
+    SRUN,
+    TORCHRUN,
+    Launcher,
+    LocalRank,
+    Process,
+    UnknownPlaceError,
+    innermost_rank,
+)
 from .planner.pools import CpuSet
-from .processes import PLACED, Process
+from .processes import PLACED
 from .variables import DEVICE_INDICES, OWN_THREADS, THREADS
 
 Fellows = Callable[[Process, Launcher, str, int], list[Process]]

@@ -1,6 +1,19 @@
-"""The launchers that are known, by the variables that they give their ranks."""
+"""The known launchers, and which of them started a process, as which rank of how many on its node."""
 
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
+
+from .._core.base.cpu_list import MAX_CPUS
+from .._core.base.errors import InputError
+from . import slurm
+
+_FLUX_SECONDS = 30
+# mpiexec's come first: inside a Slurm job, it may start its own helpers with srun.
+_WORLD_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+_SLURM_WORLD_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
 
 
 class Launcher(NamedTuple):
@@ -52,3 +65,117 @@ LAUNCHERS = (
     FLUX,
     SRUN,
 )
+
+
+class Process(NamedTuple):
+    environment: Mapping[str, str]
+    cpus: tuple[int, ...] = ()
+    command: tuple[str, ...] = ()
+    pid: int = 0
+
+    @property
+    def program(self) -> str:
+        return os.path.basename(self.command[0].partition(" ")[0]) if self.command else ""
+
+
+class UnknownPlaceError(InputError):
+    """The process is one of several on its node, and nothing tells which of how many."""
+
+
+class LocalRank(NamedTuple):
+    launcher: Launcher
+    rank: int
+    ranks: int
+    # How far up the lineage the launcher's own process is; its length, if that cannot be seen.
+    depth: int
+
+
+def innermost_rank(lineage: Sequence[Process]) -> LocalRank | None:
+    """Find the launcher whose variables begin nearest to the first process. Raises `UnknownPlaceError`."""
+    environment, depths = lineage[0].environment, _find_launchers(lineage)
+    places = []
+    for launcher, depth in depths.items():
+        if numbers := _read_numbers(launcher, environment):
+            places.append(LocalRank(launcher, *numbers, depth))
+    # Scripts often copy a launcher's rank into LOCAL_RANK, which starts no ranks of its own.
+    if "TORCHELASTIC_RUN_ID" not in environment:
+        real = {(place.rank, place.ranks) for place in places if not place.launcher.picks_device}
+        places = [p for p in places if not (p.launcher.picks_device and (p.rank, p.ranks) in real)]
+    for launcher, depth in depths.items():
+        is_outer = places and (launcher.picks_device or depth >= places[0].depth)
+        if not is_outer:
+            _require_size(launcher, environment)
+    return places[0] if places else None
+
+
+def launched_ranks(environment: Mapping[str, str]) -> str | None:
+    """Give the variable that shows this process to be one of several ranks of a job, with its value."""
+    names = [*_WORLD_SIZES, *(_SLURM_WORLD_SIZES if slurm.is_step(environment) else ())]
+    for name in names:
+        if (size := environment.get(name, "")).isdecimal():
+            return f"{name}={size}" if int(size) > 1 else None
+    # PMIx tells a rank, but no size.
+    rank = environment.get("PMIX_RANK", "0")
+    return None if rank == "0" else f"PMIX_RANK={rank}"
+
+
+def _find_launchers(lineage: Sequence[Process]) -> dict[Launcher, int]:
+    """Find the launchers whose variables are set, innermost first, each with its depth in the lineage."""
+    environment, programs = lineage[0].environment, [*(process.program for process in lineage), ""]
+    present = [each for each in LAUNCHERS if environment.get(each.local_rank)]
+    present = [each for each in present if each is not SRUN or slurm.is_step(environment)]
+    depths = {each: _depth_of(each, lineage) for each in present}
+    order = sorted(depths, key=lambda each: (depths[each], programs[depths[each]] not in each.starters))
+    return {launcher: depths[launcher] for launcher in order}
+
+
+def _require_size(launcher: Launcher, environment: Mapping[str, str]) -> None:
+    is_several = launcher is FLUX or environment[launcher.local_rank] not in ("0", "-1")
+    alike = (other for other in LAUNCHERS if other.local_rank == launcher.local_rank)
+    if is_several and not any(_read_numbers(other, environment) for other in alike):
+        raise _unknown(f"{launcher.local_rank} makes this one of several ranks here, but not of how many")
+
+
+def _depth_of(launcher: Launcher, lineage: Sequence[Process]) -> int:
+    """Find the launcher's own process. Scripts between it and us are of the rank, and have its variables."""
+    names = (launcher.local_rank, launcher.local_size)
+    own = [lineage[0].environment.get(name) for name in names]
+    for depth, process in enumerate(lineage[1:], 1):
+        if [process.environment.get(name) for name in names] != own or process.program in launcher.starters:
+            return depth
+    return len(lineage)
+
+
+def _read_numbers(launcher: Launcher, environment: Mapping[str, str]) -> tuple[int, int] | None:
+    rank, size = environment[launcher.local_rank], environment.get(launcher.local_size)
+    if launcher is SRUN:
+        size = slurm.local_size(environment)
+    elif launcher is FLUX and size and (nodes := environment.get("FLUX_JOB_NNODES")) != "1":
+        job, task = environment.get("FLUX_JOB_ID"), environment.get(FLUX.world_rank)
+        size = "1" if nodes == size else _size_by_task_map(job, task)
+    if not size:
+        return None
+    are_numbers = rank.isdecimal() and size.isdecimal() and len(rank + size) < 20
+    if not (are_numbers and int(rank) < int(size) <= MAX_CPUS):
+        raise _unknown(f"{launcher.local_rank} and {launcher.local_size} tell of rank {rank} of {size}")
+    return int(rank), int(size)
+
+
+@cache
+def _size_by_task_map(job: str | None, rank: str | None) -> str | None:
+    """Ask Flux. Each block of its map is a first node, a number of nodes, tasks for each, and repeats."""
+    import json
+    import subprocess
+
+    with contextlib.suppress(OSError, subprocess.SubprocessError, ValueError, TypeError, IndexError):
+        command = ["flux", "job", "taskmap", str(job)]
+        text = subprocess.check_output(command, stdin=subprocess.DEVNULL, timeout=_FLUX_SECONDS)
+        nodes = []
+        for first, count, each, repeats in json.loads(text):
+            nodes += [node for node in range(first, first + count) for _ in range(each)] * repeats
+        return str(nodes.count(nodes[int(str(rank))]))
+    return None
+
+
+def _unknown(reason: str) -> UnknownPlaceError:
+    return UnknownPlaceError(f"{reason}; pass --rank and --ranks, for this node")

@@ -7,10 +7,10 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from .._core.base.cpu_list import format_cpu_list, parse_cpu_list
-from .launchers import LAUNCHERS, Launcher
+from .launchers import LAUNCHERS, Launcher, Process
 
 if TYPE_CHECKING:
     import psutil
@@ -27,17 +27,6 @@ _MARK = "sysdetect-share"
 _MFD_CLOEXEC = 1
 _MOST_MARK_BYTES = 1 << 20
 _NAME = Path("/proc/self/comm")
-
-
-class Process(NamedTuple):
-    environment: Mapping[str, str]
-    cpus: tuple[int, ...] = ()
-    command: tuple[str, ...] = ()
-    pid: int = 0
-
-    @property
-    def program(self) -> str:
-        return os.path.basename(self.command[0].partition(" ")[0]) if self.command else ""
 
 
 def lineage(environment: Mapping[str, str]) -> list[Process]:
@@ -65,11 +54,8 @@ def fellow_ranks(starter: Process, launcher: Launcher, launch_id: str, ranks: in
     import psutil
 
     found: dict[str, tuple[psutil.Process, Process]] = {}
-    names, polls_left, deadline = (
-        list(map(str, range(ranks))),
-        _PATIENCE_POLLS,
-        time.monotonic() + _SCRIPT_SECONDS,
-    )
+    names, polls_left = list(map(str, range(ranks))), _PATIENCE_POLLS
+    deadline = time.monotonic() + _SCRIPT_SECONDS
     with contextlib.suppress(psutil.Error):
         while starter.pid and polls_left and time.monotonic() < deadline:
             seen = set(found)
@@ -200,9 +186,5 @@ def read_process(process: "psutil.Process") -> Process:
         return Process({})
     cpus = tuple(sorted(told.get("cpu_affinity") or ()))
     # Read last, as `bind` leaves its mark before it binds.
-    return Process(
-        (told["environ"] or {}) | marked_variables(process.pid),
-        cpus,
-        tuple(told["cmdline"] or ()),
-        process.pid,
-    )
+    environment = (told["environ"] or {}) | marked_variables(process.pid)
+    return Process(environment, cpus, tuple(told["cmdline"] or ()), process.pid)

@@ -25,8 +25,9 @@ from .._queries.join import accelerators_of, cpu_of
 from .._system import System, detect_in, devices_of, hidden_devices_of
 from .binding import bind_cpus, bind_memory
 from .launch import Launch, given_masks, has_users_threads, read_launch
+from .launchers import Process
 from .planner.policy import Policy, UnmetPolicyError
-from .processes import BINDING, PLACED, Process, fellow_ranks, lineage, mark_of, set_process_name
+from .processes import BINDING, PLACED, fellow_ranks, lineage, mark_of, set_process_name
 from .share import Placement, place
 from .variables import OWN_THREADS, THREADS, is_pinned, share_variables, threads_in
 

@@ -18,9 +18,16 @@ from .given_gpus import is_given_a_part, nearest_gpus, table_of_gpus
 from .launch import Launch
 from .planner import cores_for, deal
 from .planner.cores import share_cores
-from .planner.gpus import Gpu, deal_by_cpus, plannable_gpus, require_gpus, visible_gpus
+from .planner.gpus import (
+    Gpu,
+    assign_evenly,
+    deal_by_cpus,
+    distance_table,
+    plannable_gpus,
+    require_gpus,
+    visible_gpus,
+)
 from .planner.limits import drop_reserved, reserved_cpus, trim_launcher_cpus
-from .planner.matching import assign_evenly, distance_table
 from .planner.notes import notes_on, on_masks, on_nearness, on_shared_cores
 from .planner.policy import Policy
 from .planner.pools import CpuSet, Pools

@@ -33,7 +33,5 @@ def threads_in(environment: Mapping[str, str]) -> int | None:
 
 
 def is_pinned(environment: Mapping[str, str]) -> bool:
-    return (
-        environment.get("OMP_PROC_BIND", "true" if "OMP_PLACES" in environment else "false").lower()
-        != "false"
-    )
+    default = "true" if "OMP_PLACES" in environment else "false"
+    return environment.get("OMP_PROC_BIND", default).lower() != "false"

@@ -1,22 +1,97 @@
-"""How two systems differ. An attribute that either lacks is not compared."""
+"""How two systems differ, as trees of values. An attribute that either lacks is not compared."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .._core.base.record import is_absent, keys_of
+from .._core.base.record import Attr, Record, is_absent, keys_of, present_values
 from .._core.model.answers import Difference
 from .._core.model.cpu import Cpu
+from .._core.model.device_type import PLAIN_KEY, Declaration, declaration_of
 from .._core.model.devices import Device, Peripheral
+from .._core.model.machine import HOST_DECLARATION
 from .._core.model.status import UNFINISHED, Status
 from .._system import ALL_TYPES, System
 from .completeness import require_finished
-from .facts import Fact, facts_of
 from .join import cpu_of, cpus_out_of_sight
+from .machine_devices import Listed, machine_devices
 
+Steps = tuple[Any, ...]
+_COMPARED_SCOPES = ("hardware", "software")
 # The kernel's memory total differs by some MiB between equal machines; one DIMM of 32 is 3%.
 _TOLERANCE_PERCENT = 1
 _OF_THE_MODEL = ("name", "vendor", "architecture", "family", "model", "stepping")
+
+
+class Fact(NamedTuple):
+    """One value. The parts of a record are the attributes that it has, and those of a list its items."""
+
+    value: Any
+    form: Literal["exact", "approximate", "ignored", "record", "mapping", "list"] = "exact"
+    parts: Mapping[Any, "Fact"] = {}
+    key: Attr[Any] = PLAIN_KEY
+    # The steps to it in the snapshot, where they differ from its step in the tree.
+    source: Steps | None = None
+
+
+class _Rules(NamedTuple):
+    declaration: Declaration
+    # The paths that are not compared, whatever their scope.
+    skipped: Collection[str] = ()
+
+
+def facts_of(system: System) -> Fact:
+    host = present_values(system.host)
+    if system.host.pci_cards is None:  # The bus was not read, as when types are named.
+        host.pop("pci_cards", None)
+    types = {}
+    for name, handle in system.device_types.items():
+        if (listed := machine_devices(system, handle)) is not None:
+            skipped = {path.removeprefix(f"{name}.") for path in system.not_compared}
+            rules = _Rules(declaration_of(handle), skipped)
+            devices = {n: _device_fact(each, rules) for n, each in enumerate(listed)}
+            status = Status.OK if listed else handle.status
+            parts = {"status": Fact(status.value), "devices": Fact((), "list", devices, source=())}
+            types[name] = Fact(handle, "record", parts)
+    parts = {"host": _fact(host, _Rules(HOST_DECLARATION)), "device_types": Fact(None, "record", types)}
+    return Fact(system, "record", parts)
+
+
+def walk(fact: Fact, steps: Steps = (), source: Steps = ()) -> Iterator[tuple[Steps, Steps, Fact]]:
+    """Give every fact, with the steps that lead to it in the tree, and with those in the snapshot."""
+    yield steps, source, fact
+    for step, part in fact.parts.items():
+        yield from walk(part, (*steps, step), (*source, *((step,) if part.source is None else part.source)))
+
+
+def _device_fact(listed: Listed, rules: _Rules) -> Fact:
+    """Leave out what is unknown of a hidden device, and its name, which may be only the bus's."""
+    fact = _fact(listed.device, rules)
+    parts = {
+        name: part
+        for name, part in (fact.parts.items() if listed.steps else ())
+        if not listed.is_hidden or part.form == "ignored" or (part.value not in (None, ()) and name != "name")
+    }
+    return fact._replace(parts=parts, source=listed.steps or ())
+
+
+def _fact(value: Any, rules: _Rules, path: str = "") -> Fact:
+    declaration = rules.declaration
+    key = declaration.key(path)
+    if key.scope not in _COMPARED_SCOPES or path in rules.skipped:
+        return Fact(value, "ignored", key=key)
+    if not _has_parts(value):
+        return Fact(value, "approximate" if key.approximate and type(value) is int else "exact", key=key)
+    if type(value) is tuple:
+        return Fact(value, "list", {n: _fact(item, rules, path) for n, item in enumerate(value)}, key)
+    values = present_values(value) if isinstance(value, Record) else value
+    parts = {name: _fact(part, rules, declaration.below(path, name)) for name, part in values.items()}
+    return Fact(value, "mapping" if declaration.holds_mapping(path) else "record", parts, key)
+
+
+def _has_parts(value: object) -> bool:
+    """Whether a value holds a record, which is a dict where its plugin is missing."""
+    return any(map(_has_parts, value)) if type(value) is tuple else isinstance(value, Record | dict)
 
 
 class Change(NamedTuple):
@@ -65,11 +140,8 @@ def _unseen_paths(*sides: System) -> list[str]:
     """Give patterns for the paths that differ only because one side describes a part of the machine."""
     cpus = [cpu_of(side) for side in sides]
     present = {frozenset((*(cpu.online_cpus or ()), *(cpu.offline_cpus or ()))) for cpu in cpus}
-    if (
-        any(map(cpus_out_of_sight, sides))
-        and len(present) == 1
-        and cpus[0].online_cpus != cpus[1].online_cpus
-    ):
+    show_other_parts = len(present) == 1 and cpus[0].online_cpus != cpus[1].online_cpus
+    if show_other_parts and any(map(cpus_out_of_sight, sides)):
         of_parts = (f"cpu.{name}*" for name in keys_of(Cpu) if name not in _OF_THE_MODEL)
         return [*of_parts, "*.local_cpus", "*.numa_node"]
     # Programs that use hwloc see no instruction caches, unless they ask.
@@ -126,18 +198,16 @@ def _changes(before: Fact, after: Fact, path: str) -> Iterator[Change]:
             if name in before.parts and name in after.parts:
                 yield from _changes(before.parts[name], after.parts[name], f"{path}.{name}")
             elif "mapping" in forms:  # A mapping's names are data: a port that came or went is a difference.
-                old, new = (
-                    side.value.get(name) if isinstance(side.value, dict) else None for side in (before, after)
-                )
+                values = (side.value for side in (before, after))
+                old, new = (value.get(name) if isinstance(value, dict) else None for value in values)
                 if old != new:
                     yield Change(Difference(path=f"{path}.{name}", before=old, after=new))
     elif "list" in forms:
         yield from _list_changes(before, after, path)
     elif before.value != after.value and not _waver(before, after):
         unit = after.key.unit or before.key.unit
-        yield Change(
-            Difference(path=path, before=before.value, after=after.value, unit=unit), before.value is None
-        )
+        difference = Difference(path=path, before=before.value, after=after.value, unit=unit)
+        yield Change(difference, was_unknown=before.value is None)
 
 
 def _list_changes(before: Fact, after: Fact, path: str) -> Iterator[Change]:
@@ -152,8 +222,5 @@ def _list_changes(before: Fact, after: Fact, path: str) -> Iterator[Change]:
 
 def _waver(before: Fact, after: Fact) -> bool:
     are_numbers = type(before.value) is type(after.value) is int
-    return (
-        are_numbers
-        and "approximate" in (before.form, after.form)
-        and is_about_equal(before.value, after.value)
-    )
+    is_approximate = "approximate" in (before.form, after.form)
+    return are_numbers and is_approximate and is_about_equal(before.value, after.value)

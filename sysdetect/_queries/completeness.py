@@ -11,11 +11,8 @@ from .._core.model.status import UNFINISHED
 from .._system import System
 from .join import Card, cards_of, unlisted_cards_of
 
-_RECORDS_BY_NAME = {
-    "cpu": Cpu,
-    "net": NetworkAdapter,
-    **{each.plugin: Accelerator for each in VENDORS.values()},
-}
+_RECORDS_BY_NAME: dict[str, type[Device]] = {"cpu": Cpu, "net": NetworkAdapter}
+_RECORDS_BY_NAME |= {vendor.plugin: Accelerator for vendor in VENDORS.values()}
 
 
 def require_finished(handles: Iterable[DeviceType]) -> None:

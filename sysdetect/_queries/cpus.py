@@ -9,8 +9,8 @@ from .._core.base.fit import as_integer
 from .._core.model.answers import CpuPlace, Near, Numbers
 from .._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from .._system import System
+from .fabric import name_of, peripheral_of
 from .join import count_nodes_with_cpus, cpu_of, cpus_near, cpus_out_of_sight
-from .named import name_of, peripheral_of
 
 P = TypeVar("P", Core, Socket, NumaNode, CoreKind)
 Part = NumaNode | Socket | Cache | CoreKind
@@ -109,9 +109,8 @@ def locate_cpu(system: System, given: SupportsIndex) -> CpuPlace:
     cpu, number = system.cpu, as_integer(given)
     if number is None or number not in (cpu.online_cpus or ()):
         shown = given if number is None else number
-        raise InputError(
-            f"CPU {shown!r} is not among the online ones, {format_ranges(cpu.online_cpus or ())}"
-        )
+        online = format_ranges(cpu.online_cpus or ())
+        raise InputError(f"CPU {shown!r} is not among the online ones, {online}")
     return CpuPlace(
         cpu=number,
         core=_part_with(cpu.cores, number),

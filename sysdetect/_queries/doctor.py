@@ -36,9 +36,8 @@ def diagnose(system: System) -> tuple[Finding, ...]:
     of_cards = [finding for card in unlisted_cards_of(system) for finding in _of_unlisted(card, is_windows)]
     # A status that only repeats a card's lack of a driver is no second fault.
     told = {finding.evidence for finding in of_cards}
-    findings = [
-        f for handle in system.device_types.values() for f in _of_type(handle) if f.evidence not in told
-    ]
+    of_types = (finding for handle in system.device_types.values() for finding in _of_type(handle))
+    findings = [finding for finding in of_types if finding.evidence not in told]
     findings += [*of_cards, *(link.finding for link in weak_links_of(system)), *judge_down_links(system)]
     findings += _of_limits(cpu_of(system), *(_WINDOWS_WORDS if is_windows else _LINUX_WORDS))
     return tuple(sorted(findings, key=lambda finding: not finding.is_fault))
@@ -89,17 +88,13 @@ def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
         yield Finding.note("a card's plugin is not installed", f"{where} is on the PCI bus", step)
     elif card.hidden_by:
         if (hider := card.hidden_by[0]).devices:  # Else its status has a finding.
-            yield Finding.note(
-                "a card is kept from this process",
-                f"{where} is among the hidden devices of {hider.name}",
-                "to use it, widen the mask, or ask the scheduler or container for it",
-            )
+            evidence = f"{where} is among the hidden devices of {hider.name}"
+            step = "to use it, widen the mask, or ask the scheduler or container for it"
+            yield Finding.note("a card is kept from this process", evidence, step)
     elif not any(map(_may_explain_a_card, card.runtimes)):
-        yield Finding.note(
-            "no plugin reports a card",
-            f"{where} is on the PCI bus, bound to {card.on_bus.driver}",
-            "check that its runtime is installed, and that no mask or container hides it",
-        )
+        evidence = f"{where} is on the PCI bus, bound to {card.on_bus.driver}"
+        step = "check that its runtime is installed, and that no mask or container hides it"
+        yield Finding.note("no plugin reports a card", evidence, step)
 
 
 def _may_explain_a_card(handle: DeviceType) -> bool:
@@ -113,24 +108,17 @@ def _of_limits(cpu: Cpu, limiter: str, binders: str) -> Iterator[Finding]:
     # No process gets isolated CPUs unasked, and the plugin has a finding of its own for them.
     withheld = set(online).difference(allowed or online, cpu.isolated_cpus or ())
     if allowed and withheld:
-        by_cpuset = cpu.cpuset is not None and withheld.isdisjoint(cpu.cpuset)
-        yield Finding.note(
-            f"this process may run on {len(allowed)} of {len(online)} CPUs",
-            f"its {'cpuset' if by_cpuset else 'affinity mask'} allows {format_ranges(allowed)}",
-            "ask the scheduler or container for more CPUs"
-            if by_cpuset
-            else f"start it without {binders} or the launcher's binding",
-        )
+        cause, step = "affinity mask", f"start it without {binders} or the launcher's binding"
+        if cpu.cpuset is not None and withheld.isdisjoint(cpu.cpuset):
+            cause, step = "cpuset", "ask the scheduler or container for more CPUs"
+        summary = f"this process may run on {len(allowed)} of {len(online)} CPUs"
+        yield Finding.note(summary, f"its {cause} allows {format_ranges(allowed)}", step)
     if cpu.cpu_quota is not None and cpu.cpu_quota < len(online):
-        yield Finding.note(
-            f"this process gets the time of {cpu.cpu_quota:g} of {len(online)} CPUs",
-            f"{limiter} sets a CPU quota of {cpu.cpu_quota:g}",
-            f"start {counted(cpu.usable_cpu_count or 1, 'worker')}, or raise the CPU limit",
-        )
+        summary = f"this process gets the time of {cpu.cpu_quota:g} of {len(online)} CPUs"
+        step = f"start {counted(cpu.usable_cpu_count or 1, 'worker')}, or raise the CPU limit"
+        yield Finding.note(summary, f"{limiter} sets a CPU quota of {cpu.cpu_quota:g}", step)
     if is_memory_limited(cpu):
-        yield Finding.note(
-            "this process may use only part of the memory",
-            f"{limiter} limits it to {humanize(cpu.memory_limit, 'bytes')}"
-            f" of {humanize(cpu.memory_size, 'bytes')}",
-            "raise the job's or container's memory limit if it needs more",
-        )
+        limit, size = humanize(cpu.memory_limit, "bytes"), humanize(cpu.memory_size, "bytes")
+        evidence = f"{limiter} limits it to {limit} of {size}"
+        step = "raise the job's or container's memory limit if it needs more"
+        yield Finding.note("this process may use only part of the memory", evidence, step)

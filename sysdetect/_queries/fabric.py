@@ -1,21 +1,27 @@
-"""The GPUs and network adapters of a machine, and the path between any two peripherals."""
+"""The GPUs and network adapters of a machine, their names, and the path between any two peripherals."""
 
-from collections.abc import Sequence
-from itertools import takewhile
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse, takewhile
 from typing import NamedTuple
 
-from .._core.base.groups import total
+from .._core.base.errors import InputError, unknown_name
+from .._core.base.groups import alike, grouped, total
+from .._core.handles import device_at, handles_named
 from .._core.model.answers import NEAREST_FIRST, DevicePath, DeviceRef, Near
 from .._core.model.cpu import Cpu
-from .._core.model.devices import Accelerator, Link, NetworkAdapter, Peripheral
-from .._core.model.pci import PciAddress
-from .._system import System
-from .adapters import adapters_of, fabric_of
+from .._core.model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
+from .._core.model.pci import KNOWN_TYPES, PciAddress, link_bandwidth
+from .._system import System, devices_of, hidden_devices_of, once_per_system
 from .completeness import require_all
-from .join import cards_of, noun_of
+from .join import cards_of, noun_of, place_of
 from .links import links_of
-from .named import peripheral_of
 from .pcie_health import faulty_links_above, gpus_bypassing_pcie
+
+_RDMA_LAYERS = ("InfiniBand", "Omni-Path", "Slingshot", "EFA")
+# Servers seldom give a port more than this many times the PCIe bandwidth that it needs.
+_MOST_HEADROOM = 4
+_RAILS_PER_FRONT_END = 4
 
 
 class Endpoint(NamedTuple):
@@ -38,9 +44,8 @@ def endpoints_of(system: System) -> list[Endpoint]:
         for card in cards_of(system)
         if card.device.pci_address and card.device.pci_address not in adapters_of(system)
     ]
-    return cards + [
-        Endpoint("NIC", peripheral_of(system, refs[0]), refs) for refs in adapters_of(system).values()
-    ]
+    adapters = adapters_of(system).values()
+    return cards + [Endpoint("NIC", peripheral_of(system, refs[0]), refs) for refs in adapters]
 
 
 def path_between(system: System, one: Near, other: Near) -> DevicePath:
@@ -113,3 +118,104 @@ def _pcie_bandwidth(system: System, first: Peripheral, second: Peripheral) -> in
             return None
         on_the_way += bandwidths[min(shared, max(len(bandwidths) - 2, 0)) :]
     return min(filter(None, on_the_way), default=None)
+
+
+@once_per_system
+def adapters_of(system: System) -> dict[str, list[DeviceRef[NetworkAdapter]]]:
+    """List the ports of each network adapter, by its PCI address, in the bus's order."""
+    ports = defaultdict(list)
+    for handle in system.device_types.values():
+        for index, device in enumerate(handle.devices):
+            if isinstance(device, NetworkAdapter) and (address := PciAddress.parse(device.pci_address)):
+                ports[address].append(DeviceRef(handle.name, index, device))
+    return {str(address): ports[address] for address in sorted(ports)}
+
+
+@once_per_system
+def fabric_of(system: System) -> dict[str, list[NetworkAdapter]]:
+    """List the ports that ranks talk through, by PCI address, in the bus's order."""
+    ports = _choose_fabric(ref.device for refs in adapters_of(system).values() for ref in refs)
+    return grouped(ports, lambda port: str(port.pci_address))
+
+
+def _choose_fabric(every: Iterable[NetworkAdapter]) -> list[NetworkAdapter]:
+    """Take the RDMA ports, if any works, and of those the fastest kind."""
+    working = [port for port in every if port.is_up is not False and port.purpose != "switches"]
+    ports = [port for port in working if port.rdma_name or port.link_layer in _RDMA_LAYERS] or working
+    fastest = max((_told_speed(port) for port in ports), default=0)
+
+    def speed_of(port: NetworkAdapter) -> int:
+        bound = _told_speed(port) or _pcie_bound(port)
+        # A silent port is likely to be as fast as its siblings, where its link allows just that.
+        return fastest if fastest < bound <= fastest * _MOST_HEADROOM else bound
+
+    def merit(kind: Sequence[NetworkAdapter]) -> tuple[object, ...]:
+        first = kind[0]
+        return speed_of(first), first.link_layer in _RDMA_LAYERS, _card_count(kind), first.purpose is None
+
+    def is_beside_rails(kind: Sequence[NetworkAdapter]) -> bool:
+        least = _card_count(kind) + 1 if kind[0].purpose else _card_count(kind) * _RAILS_PER_FRONT_END
+        fast_enough = (rails for rails in kinds if 2 * speed_of(rails[0]) >= speed_of(kind[0]))
+        return any(_card_count(rails) >= least for rails in fast_enough)
+
+    kinds = alike(ports, lambda port: (speed_of(port), port.link_layer, port.purpose, not port.bond_members))
+    return max(filterfalse(is_beside_rails, kinds), key=merit, default=[])
+
+
+def _card_count(ports: Iterable[NetworkAdapter]) -> int:
+    """Count buses, as a card's virtual functions take many slots of one."""
+    return len({(port.pci_address or "").rpartition(":")[0] for port in ports})
+
+
+def _told_speed(port: NetworkAdapter) -> int:
+    """A bond that has lost a member is still on its network."""
+    return port.bond_speed or port.speed or 0
+
+
+def _pcie_bound(port: NetworkAdapter) -> int:
+    """The bits a second that a port's PCIe link carries when it is healthy; 0 if nothing tells."""
+    for link in (port.pcie_links or ())[-1:]:
+        generation = min(link.max_generation or 0, link.port_generation or 0) or link.generation
+        width = min(link.max_width or 0, link.port_width or 0) or link.width
+        return 8 * (link_bandwidth(generation, width) or 0)
+    return 8 * min(filter(None, (port.pci_bandwidths or ())[-2:]), default=0)
+
+
+def peripheral_of(system: System, near: Near) -> Peripheral:
+    if not (place := place_of(system, _named(system, near) if isinstance(near, str) else near)):
+        raise InputError(f"{name_of(near)} is no peripheral, so it has no place in the machine")
+    return place
+
+
+def name_of(near: Near) -> str:
+    return str(near if isinstance(near, str | DeviceRef) else getattr(near, "name", None) or "the device")
+
+
+def _named(system: System, text: str) -> Device:
+    type_name, dot, index = text.partition(".")
+    ports = {
+        name: port
+        for port in reversed(devices_of(system, NetworkAdapter))
+        for name in (*(port.bond_members or ()), port.rdma_name, port.interface, port.name)
+        if name
+    }
+    if text in ports:
+        return ports[text]
+    if address := PciAddress.parse(text):
+        return _at_address(system, str(address))
+    if type_name not in {*system.device_types, *KNOWN_TYPES} and not dot:
+        require_all(system, NetworkAdapter)
+        raise unknown_name("device", text, [*system.device_types, *sorted(ports)])
+    if dot and not (index.isdecimal() and len(index) < 10):
+        raise InputError(f"write a device as TYPE.INDEX, such as cuda.0, not {text!r}")
+    (handle,) = handles_named(system.device_types, [type_name])
+    return device_at(handle, int(index or 0))
+
+
+def _at_address(system: System, address: str) -> Peripheral:
+    listed = (*devices_of(system, Peripheral), *hidden_devices_of(system, Peripheral))
+    for device in (*listed, *(system.host.pci_cards or ())):
+        if device.pci_address == address:
+            return device
+    require_all(system, Peripheral)
+    raise InputError(f"no card or adapter was detected at {address}")

@@ -1,11 +1,14 @@
-"""The flags with which a compiler builds for some machines."""
+"""Which compiler a name such as `gcc@12.2` stands for, and its flags for some machines."""
 
+import os
 import re
+import shutil
+import subprocess
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from .._core.base.errors import NoDeviceError
+from .._core.base.errors import InputError, NoDeviceError, unknown_name
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, has_answered, shown_name
 from .._core.model.pci import placed_name
@@ -17,24 +20,26 @@ from .values import reason_for
 # For each compiler of GPUs: their maker, and how its targets begin.
 GPU_COMPILERS = {"nvcc": ("nvidia", "sm_"), "hipcc": ("amd", "gfx")}
 # The first release of nvcc that builds for a target, and the oldest target from a release on.
-_NVCC_SINCE = {
-    70: (9, 0),
-    72: (9, 0),
-    75: (10, 0),
-    80: (11, 0),
-    86: (11, 1),
-    87: (11, 4),
-    89: (11, 8),
-    90: (11, 8),
-    100: (12, 8),
-    101: (12, 8),
-    120: (12, 8),
-    103: (12, 9),
-    121: (12, 9),
-    88: (13, 0),
-    110: (13, 0),
-}
+_NVCC_SINCE = {70: (9, 0), 72: (9, 0), 75: (10, 0)}
+_NVCC_SINCE |= {80: (11, 0), 86: (11, 1), 87: (11, 4), 89: (11, 8), 90: (11, 8)}
+_NVCC_SINCE |= {100: (12, 8), 101: (12, 8), 120: (12, 8), 103: (12, 9), 121: (12, 9)}
+_NVCC_SINCE |= {88: (13, 0), 110: (13, 0)}
 _NVCC_OLDEST = {(11, 0): 35, (12, 0): 50, (13, 0): 75}
+_NUMBERS = r"(\d{1,9}(?:\.\d{1,9})*)"
+# For each compiler: its programs and CMake's name for it, and its `--version`. The first match counts.
+_COMPILERS = {
+    "nvcc": ("nvidia", rf"Cuda compilation tools, release {_NUMBERS}"),
+    "hipcc": ("", rf"HIP version: {_NUMBERS}"),
+    "apple-clang": ("appleclang", rf"Apple (?:clang|LLVM) version {_NUMBERS}"),
+    "aocc": ("", rf"AOCC[_.]{_NUMBERS}"),
+    "arm": ("armclang armclang++ armflang", rf"Arm C/C\+\+/Fortran Compiler version {_NUMBERS}"),
+    "oneapi": ("icx icpx ifx intelllvm dpcpp", rf"(?:oneAPI DPC\+\+/C\+\+ Compiler|ifx \(\w+\)) {_NUMBERS}"),
+    "intel": ("icc icpc ifort", rf"\((?:ICC|IFORT)\) {_NUMBERS}"),
+    "nvhpc": ("nvc nvc++ nvfortran", rf"^nv(?:c|c\+\+|fortran) {_NUMBERS}"),
+    "clang": ("clang++ flang llvmflang", rf"(?:clang|flang(?:-new)?) version {_NUMBERS}"),
+    "gcc": ("g++ gfortran gnu", rf"^(?:\S*(?:cc|\+\+)\S*|GNU Fortran) \(.*\) {_NUMBERS}.*\n.*Free Software"),
+}
+_NAMES = {word: name for name, (words, _) in _COMPILERS.items() for word in (name, *words.split())}
 
 
 class Compiler(NamedTuple):
@@ -62,9 +67,8 @@ def _gpu_targets(system: System, maker: str, prefix: str) -> list[str]:
     gpus = [each.views[0].device for each in accelerators_of(system)]
     gpus += filter(has_answered, hidden_devices_of(system, Accelerator))
     _require_targets(system, gpus, maker)
-    if targets := [
-        each for each in map(_target_of, gpus) if re.fullmatch(rf"{prefix}\d[0-9a-z]{{,8}}", each)
-    ]:
+    form = re.compile(rf"{prefix}\d[0-9a-z]{{,8}}")
+    if targets := list(filter(form.fullmatch, map(_target_of, gpus))):
         return targets
     for card in (each.device for each in unlisted_cards_of(system)):
         if (card.vendor or "").lower() == maker:
@@ -107,9 +111,8 @@ def _for_nvcc(nvcc: Compiler, numbers: list[int]) -> tuple[str, list[str]]:
         if version and any(version >= since and number < oldest for since, oldest in _NVCC_OLDEST.items()):
             raise NoDeviceError(f"{nvcc} no longer builds for sm_{number}; use an older release")
         if version and version < _NVCC_SINCE.get(number, ()):
-            older = max(
-                (n for n, since in _NVCC_SINCE.items() if since <= version and n < number), default=60
-            )
+            known = (n for n, since in _NVCC_SINCE.items() if since <= version and n < number)
+            older = max(known, default=60)
             flags.append(f"-gencode=arch=compute_{older},code=compute_{older}")
             notes.append(f"{nvcc} does not know sm_{number}, so the driver must compile its PTX at run time")
         else:
@@ -124,13 +127,11 @@ def _for_cpus(compiler: Compiler, names: list[str]) -> tuple[str, list[str]]:
     if unknown := [name for name in names if name not in table]:
         raise NoDeviceError(f"this version of archspec does not know {unknown[0]!r}; upgrade it")
     lines = [{target.name for target in (table[name], *table[name].ancestors)} for name in names]
-    common = sorted(
-        set.intersection(*lines), key=lambda n: (len(table[n].ancestors), len(table[n].features), n)
-    )
+    shared = set.intersection(*lines)
+    common = sorted(shared, key=lambda name: (len(table[name].ancestors), len(table[name].features), name))
     if not common:
-        raise NoDeviceError(
-            f"no code runs on all of {', '.join(names)}, which have different instruction sets"
-        )
+        listed = ", ".join(names)
+        raise NoDeviceError(f"no code runs on all of {listed}, which have different instruction sets")
     # A range that ends in 12.2 is meant to hold 12.2.0, which archspec would take for later.
     versions = [".".join(map(str, (*compiler.version, 0, 0)[:length])) for length in (3, 2)]
     for name in reversed(common):
@@ -145,8 +146,44 @@ def _for_cpus(compiler: Compiler, names: list[str]) -> tuple[str, list[str]]:
             if name != common[-1]:
                 notes.append(f"{compiler} does not know {common[-1]}, so these flags are for {name}")
             if not flags:
-                notes.append(
-                    f"archspec knows no flags of {compiler.name} for {name}, so its defaults must do"
-                )
+                lack = f"archspec knows no flags of {compiler.name} for {name}"
+                notes.append(f"{lack}, so its defaults must do")
             return flags, notes
     raise NoDeviceError(f"archspec knows no flags of {compiler} for {common[-1]}")
+
+
+def compiler_named(text: str, timeout: float) -> Compiler:
+    # A folder's name may hold an @, as Spack's and Homebrew's do.
+    program, version = text.rsplit("@", 1) if "@" in os.path.basename(text) else (text, None)
+    word = re.sub(r"(-[\d.]+)?(\.exe)?$", "", os.path.basename(program).lower(), count=1)
+    name = _NAMES.get(word) or _NAMES.get(word.rpartition("-")[2])
+    if version is not None:
+        if not name:
+            raise unknown_name("compiler", program, _NAMES)
+        if not re.fullmatch(_NUMBERS, version):
+            raise InputError(f"write a version as in {name}@12.2, not as {version!r}")
+        return Compiler(name, tuple(map(int, version.split("."))))
+    # A GPU's target needs no version, and hipcc would look for GPUs if it were asked.
+    if name == "hipcc" or (name in GPU_COMPILERS and not shutil.which(program)):
+        return Compiler(str(name), ())
+    return _asked(program, timeout)
+
+
+def _asked(program: str, timeout: float) -> Compiler:
+    advice = "name a compiler with its version, as in gcc@12.2"
+    try:
+        answer = subprocess.run(
+            [program, "--version"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=os.environ | {"LC_ALL": "C"},
+            timeout=timeout,
+            errors="replace",
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"cannot ask {program!r}: {getattr(error, 'strerror', error)}; {advice}") from None
+    for name, (_, banner) in _COMPILERS.items():
+        if match := re.search(banner, answer.stdout[:4096], re.MULTILINE):
+            return Compiler(name, tuple(map(int, match[1].split("."))))
+    raise InputError(f"`{program} --version` tells of no compiler that is known; {advice}")

@@ -1,26 +1,21 @@
 """The one join of cards, devices and places, on which every query and view rests."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
+import attrs
+
 from .._core.base.groups import grouped
-from .._core.base.record import is_absent
+from .._core.base.record import is_absent, merged
+from .._core.model import pci
 from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
 from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, Peripheral
-from .._core.model.pci import (
-    ACCELERATOR_CLASS,
-    DISPLAY_CLASS,
-    PARAVIRTUAL_CHIPS,
-    VENDORS,
-    PciAddress,
-    PciCard,
-    distribution_of,
-    is_of_class,
-)
+from .._core.model.pci import PciAddress, PciCard
 from .._system import ALL_TYPES, System, devices_of, once_per_system
-from .views import join_views
 
 _3D_CONTROLLER = 0x0302
 
@@ -53,7 +48,7 @@ class Card(NamedTuple):
         return self.on_bus is not None and is_absent(self.on_bus, "driver")
 
     def is_of_class(self, pci_class: int) -> bool:
-        return self.on_bus is not None and is_of_class(self.on_bus.class_code, [pci_class])
+        return self.on_bus is not None and pci.is_of_class(self.on_bus.class_code, [pci_class])
 
 
 @once_per_system
@@ -110,7 +105,9 @@ def unlisted_cards_of(system: System) -> list[Card]:
         address = card.device.pci_address
         return address in listed if address else any(handle.devices for handle in card.runtimes)
 
-    computing = (card for card in cards_of(system) if card.is_known or card.is_of_class(ACCELERATOR_CLASS))
+    computing = (
+        card for card in cards_of(system) if card.is_known or card.is_of_class(pci.ACCELERATOR_CLASS)
+    )
     return [card for card in computing if not is_listed(card)]
 
 
@@ -147,7 +144,7 @@ def noun_of(system: System, device: PhysicalDevice | Card, plain: str = "Compute
     """Choose what the output calls a device: GPU, its plugin's word such as NPU, or else the plain one."""
     if isinstance(device, Card) and not device.offered:
         nouns = [declaration_of(handle).noun for handle in device.runtimes]
-        is_gpu = device.is_of_class(DISPLAY_CLASS) or (device.is_known and not (nouns and all(nouns)))
+        is_gpu = device.is_of_class(pci.DISPLAY_CLASS) or (device.is_known and not (nouns and all(nouns)))
     else:
         physical = device.offered[0] if isinstance(device, Card) else device
         nouns = [declaration_of(system.device_types[physical.views[0].type_name]).noun]
@@ -168,23 +165,102 @@ def _native_addresses_and_makers(system: System) -> tuple[set[str | None], set[s
 
 
 def _card(system: System, on_bus: PciCard, offered: Sequence[PhysicalDevice]) -> Card:
-    address, vendor, types = on_bus.pci_address, VENDORS.get(on_bus.vendor_id or 0), system.device_types
-    hidden_by = [
-        handle
-        for handle in types.values()
-        if address and any(getattr(d, "pci_address", None) == address for d in handle.hidden_devices)
-    ]
+    address, vendor, types = on_bus.pci_address, pci.VENDORS.get(on_bus.vendor_id or 0), system.device_types
+    hidden = ((handle, device) for handle in types.values() for device in handle.hidden_devices)
+    hidden_by = [handle for handle, d in hidden if address and getattr(d, "pci_address", None) == address]
     # A plugin that failed to load claims nothing, but the table of makers may name it.
-    usual = vendor.plugin if vendor and is_of_class(on_bus.class_code, vendor.classes) else ""
+    usual = vendor.plugin if vendor and pci.is_of_class(on_bus.class_code, vendor.classes) else ""
     runtimes = [types[name] for name in dict.fromkeys((*on_bus.claimed_by, usual)) if name in types]
     is_served = runtimes or (on_bus.claimed_by and ALL_TYPES in system.not_compared)
-    return Card(
-        on_bus, offered, hidden_by, runtimes, distribution_of(usual) if usual and not is_served else None
-    )
+    missing_plugin = pci.distribution_of(usual) if usual and not is_served else None
+    return Card(on_bus, offered, hidden_by, runtimes, missing_plugin)
 
 
 def _may_compute(card: PciCard | None) -> bool:
     """Tell whether the class of an unknown maker's card says so. That of a server's VGA chip does not."""
-    if card is None or (card.vendor_id, card.device_id) in PARAVIRTUAL_CHIPS:
+    if card is None or (card.vendor_id, card.device_id) in pci.PARAVIRTUAL_CHIPS:
         return False
-    return is_of_class(card.class_code, (ACCELERATOR_CLASS, _3D_CONTROLLER))
+    return pci.is_of_class(card.class_code, (pci.ACCELERATOR_CLASS, _3D_CONTROLLER))
+
+
+class _View(NamedTuple):
+    ref: DeviceRef[Accelerator]
+    uuid: str | None
+    pci_address: str | None
+    # The PCIe port above it, where its own address is unknown.
+    port: str | None
+    is_partition: bool
+    is_native: bool
+
+
+_Group = list[_View]
+
+
+def join_views(handles: Iterable[DeviceType]) -> tuple[PhysicalDevice, ...]:
+    """Join the types' accelerators by UUID, address or port. Devices of one driver are never joined."""
+    by_driver: dict[object, list[_View]] = defaultdict(list)
+    for handle in handles:
+        is_native = declaration_of(handle).is_native
+        for index, device in enumerate(handle.devices):
+            if isinstance(device, Accelerator):
+                ref, is_partition = DeviceRef(handle.name, index, device), device.partition is not None
+                port = device.pci_path[-1] if device.pci_path and not device.pci_address else None
+                view = _View(ref, _bare_uuid(device.uuid), device.pci_address, port, is_partition, is_native)
+                by_driver[handle.name, device.driver_version].append(view)
+    groups: list[_Group] = []
+    for views in by_driver.values():
+        candidates = list(groups)
+        for identity in map(attrgetter, ("uuid", "pci_address", "port")):
+            views, candidates = _join(views, candidates, identity)
+        groups.extend([view] for view in views)
+    return tuple(map(_physical_device, groups))
+
+
+def _join(
+    views: list[_View], groups: list[_Group], identity: Callable[[_View], str | None]
+) -> tuple[list[_View], list[_Group]]:
+    """Add views to the groups of the same identity, and return the views and groups that are left."""
+    for shared, new in grouped(views, identity).items():
+        old = [group for group in groups if shared in map(identity, group)]
+        if shared and _are_the_same(new, [group[0] for group in old]):
+            for view, group in zip(new, old, strict=True):
+                group.append(view)
+            views = [view for view in views if identity(view) != shared]
+            groups = [group for group in groups if shared not in map(identity, group)]
+    return views, groups
+
+
+def _are_the_same(new: list[_View], old: list[_View]) -> bool:
+    """Tell whether two runtimes' views of one identity can be paired in their order."""
+    # Partitions share an identity. Runtimes list them in one order, but a mask may hide some.
+    if len(new) != len(old):
+        return False
+    pairs = list(zip(new, old, strict=True))
+    # Some runtimes number partitions in the function of the address.
+    if any(_contradict(pci.slot_of(one.pci_address), pci.slot_of(other.pci_address)) for one, other in pairs):
+        return False
+    # Two drivers may make up different UUIDs for a whole card, but slices differ by theirs.
+    is_whole_card = len(pairs) == 1 and not (new[0].is_partition or old[0].is_partition)
+    return is_whole_card or not any(_contradict(one.uuid, other.uuid) for one, other in pairs)
+
+
+def _contradict(first: object, second: object) -> bool:
+    return first is not None and second is not None and first != second
+
+
+def _bare_uuid(uuid: str | None) -> str | None:
+    digits = (uuid or "").lower().removeprefix("gpu-").removeprefix("mig-").replace("-", "")
+    return digits if digits.strip("0") else None
+
+
+def _physical_device(views: _Group) -> PhysicalDevice:
+    refs = tuple(view.ref for view in sorted(views, key=lambda view: not view.is_native))
+    devices = [ref.device for ref in refs]
+    # Of two runtimes that read one variable, the native one knows best.
+    masks = {name: entry for device in reversed(devices) for name, entry in (device.mask_names or {}).items()}
+    # A later view's product name must not displace the name that an earlier one gives.
+    named = next((device for device in devices if device.product_name or device.name), Accelerator())
+    combined = merged(Accelerator(), *devices)
+    combined = attrs.evolve(combined, mask_names=masks or None, product_name=named.product_name)
+    names = ("name", "uuid", "pci_address", "partition", "numa_node", "local_cpus")
+    return PhysicalDevice(views=refs, combined=combined, **{name: getattr(combined, name) for name in names})

@@ -52,9 +52,8 @@ def group_by_links(system: System, addresses: Iterable[str]) -> list[list[str]]:
 def judge_down_links(system: System) -> Iterator[Finding]:
     # A mask does not change the wiring, so the cards that it hides are siblings too.
     cards = {card.pci_address: card for card in hidden_devices_of(system, Accelerator) if card.pci_address}
-    cards |= {
-        str(card.device.pci_address): card.offered[0].combined for card in cards_of(system) if card.offered
-    }
+    offered = (card.offered[0].combined for card in cards_of(system) if card.offered)
+    cards |= {str(card.pci_address): card for card in offered}
     told = (card for card in cards.values() if card.links is not None)
     for model in alike(told, lambda card: card.name):
         yield from _judge_model(system, model)

@@ -89,11 +89,9 @@ def _bus_order(listed: Listed) -> tuple[object, ...]:
 def _parts(system: System, handle: DeviceType, listed: Listed) -> list[Listed]:
     """Split a closed card as an offered one of its model is split, since only its driver would tell."""
     card = listed.device
-    if (
-        not (listed.is_hidden and isinstance(card, Accelerator))
-        or card.memory_size
-        or card.partition is not None
-    ):
+    if not (listed.is_hidden and isinstance(card, Accelerator)):
+        return [listed]
+    if card.memory_size or card.partition is not None:
         return [listed]
     twins = _twins(system, handle, card)
     parts = [twin.partition for twin in twins if twin.pci_address == twins[0].pci_address]

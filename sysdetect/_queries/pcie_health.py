@@ -37,9 +37,8 @@ def weak_links_of(system: System) -> list[WeakLink]:
 
 
 def faulty_links_above(system: System, place: Peripheral) -> list[WeakLink]:
-    return [
-        link for link in weak_links_of(system) if link.finding.is_fault and place.pci_address in link.below
-    ]
+    faulty = (link for link in weak_links_of(system) if link.finding.is_fault)
+    return [link for link in faulty if place.pci_address in link.below]
 
 
 @once_per_system
@@ -127,9 +126,8 @@ def _judge_generation(
     is_fault = 0 < carried < needed
     evidence = f"{where} runs at {shortfall}"
     if is_fault:
-        evidence += (
-            f", which carries {humanize(carried, 'bits/s')} of its ports' {humanize(needed, 'bits/s')}"
-        )
+        rates = f"{humanize(carried, 'bits/s')} of its ports' {humanize(needed, 'bits/s')}"
+        evidence += f", which carries {rates}"
     step = "reseat the card or its riser, and look at the slot's generation in the firmware's settings"
     summary = "a PCIe link is slower than both of its ends"
     return shortfall, Finding(summary=summary, evidence=evidence, next_step=step, is_fault=is_fault)

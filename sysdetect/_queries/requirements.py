@@ -8,10 +8,9 @@ from typing import IO, NamedTuple
 from .._core.base.errors import DeviceIndexError, InputError, NoDeviceError, SysdetectError
 from .._core.base.record import Attr, Record, attr, record
 from .._core.base.text import humanize
-from .._core.model.devices import Peripheral, shown_name
+from .._core.model.devices import shown_name
 from .._system import System
-from .conditions import Condition
-from .select import match_devices
+from .select import Condition, match_devices
 from .values import AbsentNameError, Value, ValuePath, key_at, require_type, values_at, why_none
 
 _MAX_LENGTH = 1000
@@ -113,10 +112,8 @@ def _misses(system: System, requirement: Requirement) -> Iterator[str]:
 
 def _described(found: Value) -> str:
     device, value = found.device, found.value
-    names = (
-        (shown_name(device), device.pci_address if isinstance(device, Peripheral) else None) if device else ()
-    )
-    which = f" ({', '.join(filter(None, names))})" if any(names) else ""
+    names = (shown_name(device), getattr(device, "pci_address", None)) if device else ()
+    which = f" ({', '.join(map(str, filter(None, names)))})" if any(names) else ""
     if value is None:
         return f"{found.path}{which} {found.why}"
     text = humanize(value, found.key.unit)

@@ -67,7 +67,7 @@ class Value(NamedTuple):
 
 def values_at(system: System, path: ValuePath) -> list[Value]:
     """Raises as `get_dev_attr` does. A star over no device or an empty list gives no value."""
-    system, key = system, key_at(system, path)
+    key = key_at(system, path)
     if path.text == "fingerprint":
         from .fingerprint import fingerprint
 
@@ -143,9 +143,8 @@ def why_none(system: System, path: ValuePath) -> str:
 def _key_within(declaration: Declaration, steps: Sequence[str]) -> Attr[Any]:
     place = ""
     for step in steps:
-        parts = [
-            key.name for path, key in declaration.keys.items() if path == f"{place}.{key.name}".lstrip(".")
-        ]
+        prefix = f"{place}." if place else ""
+        parts = [key.name for path, key in declaration.keys.items() if path == prefix + key.name]
         if step == "count" and step not in parts:
             return _COUNT
         if declaration.holds_mapping(place) or not (step == EVERY or isinstance(as_index(step), int)):

@@ -12,8 +12,7 @@ from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.errors import InputError, NoDeviceError
 from .._formats.snapshots.collected import Found
 from .._formats.snapshots.files import Origin, interpret, name_of, read_all
-from .._queries.compare import changes, is_about_equal
-from .._queries.facts import facts_of
+from .._queries.compare import changes, facts_of, is_about_equal
 from .._queries.flags import Compiler, targets_of
 from .._system import System
 from ._grouping import Grouping
@@ -33,9 +32,8 @@ class _Task(NamedTuple):
     def agrees_with(self, node: NodeSnapshot) -> bool:
         if self.shape.outline != node.shape.outline:  # Their masks differ.
             return not any(changes(facts_of(self.shape.example), facts_of(node.shape.example)))
-        return self.shape.exact == node.shape.exact and all(
-            map(is_about_equal, self.approximate, node.approximate)
-        )
+        are_alike = all(map(is_about_equal, self.approximate, node.approximate))
+        return self.shape.exact == node.shape.exact and are_alike
 
 
 def from_files(paths: Iterable[str | os.PathLike[str]], *, timeout: float = DEFAULT_TIMEOUT) -> Report:

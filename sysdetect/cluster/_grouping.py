@@ -9,19 +9,21 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from .._core.base.errors import DetectionError
+from .._core.base.record import values_of
 from .._core.base.text import counted, humanize
 from .._core.model.answers import Difference
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, shown_name
-from .._core.model.status import UNFINISHED
-from .._queries.compare import changes, is_about_equal
-from .._queries.facts import Fact, walk
+from .._core.model.status import UNFINISHED, Finding, Status
+from .._queries.compare import Fact, changes, is_about_equal, walk
+from .._queries.doctor import diagnose, status_finding
 from .._queries.fingerprint import fingerprint
 from .._queries.join import accelerators_of, cpus_out_of_sight
 from .._system import System, devices_of, hidden_devices_of
-from ._health import Health
-from ._report import Failure, NodeGroup, Report
+from ._report import Failure, NodeFinding, NodeGroup, Report
 from ._shapes import NodeSnapshot
+
+_MOST_REMEMBERED = 64
 
 
 class _Batch:
@@ -157,9 +159,8 @@ def _is_partial(batch: _Batch) -> bool:
 
 
 def _agree(group: _Group, batch: _Batch) -> bool:
-    if not _is_partial(batch) and any(
-        other.first.shape.outline == batch.first.shape.outline for other in group
-    ):
+    outlines = {other.first.shape.outline for other in group}
+    if not _is_partial(batch) and batch.first.shape.outline in outlines:
         return False
     return not any(any(changes(*pair)) for pair in _pairs(group, [batch]))
 
@@ -201,3 +202,37 @@ def _describe(system: System) -> str:
     offered = (device.combined for device in accelerators_of(system))
     gpus = Counter(map(shown_name, (*offered, *hidden_devices_of(system, Accelerator))))
     return ", ".join([*parts, *(f"{count} x {name}" for name, count in gpus.items())]) or "no devices"
+
+
+class Health:
+    def __init__(self) -> None:
+        self._nodes: dict[Finding, list[int]] = {}
+        # Each holds its shape's example, so that no other can get that id.
+        self._known: dict[tuple[int, bytes], tuple[System, list[Finding]]] = {}
+
+    def add(self, position: int, node: NodeSnapshot) -> None:
+        if (key := (id(node.shape.example), node.diagnosed_values)) not in self._known:
+            if len(self._known) >= _MOST_REMEMBERED:
+                self._known.clear()
+            self._known[key] = node.shape.example, _troubles(node.system)
+        for finding in self._known[key][1]:
+            self._nodes.setdefault(finding, []).append(position)
+
+    def findings(self, names: Sequence[str], *, are_faults: bool) -> tuple[NodeFinding, ...]:
+        return tuple(
+            NodeFinding(nodes=tuple(names[node] for node in dict.fromkeys(nodes)), **values_of(finding))
+            for finding, nodes in self._nodes.items()
+            if finding.is_fault is are_faults
+        )
+
+
+def _troubles(system: System) -> list[Finding]:
+    """List a node's faults. That its process may open no GPU is a note, and a failure has a row already."""
+    status_of = {status_finding(handle): handle.status for handle in system.device_types.values()}
+    return [
+        # Not a copy, as a later version's finding may hold more than a report has room for.
+        Finding(summary=f.summary, evidence=f.evidence, next_step=f.next_step, is_fault=not is_closed)
+        for f in diagnose(system)
+        if (is_closed := status_of.get(f) is Status.NO_PERMISSION)
+        or (f.is_fault and status_of.get(f) not in UNFINISHED)
+    ]

@@ -19,8 +19,8 @@ from .._core.model.machine import CORE_RECORDS, Machine
 from .._formats.snapshots.declarations import InstalledDeclarations
 from .._formats.snapshots.document import to_document, to_system
 from .._formats.snapshots.migrate import migrate_document
+from .._queries.compare import Fact, Steps, facts_of, walk
 from .._queries.doctor import UNREAD_NAMES
-from .._queries.facts import Fact, Steps, facts_of, walk
 from .._system import System
 
 _MOST_LAYOUTS = 8
@@ -95,18 +95,15 @@ class NodeReader:
         return self._read_new(document)
 
     def _snapshot(self, shape: Shape, document: Any, places: list[_Loose], values: list[Any]) -> NodeSnapshot:
-        approximate = tuple(
-            value for place, value in zip(places, values, strict=True) if place.is_approximate
-        )
-        diagnosed = [value for place, value in zip(places, values, strict=True) if place.is_diagnosed]
+        pairs = list(zip(places, values, strict=True))
+        approximate = tuple(value for place, value in pairs if place.is_approximate)
+        diagnosed = [value for place, value in pairs if place.is_diagnosed]
         return NodeSnapshot(shape, approximate, marshal.dumps(diagnosed, 2), document, self._declarations)
 
     def _read_new(self, document: Any) -> NodeSnapshot:
         system = to_system(document, self._declarations)
         facts = list(walk(facts_of(system)))
-        places = [
-            _loose(source, fact) for _, source, fact in facts if fact.form in ("approximate", "ignored")
-        ]
+        places = [_loose(steps, fact) for _, steps, fact in facts if fact.form in ("approximate", "ignored")]
         outline = tuple((steps, fact.form) for steps, _, fact in facts if fact.form != "ignored")
         exact = tuple(None if fact.value == () else fact.value for *_, fact in facts if fact.form == "exact")
         shape = Shape(self._number_of(outline), self._number_of(exact), system)
@@ -138,9 +135,7 @@ def _take_apart(document: Any, places: list[_Loose]) -> tuple[bytes, list[Any]]:
         if not fits(value, place.type):  # Most are numbers or text, which this tests much faster.
             convert(value, place.type)
     # The order of the addresses decides which devices are compared with which.
-    addresses = [
-        str(value) for (_, step), value in zip(holders, values, strict=True) if step == "pci_address"
-    ]
+    addresses = [str(holder[step]) for holder, step in holders if step == "pci_address"]
     order = sorted(set(addresses))
     try:
         for holder, step in holders:

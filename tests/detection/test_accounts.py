@@ -12,9 +12,8 @@ import sysdetect
 from support import COMMAND, ROOT, cli, detect_live, run, trees, unpacked
 from support.drivers import build
 from sysdetect._core.detection.accounts import Evidence, Verdict, judge_cards
-from sysdetect._core.host.bus import Bus
-from sysdetect._core.host.claims import Claims
-from sysdetect._core.host.journal import Journal
+from sysdetect._core.host.bus import Bus, Claims
+from sysdetect._core.host.files import Journal
 from sysdetect._core.host.tree import Tree
 from sysdetect._core.probes.probes import Probes, Settings
 from sysdetect.plugin import Claim, Host, Plugin

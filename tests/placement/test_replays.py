@@ -12,8 +12,8 @@ from support.launchers import LAUNCHERS, TIOGA, XE8640, Server, Task, check
 from sysdetect._core.detection.runner import Request
 from sysdetect._core.host.tree import Tree
 from sysdetect._placement.launch import has_users_threads, read_launch
+from sysdetect._placement.launchers import Process
 from sysdetect._placement.planner.policy import Policy
-from sysdetect._placement.processes import Process
 from sysdetect._placement.share import place
 from sysdetect._system import detect_in
 from sysdetect.testing import write_tree

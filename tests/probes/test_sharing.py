@@ -18,9 +18,8 @@ import sysdetect
 from support import cli, opencl as icd, python, wait_until
 from support.drivers import CUDA, install_hsa, install_nvidia, logged_processes
 from support.plugins import detector
-from sysdetect._core.probes import libraries
-from sysdetect._core.probes.sharing import key, replies
-from sysdetect._core.probes.sharing.folder import Folder
+from sysdetect._core.probes import libraries, sharing
+from sysdetect._core.probes.sharing import Folder
 from sysdetect.plugin import DependsOn
 
 # Each begins at the same moment, once its stdin closes.
@@ -132,13 +131,13 @@ def test_a_waiter_s_time_out_is_raised_by_the_result(acme, plugin, monkeypatch):
             return [Widget(name=error.reason)]
     """
     plugin("patient", code)
-    monkeypatch.setattr(replies, "_try_lock", lambda *_: False)
+    monkeypatch.setattr(sharing, "_try_lock", lambda *_: False)
     assert "another process" in ask("patient", timeout=1).devices[0].name
 
 
 def holder(argument=0):
     """Has the lock, or raises if another has."""
-    own = replies.Replies(os.environ, 600, deadline=0)
+    own = sharing.Replies(os.environ, 600, deadline=0)
     own.key_of(cut, (argument,), {}, DependsOn())
     own.await_turn()
     return own
@@ -249,7 +248,7 @@ def test_a_bad_folder_is_a_miss(driver, folder, state, tmp_path, monkeypatch):
     if state in ("open", "read-only"):
         folder.chmod(0o755 if state == "open" else 0o500)
     elif state == "foreign":
-        monkeypatch.setattr("sysdetect._core.probes.sharing.folder._is_own", lambda _: True)
+        monkeypatch.setattr("sysdetect._core.probes.sharing._is_own", lambda _: True)
         monkeypatch.setattr("os.geteuid", lambda: os.getuid() + 1)
     elif state == "full":
         monkeypatch.setattr("os.replace", lambda *_, **__: Path("/dev/full").write_text("x"))
@@ -273,7 +272,7 @@ def test_another_user_s_file_is_refused(monkeypatch):
 def test_a_reply_from_the_future_is_a_miss(driver, monkeypatch):
     starts = driver()
     ask()
-    monkeypatch.setattr(replies, "_now", lambda: 0)
+    monkeypatch.setattr(sharing, "_now", lambda: 0)
     assert (ask().age, starts()) == (0, 2)
 
 
@@ -359,7 +358,7 @@ def test_each_type_depends_on_its_device_files(driver, name, node, tmp_path, mon
     icd.register(tmp_path, monkeypatch, standin=icd.standin(tmp_path, monkeypatch, icd.device("One")))
     assert [ask(name).age > 0 for _ in range(2)] == [False, True]
     listed = SimpleNamespace(glob=lambda pattern: fnmatch.filter([node], pattern))
-    monkeypatch.setattr(key, "glob", listed)
+    monkeypatch.setattr(sharing, "glob", listed)
     assert ask(name).age == 0
 
 
@@ -515,13 +514,13 @@ def describe(tree, monkeypatch):
             f"/cg{group}/memory.max": "max",
         }
         root = tree(files | (changes or {}))
-        monkeypatch.setattr(key, "_CGROUPS", f"{root}/cg")
+        monkeypatch.setattr(sharing, "_CGROUPS", f"{root}/cg")
         monkeypatch.setattr(
-            key, "Path", lambda path: Path(f"{root}{path}" if path.startswith("/proc") else path)
+            sharing, "Path", lambda path: Path(f"{root}{path}" if path.startswith("/proc") else path)
         )
         with monkeypatch.context() as patch:
             patch.setattr("os.readlink", lambda _: namespace)
-            return repr(key.describe_process())
+            return repr(sharing.describe_process())
 
     return describe
 
@@ -553,15 +552,20 @@ def test_a_group_whose_limits_are_out_of_sight_is_told_by_its_name(describe):
 
 @pytest.mark.parametrize("call", ["os.getuid", "os.getegid", "os.getgroups", "resource.getrlimit"])
 def test_the_user_and_the_process_s_own_limits_count(call, monkeypatch):
-    usual = key.describe_process()
+    usual = sharing.describe_process()
     with monkeypatch.context() as patch:
         patch.setattr(call, lambda *_: (54321,))
-        assert key.describe_process() != usual
+        assert sharing.describe_process() != usual
 
 
 def test_two_functions_of_one_module_have_their_own_replies():
     assert (
-        len({key.key_of(None, key.describe_files, function, (), {}, DependsOn()) for function in (cut, swap)})
+        len(
+            {
+                sharing.key_of(None, sharing.describe_files, function, (), {}, DependsOn())
+                for function in (cut, swap)
+            }
+        )
         == 2
     )
 

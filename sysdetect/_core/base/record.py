@@ -170,17 +170,13 @@ class Record:
 def record(cls: type[R]) -> type[R]:
     """Make a frozen attrs class of a class whose fields read `name: Attr[T] = attr(...)`."""
     annotations = inspect.get_annotations(cls, eval_str=True)
-    keys = {
-        name: _bind_key(cls, name, hint) for name, hint in annotations.items() if not name.startswith("_")
-    }
+    keys = {name: _bind_key(cls, name, hint) for name, hint in annotations.items() if name[0] != "_"}
     cls._keys = cls._keys | keys
     cls._mapping_names = tuple(name for name, key in cls._keys.items() if _may_hold_mapping(key.type))
     # For `get_type_hints` and `attrs.resolve_types`, a field has the type of its value.
     cls.__annotations__ = {name: key.type for name, key in keys.items()}
-    fields = {
-        name: attrs.field(default=attrs.NOTHING if key.is_required else key.default)
-        for name, key in keys.items()
-    }
+    defaults = {name: attrs.NOTHING if key.is_required else key.default for name, key in keys.items()}
+    fields = {name: attrs.field(default=default) for name, default in defaults.items()}
     # `these` leaves the keys on the class, and without slots an instance's values shadow them.
     return attrs.frozen(cls, these=fields, kw_only=True, slots=False, eq=False, repr=False)
 

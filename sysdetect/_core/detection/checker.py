@@ -10,15 +10,15 @@ from ..base.errors import Mismatch
 from ..base.fit import choices_of, optional_of
 from ..base.record import Attr, keys_of, merged
 from ..host.bus import Bus
+from ..host.files import Journal
 from ..host.host import Host
-from ..host.journal import Journal
 from ..model.devices import Device, Peripheral
 from ..model.machine import core_record_of
 from ..model.pci import PciCard
 from ..model.plugin import Claim, claim_on
 from ..model.status import Shortage, Status, Unavailable
 from ..probes.probes import Probes
-from .device_files import own_files
+from .accounts import own_files
 from .loading import Loaded, check_value
 
 

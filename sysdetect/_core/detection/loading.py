@@ -1,9 +1,9 @@
-"""Holding a plugin, and what it gives, to the interface."""
+"""The plugin interface: its hooks, and holding a plugin and what it gives to them."""
 
 import contextlib
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, get_args
 
@@ -14,12 +14,17 @@ from ..base.errors import Mismatch
 from ..base.fit import fits
 from ..base.forks import ForkDelay
 from ..base.record import Attr, freeze, is_record, keys_of, keys_within, lacks_decorator
+from ..host.host import Host
 from ..model.device_type import Declaration
 from ..model.devices import Device
+from ..model.pci import PciCard
 from ..model.plugin import Plugin, is_native
-from ..model.status import Advice, Shortage, Status, Unavailable
-from .hooks import INTERFACE, Hooks
+from ..model.status import Advice, Finding, Shortage, Status, Unavailable
 
+# Raised when plugins gain something that an older core would not honour.
+INTERFACE = 1
+hookimpl = pluggy.HookimplMarker("sysdetect")
+_hookspec = pluggy.HookspecMarker("sysdetect")
 _CHECKED_APART = ("record", "common", "next_steps")
 _KEY_DETAILS = ("meaning", "unit", "scope", "approximate", "headline", "papi")
 # A newer plugin fails at its first new name or argument, before it can state its interface.
@@ -27,6 +32,33 @@ _NEWER = re.compile(
     r"(Plugin|attr|Host\.\w+)(?:\.__init__)?\(\) got an unexpected keyword argument ('\w+')"
     r"|cannot import name ('\w+') from '(sysdetect(?:\.\w+)?)'"
 )
+
+
+class Hooks:
+    """A plugin implements the first two, and names only the arguments that it wants."""
+
+    @_hookspec(firstresult=True)
+    def sysdetect_plugin(self) -> Plugin | None:
+        """Describe the device type."""
+
+    @_hookspec(firstresult=True)
+    def sysdetect_detect(self, host: Host) -> Iterable[Device] | None:
+        """Give the devices that this process can use, or raise `Unavailable` with the reason."""
+
+    @_hookspec(firstresult=True)
+    def sysdetect_describe_card(self, host: Host, card: PciCard) -> Device | None:
+        """Give what files tell of a claimed card that the driver does not list to this process."""
+
+    @_hookspec(firstresult=True)
+    def sysdetect_diagnose(self, host: Host, devices: tuple[Device, ...]) -> Iterable[Finding] | None:
+        """Give findings for `doctor`. Runs after each detection, so that snapshots hold them."""
+
+    @_hookspec(firstresult=True)
+    def sysdetect_started_devices(self) -> Sequence[str] | None:
+        """For `bind`, in the caller: None while its runtime has not yet read the masks. Start nothing.
+
+        Else give the PCI addresses of the devices as that runtime counts them, or none if it does not tell.
+        """
 
 
 class Loaded(NamedTuple):

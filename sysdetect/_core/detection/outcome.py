@@ -4,18 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..base.groups import grouped
-from ..host.bus import Bus
-from ..host.claims import Claims, advise_on_mask, device_noun, next_step_for
+from ..host.bus import Bus, Claims, advise_on_mask, device_noun, next_step_for
+from ..host.files import Hidden, Journal, Lost
 from ..host.host import Host
-from ..host.journal import Hidden, Journal, Lost
 from ..host.tree import Tree
 from ..model.devices import Accelerator, Device, has_answered
 from ..model.pci import PciCard
 from ..model.plugin import Plugin
 from ..model.status import Advice, Finding, Status, Unavailable
-from .accounts import Accounts, Evidence, Verdict, judge_cards, main_mask
+from .accounts import Accounts, Evidence, Verdict, denied_shared_file, judge_cards, main_mask, refused_by_mode
 from .checker import DeviceChecker
-from .device_files import denied_shared_file, refused_by_mode
 from .loading import as_unavailable
 
 _MAY_HIDE = (Status.OK, Status.HIDDEN, Status.NO_PERMISSION)
@@ -55,11 +53,9 @@ def settle(
 
     evidence = Evidence(claims, journal, host, offered, hidden, len(journal.hidden) - len(named))
     accounts = judge_cards(evidence)
-    closed = accounts.cards(Verdict.CLOSED)
-    hidden = [*hidden, *(Hidden(checker.from_bus(card)) for card in closed)]
-    hidden += [Hidden(checker.from_bus(card), plugin.masks[0]) for card in accounts.cards(Verdict.MASKED)]
+    hidden = [*hidden, *_hide_unlisted(accounts, checker)]
     evidence = evidence._replace(hidden=hidden)
-    silent = silent[len(closed) :]  # A driver may count the cards that it cannot open.
+    silent = silent[len(accounts.cards(Verdict.CLOSED)) :]  # A driver may count those that it cannot open.
 
     problems += _advise_on_lost(evidence, accounts, journal.lost or silent)
     if any(map(has_answered, offered)):
@@ -70,6 +66,13 @@ def settle(
     is_kept = not failure or failure.status in _MAY_HIDE or _are_all_undriven(hidden, accounts)
     hidden_devices = tuple(each.device for each in hidden) if is_kept else ()
     return Outcome(offered, failure, hidden_devices, _note_optional(evidence, accounts, told_fault)), problems
+
+
+def _hide_unlisted(accounts: Accounts, checker: DeviceChecker) -> Iterator[Hidden]:
+    for card in accounts.cards(Verdict.CLOSED):
+        yield Hidden(checker.from_bus(card))
+    for card in accounts.cards(Verdict.MASKED):
+        yield Hidden(checker.from_bus(card), checker.plugin.masks[0])
 
 
 def _check_hidden(checker: DeviceChecker, named: list[Hidden]) -> tuple[list[Hidden], list[Problem]]:
@@ -94,9 +97,8 @@ def _find_silent(plugin: Plugin, hidden: list[Hidden], offered: Sequence[Device]
 def _list_cards_as_devices(claims: Claims, checker: DeviceChecker) -> tuple[Device, ...]:
     """Under a sysroot, a plugin that needs a library finds nothing by itself."""
     own = ((card, claims.claim(card)) for card in claims.running)
-    return tuple(
-        checker.from_bus(card) for card, claim in own if claim.kernel_drivers or not claim.is_optional
-    )
+    cards = (card for card, claim in own if claim.kernel_drivers or not claim.is_optional)
+    return tuple(map(checker.from_bus, cards))
 
 
 def _advise_on_sysroot(
@@ -115,9 +117,8 @@ def _advise_on_lost(evidence: Evidence, accounts: Accounts, counted: Sequence[Lo
     # A status speaks for all cards, unless it is only that some are kept from the process.
     has_no_status = plugin.claims and (evidence.offered or evidence.hidden)
     cards = claims.needed_among(accounts.cards(Verdict.MISSING)) if has_no_status else []
-    yield from (
-        _fault(plugin, _describe_lost(lost, cards if len(cards) == len(counted) else ())) for lost in counted
-    )
+    for lost in counted:
+        yield _fault(plugin, _describe_lost(lost, cards if len(cards) == len(counted) else ()))
     # A driver of Windows need not compute on every card that it drives.
     is_fault = bool(counted) or evidence.host.system == "linux"
     unexplained = len(cards) - len(counted) - accounts.nameless_count - evidence.addresses.count(None)

@@ -73,9 +73,8 @@ def entries_named(names: Sequence[str]) -> list[Entry]:
         return [Entry(name, None, (error.reason, error.next_step)) for name in names or ["cpu"]]
     for name in names:
         if name in KNOWN_TYPES - entries.keys():
-            raise UnknownNameError(
-                f"unknown device type {name!r}; install the plugin {distribution_of(name)}"
-            )
+            advice = f"install the plugin {distribution_of(name)}"
+            raise UnknownNameError(f"unknown device type {name!r}; {advice}")
         if name not in entries:
             raise unknown_name("device type", name, entries)
     return [entries[name] for name in names or entries]
@@ -93,9 +92,8 @@ def load_each(entries: Collection[Entry], timeout: float) -> dict[str, Loaded | 
         except BaseException as error:
             outcomes[entry.name] = as_unavailable(error)
 
-    run_in_turns(
-        [Job(partial(load, each), threading.Event()) for each in entries if not each.loaded], deadline
-    )
+    jobs = [Job(partial(load, entry), threading.Event()) for entry in entries if not entry.loaded]
+    run_in_turns(jobs, deadline)
     return dict(outcomes)
 
 

@@ -9,15 +9,12 @@ import attrs
 
 from ..model.devices import Accelerator, Device, parse_mask
 from ..model.pci import PciCard, driver_fault
-from ..model.plugin import Claim, Plugin, device_file_patterns
+from ..model.plugin import Claim, DependsOn, Plugin, device_file_patterns
 from ..model.status import Advice, Status, Unavailable
 from ..probes.libraries import LOADER_CACHE, find_library, is_on_library_path
-from ..probes.probe import DependsOn, Probe
-from ..probes.probes import Probes
-from .bus import Bus
-from .claims import Claims, advise_on_mask, device_noun
-from .files import Files
-from .journal import Hidden, Journal, Lost
+from ..probes.probes import Probe, Probes
+from .bus import Bus, Claims, advise_on_mask, device_noun
+from .files import Files, Hidden, Journal, Lost
 from .product_names import ProductNames
 
 T = TypeVar("T")
@@ -156,9 +153,7 @@ class Host(Files):
         Takes all devices in the runtime's order. One without `mask_names` gets its index as its entry.
         """
         mask, self._journal.has_seen_unmasked = self._plugin.masks[0], True
-        named = [
-            d if d.mask_names else attrs.evolve(d, mask_names={mask: str(n)}) for n, d in enumerate(devices)
-        ]
+        named = [attrs.evolve(d, mask_names=d.mask_names or {mask: str(n)}) for n, d in enumerate(devices)]
         chosen = range(len(named)) if (value := self.getenv(mask)) is None else parse_mask(value, named)
         for index in sorted({*range(len(named))}.difference(chosen)):
             self.add_hidden(named[index], mask)

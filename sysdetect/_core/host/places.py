@@ -43,9 +43,8 @@ def locate(files: SharedFiles, device: P, claim: Claim) -> P:
         node = _only_node(files)
     if not cpus and node is not None:
         cpus = files.parse(f"{_NODES}/node{node}/cpulist", parse_cpu_list)
-    return attrs.evolve(
-        device, pci_address=address and str(address), numa_node=node, local_cpus=cpus or None, **place
-    )
+    place |= {"pci_address": address and str(address), "numa_node": node, "local_cpus": cpus or None}
+    return attrs.evolve(device, **place)
 
 
 def _is_ours(device: Peripheral, name: str) -> bool:
@@ -64,15 +63,12 @@ def _only_node(files: Files) -> int | None:
 
 
 def _nodes_with_cpus(files: Files) -> list[int]:
-    if len(nodes := files.numbered(_NODES, "node")) < 2:
-        return nodes
-    # An old kernel has only the mask.
-    return [
-        node
-        for node in nodes
-        if (files.read(f"{_NODES}/node{node}/cpumap") or "").strip("0,")
-        or files.read(f"{_NODES}/node{node}/cpulist")
-    ]
+    def has_cpus(node: int) -> bool:
+        mask = files.read(f"{_NODES}/node{node}/cpumap") or ""  # An old kernel has only this.
+        return bool(mask.strip("0,") or files.read(f"{_NODES}/node{node}/cpulist"))
+
+    nodes = files.numbered(_NODES, "node")
+    return list(filter(has_cpus, nodes)) if len(nodes) > 1 else nodes
 
 
 def place_in_tree(files: SharedFiles, address: str, claim: Claim | None) -> dict[str, Any]:
@@ -81,9 +77,7 @@ def place_in_tree(files: SharedFiles, address: str, claim: Claim | None) -> dict
     if not (match := _BELOW_HOST_BRIDGE.fullmatch(own_folder)):
         return {}
     top, host_bridge, steps = match[1], match[2], match[3].split("/")
-    folders = {
-        step: "/".join([top, *steps[: n + 1]]) for n, step in enumerate(steps) if PciAddress.parse(step)
-    }
+    folders = {step: "/".join([top, *steps[:n]]) for n, step in enumerate(steps, 1) if PciAddress.parse(step)}
     states = [_read_state(files, folder, "current") for folder in folders.values()]
     bandwidths = [link_bandwidth(*state) for state in states]
     ports_on_card = own_folder.count("/") - outer_link(files, own_folder, claim).count("/")

@@ -6,12 +6,7 @@ from ..model.pci import VENDORS
 from .files import Files
 from .places import DEVICES, read_ids
 
-_DATABASES = (
-    "/usr/share/hwdata/pci.ids",
-    "/usr/share/misc/pci.ids",
-    "/usr/share/pci.ids",
-    "/run/current-system/sw/share/pci.ids",
-)
+_FOLDERS = ("/usr/share/hwdata", "/usr/share/misc", "/usr/share", "/run/current-system/sw/share")
 # Comments and boards' subsystems are over half of the file, and a capture needs neither.
 _UNUSED_LINES = r"^(?:#|\t\t).*\n"
 _NEXT_VENDOR = re.compile(r"\n[^\t#\n]")
@@ -32,7 +27,7 @@ class ProductNames:
         if vendor_id is None or device_id is None:
             return None
         if self._database is None:
-            texts = (self._files.read(path, omit=_UNUSED_LINES) for path in _DATABASES)
+            texts = (self._files.read(f"{folder}/pci.ids", omit=_UNUSED_LINES) for folder in _FOLDERS)
             self._database = "\n" + next(filter(None, texts), "")
         return _look_up(self._database, vendor_id, device_id)
 

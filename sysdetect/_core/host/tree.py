@@ -166,9 +166,8 @@ def _live_system() -> str:
 
 
 def _system_of(root: str) -> str:
-    return next(
-        (system for name, system in _SYSTEM_FILES.items() if os.path.lexists(f"{root}/{name}")), "linux"
-    )
+    systems = (system for name, system in _SYSTEM_FILES.items() if os.path.lexists(f"{root}/{name}"))
+    return next(systems, "linux")
 
 
 def _check_filled(root: str) -> None:

@@ -15,14 +15,9 @@ from .status import Advice, Finding, Status
 PLAIN_KEY: Attr[Any] = Attr(name="")
 _DECLARATION = "_declaration"
 _ALL = "PAPI_DEV_TYPE_ENUM__ALL"
-_TYPE_NAMES = {
-    "PAPI_DEV_TYPE_ENUM__FIRST": "cpu",
-    **{
-        f"PAPI_DEV_TYPE_{kind}__{name.upper()}": name
-        for kind in ("ENUM", "ID")
-        for name in ("cpu", "cuda", "rocm")
-    },
-}
+_TYPE_NAMES = {f"PAPI_DEV_TYPE_ENUM__{name.upper()}": name for name in ("cpu", "cuda", "rocm")}
+_TYPE_NAMES |= {papi_name.replace("ENUM", "ID"): name for papi_name, name in _TYPE_NAMES.items()}
+_TYPE_NAMES["PAPI_DEV_TYPE_ENUM__FIRST"] = "cpu"
 
 
 @attrs.frozen(kw_only=True, eq=False)

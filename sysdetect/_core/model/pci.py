@@ -18,14 +18,8 @@ BLOCKING_DRIVERS = {
     "pci-stub": "which reserves it for a virtual machine",
 }
 # Bytes a second in one lane, less the line code, by generation.
-LANE_RATES = {
-    1: 250e6,
-    2: 500e6,
-    3: 1e9 * 128 / 130,
-    4: 2e9 * 128 / 130,
-    5: 4e9 * 128 / 130,
-    6: 8e9 * 242 / 256,
-}
+LANE_RATES = {1: 250e6, 2: 500e6, 3: 1e9 * 128 / 130}
+LANE_RATES |= {4: 2e9 * 128 / 130, 5: 4e9 * 128 / 130, 6: 8e9 * 242 / 256}
 _NO_DRIVER_CODE, _DISABLED_CODE = 28, 22
 _ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])", re.IGNORECASE)
 

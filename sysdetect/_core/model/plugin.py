@@ -5,18 +5,9 @@ from collections.abc import Iterable, Mapping
 import attrs
 
 from ..base.record import Attr, Record, attr, copy_with, is_absent, record
+from . import pci
 from .devices import Accelerator, Device, LinkKind
-from .pci import (
-    BLOCKING_DRIVERS,
-    CARD_CLASSES,
-    CO_PROCESSOR_CLASS,
-    SERVER_VGA_CHIPS,
-    PciCard,
-    card_name,
-    is_of_class,
-    maker_of,
-    slot_of,
-)
+from .pci import PciCard
 from .status import Status
 
 _BRIDGE_CLASS = 0x0604
@@ -39,10 +30,10 @@ class Claim(Record):
     is_optional: Attr[bool | None] = attr("Whether it is no fault if the runtime does not offer them")
 
     def admits_class(self, class_code: int) -> bool:
-        usual = () if self.device_ids else (*CARD_CLASSES, CO_PROCESSOR_CLASS)
+        usual = () if self.device_ids else (*pci.CARD_CLASSES, pci.CO_PROCESSOR_CLASS)
         if classes := self.classes or usual:
-            return is_of_class(class_code, classes)
-        return not is_of_class(class_code, [_BRIDGE_CLASS])
+            return pci.is_of_class(class_code, classes)
+        return not pci.is_of_class(class_code, [_BRIDGE_CLASS])
 
     def matches(self, card: PciCard) -> bool:
         return (
@@ -135,16 +126,16 @@ def cards_among(functions: Iterable[PciCard], plugins: Mapping[str, Plugin]) -> 
     cards: list[PciCard] = []
     for function in functions:
         claims = {name: claim for name, plugin in plugins.items() if (claim := claim_on(function, plugin))}
-        is_card = claims or is_of_class(function.class_code, CARD_CLASSES)
-        if not is_card or (function.vendor_id, function.device_id) in SERVER_VGA_CHIPS:
+        is_card = claims or pci.is_of_class(function.class_code, pci.CARD_CLASSES)
+        if not is_card or (function.vendor_id, function.device_id) in pci.SERVER_VGA_CHIPS:
             continue
         if cards and _is_second_function(function, cards[-1]):
             continue
         name, claim = next(iter(claims.items()), ("", Claim()))
-        maker = claim.vendor or maker_of(function.vendor_id) or (plugins[name].vendor if claims else None)
+        maker = claim.vendor or pci.maker_of(function.vendor_id) or (plugins[name].vendor if claims else None)
         card = copy_with(
             function,
-            name=card_name(function.vendor_id, function.device_id, maker),
+            name=pci.card_name(function.vendor_id, function.device_id, maker),
             vendor=maker,
             claimed_by=tuple(filter(None, claims)),
             wanted_drivers=() if claim.is_optional else claim.kernel_drivers,
@@ -155,9 +146,9 @@ def cards_among(functions: Iterable[PciCard], plugins: Mapping[str, Plugin]) -> 
 
 def _is_second_function(function: PciCard, card: PciCard) -> bool:
     """Tell whether it is a further function of a card, which is meant to have no driver here."""
-    is_unused = not is_absent(function, "driver") and function.driver in (None, *BLOCKING_DRIVERS)
-    slot = slot_of(function.pci_address)
-    return is_unused and slot is not None and slot == slot_of(card.pci_address)
+    is_unused = not is_absent(function, "driver") and function.driver in (None, *pci.BLOCKING_DRIVERS)
+    slot = pci.slot_of(function.pci_address)
+    return is_unused and slot is not None and slot == pci.slot_of(card.pci_address)
 
 
 def masks_of(plugins: Iterable[Plugin]) -> list[str]:
@@ -167,3 +158,24 @@ def masks_of(plugins: Iterable[Plugin]) -> list[str]:
 def device_file_patterns(plugin: Plugin) -> tuple[str, ...]:
     of_cards = (claim.device_file.format("*") for claim in plugin.claims if claim.device_file)
     return tuple(dict.fromkeys((*plugin.device_files, *of_cards)))
+
+
+@attrs.frozen(kw_only=True)
+class DependsOn:
+    """What one probe's answer depends on, beyond what its plugin declares. Processes may then share it.
+
+    libraries: the names or paths of the libraries that it opens.
+    variables: the prefixes of the variables that steer the driver, such as "CUDA_".
+    device_files: patterns for the files that the driver may open, such as "/dev/nvidia*".
+    keeps: the live attributes that a shared reply does not make unknown, such as those read from files.
+    """
+
+    libraries: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    device_files: tuple[str, ...] = ()
+    keeps: tuple[str, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        # Taken letter by letter, a name would leave its file out of the key.
+        if any(isinstance(names, str) for names in attrs.astuple(self)):
+            raise TypeError("DependsOn takes tuples of names, not one name")

@@ -1,4 +1,4 @@
-"""The probes of one type in one detection: starting them, sharing their replies, and ending them."""
+"""A type's driver probes: functions that run where they cannot crash, hang or alter the caller."""
 
 import os
 import sys
@@ -6,17 +6,24 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from ..base.deadline import start_thread
 from ..base.errors import InputError
 from ..base.forks import ForkDelay
 from ..base.trace import Trace
-from ..model.status import Unavailable
-from .probe import DependsOn, Probe
+from ..model.plugin import DependsOn
+from ..model.status import Status, Unavailable
+from .failures import ProbeError, failure_of
+
+if TYPE_CHECKING:
+    from .process import ProbeProcess
 
 T = TypeVar("T")
 _STOP_SECONDS = 0.2
 VARIABLE = "SYSDETECT_MAX_AGE"
+# A process that is stuck inside a driver may never die.
+_REAP_SECONDS = 0.3
 
 
 class Settings(NamedTuple):
@@ -28,6 +35,79 @@ class Settings(NamedTuple):
     max_age: float = 0
     # Whether to share with the processes that run beside this one, in the place of a max age.
     is_rank: bool = False
+
+
+class Probe(Generic[T]):
+    """A probe that has been started. `Host.probe` makes them."""
+
+    def __init__(self, trace: Trace | None, function: Callable[..., T], args: tuple[object, ...]) -> None:
+        self._trace, self._function, self._args = trace, function, args
+        self._began = time.monotonic()
+        self._outcome: T | Unavailable = Unavailable(Status.FAILED, "the probe was interrupted")
+        self._stopping = threading.Event()
+        self._decided = threading.Event()
+        self._watcher: threading.Thread | None = None
+        self._reap_deadline = 0.0
+        self._on_reply: Callable[[T], None] = lambda reply: None
+
+    def result(self) -> T:
+        """Wait for the function's value. Raises `Unavailable` if it raised, crashed or timed out."""
+        self._wait()
+        if isinstance(self._outcome, Unavailable):
+            raise self._outcome
+        return self._outcome
+
+    def _decide(self, outcome: T | Unavailable, source: str = "answered") -> None:
+        self._outcome = outcome
+        if self._trace:
+            libraries = "".join(f" {arg}" for arg in self._args if isinstance(arg, str))
+            result = outcome.reason if isinstance(outcome, Unavailable) else source
+            self._trace(f"probe {self._function.__name__}{libraries}: {result}", self._began)
+        self._decided.set()
+
+    def _call_here(self) -> None:
+        from .child import blame
+
+        try:
+            self._outcome = self._function(*self._args)
+        except Exception as error:
+            self._outcome = failure_of(*blame(error))
+        finally:
+            self._decide(self._outcome)
+
+    def _start(self, environment: Mapping[str, str | None], deadline: float) -> None:
+        try:
+            with ForkDelay():
+                from .process import ProbeProcess  # Here, so that a CPU question does not pay for it.
+
+                process = ProbeProcess(self._function, self._args, environment, deadline)
+        except BaseException as error:
+            self._decide(error if isinstance(error, Unavailable) else self._outcome)
+            if not isinstance(error, Unavailable):
+                raise
+        else:
+            self._watcher = start_thread(partial(self._watch, process))
+
+    def _wait(self, most_seconds: float | None = None) -> None:
+        with ForkDelay(0):
+            self._decided.wait(most_seconds)
+            if self._watcher:
+                self._watcher.join(max(self._reap_deadline - time.monotonic(), 0))
+
+    def _watch(self, process: "ProbeProcess") -> None:
+        try:
+            self._outcome = reply = process.await_reply(self._stopping)
+            self._on_reply(reply)
+        except Unavailable as error:
+            self._outcome = error
+        except (MemoryError, OSError) as error:
+            reason = f"this process could not take the probe's reply: {error!r}"
+            self._outcome = ProbeError(Status.FAILED, reason)
+        finally:
+            process.child.kill()
+            self._reap_deadline = time.monotonic() + _REAP_SECONDS
+            self._decide(self._outcome)
+            process.child.reap()
 
 
 class Probes:
@@ -84,7 +164,7 @@ class Probes:
         if sys.platform != "linux" or not (settings.max_age or settings.is_rank):
             return False
         with ForkDelay():
-            from .sharing.replies import Replies  # type: ignore[attr-defined, unused-ignore]
+            from .sharing import Replies  # type: ignore[attr-defined, unused-ignore]
         max_age = None if settings.is_rank else settings.max_age
         self._replies = self._replies or Replies(settings.environment or {}, max_age, settings.deadline)
         replies = self._replies

@@ -64,9 +64,8 @@ class ProbeProcess:
                     raise _not_started(f"its interpreter {end}: {output.decode(errors='replace')}")
                 raise driver_failure(Status.FAILED, end, output)
         if not reply:
-            raise ProbeError(
-                Status.TIMED_OUT, "the probe had not begun by the deadline", "allow a longer timeout"
-            )
+            reason = "the probe had not begun by the deadline"
+            raise ProbeError(Status.TIMED_OUT, reason, "allow a longer timeout")
         raise driver_failure(Status.TIMED_OUT, "did not answer before the deadline", output)
 
 

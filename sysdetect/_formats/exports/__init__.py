@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from ..._queries.values import ValuePath
 from ..._system import System
 from ..hwloc.writing import to_xml
-from .constants import named_values, render, usual_values
-from .languages import LANGUAGES
+from .constants import LANGUAGES, named_values, render, usual_values
 from .prometheus import write_metrics
 from .slurm import write_slurm_lines
 
@@ -26,7 +25,6 @@ def write_export(
     if form == "hwloc":
         text, left_out = to_xml(system, timeout)
     else:
-        text, left_out = render(
-            named_values(system, paths) if paths else usual_values(system), LANGUAGES[form]
-        )
+        values = named_values(system, paths) if paths else usual_values(system)
+        text, left_out = render(values, LANGUAGES[form])
     return text, [f"left out {each}" for each in left_out]

@@ -52,9 +52,8 @@ def _samples(system: System) -> Iterator[_Sample]:
     for name, handle in system.device_types.items():
         yield _Sample("detection_info", "How the detection ended", {"type": name, "status": handle.status}, 1)
         if handle.status not in UNFINISHED:
-            yield _Sample(
-                "devices", "Devices that the detecting process can use", {"type": name}, handle.count
-            )
+            meaning = "Devices that the detecting process can use"
+            yield _Sample("devices", meaning, {"type": name}, handle.count)
         yield from _of_devices(handle)
     for node in cpu_of(system).numa_nodes:
         sizes = {name: key for name, key in keys_of(node).items() if key.unit}
@@ -78,29 +77,24 @@ def _numbers(
 ) -> Iterator[_Sample]:
     for name, value in values_of(record).items():
         # The others are names, or limits of the process that happened to ask.
-        if (
-            isinstance(value, int | float)
-            and name in keys
-            and keys[name].scope not in ("identity", "process")
-        ):
+        is_measure = name in keys and keys[name].scope not in ("identity", "process")
+        if is_measure and isinstance(value, int | float):
             unit, divisor = _UNITS.get(keys[name].unit or "", (_name(keys[name].unit or ""), 1))
             words = re.sub(r"_count$", "s", _name(name).replace("numa_count", "numa_node_count"))
             whole = "_".join(filter(None, (prefix, words.removesuffix(f"_{unit}"), unit)))
             if abs(value) < 2**1023:
                 number = value // divisor if value % divisor == 0 else value / divisor
-                yield _Sample(
-                    _RESERVED_ENDING.sub(r"_\1_value", whole), keys[name].meaning or name, labels, number
-                )
+                metric = _RESERVED_ENDING.sub(r"_\1_value", whole)
+                yield _Sample(metric, keys[name].meaning or name, labels, number)
 
 
 def _texts(record: Record, keys: Mapping[str, Attr[Any]]) -> dict[str, object]:
-    return {
-        f"device_{label}"
-        if (label := _name(name)) in _RESERVED_LABELS or not label[:1].isalpha()
-        else label: value
-        for name, value in values_of(record).items()
-        if isinstance(value, str) and name in keys and keys[name].scope not in ("live", "process")
-    }
+    texts: dict[str, object] = {}
+    for name, value in values_of(record).items():
+        if isinstance(value, str) and name in keys and keys[name].scope not in ("live", "process"):
+            is_free = _name(name) not in _RESERVED_LABELS and _name(name)[:1].isalpha()
+            texts[_name(name) if is_free else f"device_{_name(name)}"] = value
+    return texts
 
 
 def _series(name: str, labels: Mapping[str, object]) -> str:

@@ -45,16 +45,12 @@ def write_slurm_lines(system: System, *, is_here: bool) -> tuple[list[str], list
         return ["# slurm.conf", " ".join(words)], notes
     counts = Counter(":".join(filter(None, (each.name, each.model))) for each in resources)
     words.append("Gres=" + ",".join(f"{kind}:{count}" for kind, count in counts.items()))
-    lines = [
-        "# slurm.conf",
-        f"GresTypes={','.join(grouped(resources, lambda each: each.name))}",
-        " ".join(words),
-    ]
-    lines += ["", "# gres.conf"]
-    for alike in grouped(resources, lambda each: each.name).values():
-        for each in alike:
-            named = "" if node == "DEFAULT" else f"NodeName={node} "
-            lines.append(named + " ".join(_of_a_device(system, each, [other.device for other in alike])))
+    by_name = grouped(resources, lambda each: each.name)
+    lines = ["# slurm.conf", f"GresTypes={','.join(by_name)}", " ".join(words), "", "# gres.conf"]
+    named = "" if node == "DEFAULT" else f"NodeName={node} "
+    for alike in by_name.values():
+        fellows = [each.device for each in alike]
+        lines += [named + " ".join(_of_a_device(system, each, fellows)) for each in alike]
     if unknown := [each.device.pci_address or each.model for each in resources if not _files_of(each.device)]:
         notes.append(f"the device files of {', '.join(unknown)} are unknown; Slurm needs a File= for each")
     return lines, notes
@@ -65,15 +61,12 @@ def _of_the_cpu(cpu: Cpu, is_here: bool, notes: list[str]) -> Iterator[str]:
         raise NoDeviceError("Slurm needs the numbers of sockets and cores, and this machine's are unknown")
     sockets, threads = len(cpu.sockets), min(len(core.cpus) for core in cpu.cores)
     cores = min(sum(core.cpus[0] in socket.cpus for core in cpu.cores) for socket in cpu.sockets)
-    if (count := sockets * cores * threads) != len(cpu.online_cpus or ()):
-        online = len(cpu.online_cpus or ())
-        notes.append(
-            f"Slurm knows only equal sockets and cores, so the line has {count} of the {online} CPUs"
-        )
-    if cpu.offline_cpus:
-        notes.append(
-            f"CPUs {format_ranges(cpu.offline_cpus, 8)} are not counted, as they were offline or hidden"
-        )
+    count, online = sockets * cores * threads, len(cpu.online_cpus or ())
+    if count != online:
+        share = f"{count} of the {online} CPUs"
+        notes.append(f"Slurm knows only equal sockets and cores, so the line has {share}")
+    if offline := format_ranges(cpu.offline_cpus or (), 8):
+        notes.append(f"CPUs {offline} are not counted, as they were offline or hidden")
     yield f"CPUs={count} Boards=1 SocketsPerBoard={sockets} CoresPerSocket={cores} ThreadsPerCore={threads}"
     if cpu.memory_size:
         # Slurm drains a node on which it finds less than the line says.
@@ -92,9 +85,8 @@ def _resources(system: System) -> list[_Gres]:
         and device.kind != "cpu"
         and (device.kind == "gpu" or device.pci_address)
     ]
-    found = [pair for pair in found if not pair[1].integrated] or [
-        pair for pair in found if pair[1].kind == "gpu"
-    ]
+    discrete = [pair for pair in found if not pair[1].integrated]
+    found = discrete or [pair for pair in found if pair[1].kind == "gpu"]
     return [
         _Gres("gpu" if device.kind == "gpu" else _word(handle.name), _word(shown_name(device) or ""), device)
         for handle, device in found

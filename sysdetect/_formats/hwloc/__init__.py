@@ -1,1 +1,1 @@
-"""hwloc's XML, read into a snapshot's document and written from any system. docs/hwloc.md has the rules."""
+"""hwloc's XML, read into a system and written from any. docs/hwloc.md has the rules."""

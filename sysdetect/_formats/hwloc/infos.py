@@ -13,7 +13,7 @@ from ..._core.base.record import Attr, Record, keys_of, present_values
 from ..._core.detection.loading import check_value
 from ..._core.model.devices import Accelerator
 from ..._core.model.plugin import HwlocBackend, Plugin
-from .elements import Element
+from .topology import Element
 
 R = TypeVar("R", bound=Record)
 
@@ -22,16 +22,8 @@ _EMPTY_IS_KNOWN = ("cpus", "offline_cpus", "pci_path", "claimed_by")
 _OF_PLACES = ("numa_node", "local_cpus")
 OF_LIMITS = ("cpu_quota", "memory_limit", "usable_cpu_count")
 OF_CARDS = ("driver", *_OF_PLACES)
-OF_PORTS = (
-    "link_layer",
-    "speed",
-    "is_up",
-    "purpose",
-    "bond_members",
-    "bond_speed",
-    "pcie_links",
-    *_OF_PLACES,
-)
+_OF_BONDS = ("bond_members", "bond_speed")
+OF_PORTS = ("link_layer", "speed", "is_up", "purpose", *_OF_BONDS, "pcie_links", *_OF_PLACES)
 OF_ACCELERATORS = (
     *("kind", "available", "integrated", "uuid", "partition", "vendor", "vendor_name"),
     *("mask_names", "tile_mask_names", "links", *_OF_PLACES),

@@ -12,10 +12,9 @@ from ..._core.base.record import Attr, keys_of, merged
 from ..._core.model.devices import Accelerator, Device, Link
 from ..._core.model.pci import DISPLAY_CLASS, is_of_class, maker_of
 from ..._core.model.plugin import HwlocBackend, Plugin, is_native
-from .elements import Element, count
 from .infos import OF_ACCELERATORS, backends_of, mark_untold, matches_name, read_infos
 from .read_pci import Holder
-from .topology import Topology
+from .topology import Element, Topology, count
 
 # hwloc gives sizes in KiB, and clocks in MHz.
 HWLOC_UNITS = {"bytes": 1024, "hertz": 10**6}
@@ -44,9 +43,8 @@ def read_accelerators(
     types = {}
     for name, plugin in sorted(plugins.items(), key=lambda item: not is_native(item[1])):
         backends = backends_of(name, plugin)
-        found = sorted(
-            (s for holder in usable for s in _find_in(holder, backends)), key=lambda seen: seen[:2]
-        )
+        found = [seen for holder in usable for seen in _find_in(holder, backends)]
+        found.sort(key=lambda seen: (seen.rank, seen.numbers))
         if not found:
             continue
         links = _read_links(topology, holders, plugin)
@@ -58,26 +56,21 @@ def read_accelerators(
                 identity = Accelerator(uuid=device.uuid, vendor_name=device.vendor_name)
                 device = merged(device, identities.setdefault((seen.holder.element, device.name), identity))
             element = seen.views[0][1]
-            devices.append(
-                attrs.evolve(device, **read_infos(element, element.infos, plugin.record, OF_ACCELERATORS))
-            )
+            told = read_infos(element, element.infos, plugin.record, OF_ACCELERATORS)
+            devices.append(attrs.evolve(device, **told))
         types[name] = devices[:offered_count], devices[offered_count:]
     return types
 
 
 def _find_in(holder: Holder, backends: Sequence[HwlocBackend]) -> Iterator[_Seen]:
-    lists = {
-        rank: named for rank, backend in enumerate(backends) if (named := _name_devices(holder, backend))
-    }
+    lists = {rank: named for rank, each in enumerate(backends) if (named := _name_devices(holder, each))}
     if not lists:
         return
     rank, named = min(lists.items())
     # Two platforms of OpenCL may each show the whole card.
     is_split = len(named) > 1 and str(backends[rank].name).count("#") == 1
     for position, (numbers, _) in enumerate(named):
-        views = [
-            (backends[other], each[position][1]) for other, each in lists.items() if len(each) == len(named)
-        ]
+        views = [(backends[n], each[position][1]) for n, each in lists.items() if len(each) == len(named)]
         yield _Seen(rank, numbers, holder, views, position if is_split else None)
 
 
@@ -98,7 +91,7 @@ def _read_device(
     # Under a mask, a runtime's numbers count only within it.
     entry = own.uuid if is_masked else index
     masks = {name: str(entry) if text == "#" else text for name, text in (backend.mask_names or {}).items()}
-    tile_count = sum(child.type == "OSDev" for child in element.children)
+    tiles = tuple(f"{index}.{n}" for n in range(sum(child.type == "OSDev" for child in element.children)))
     maker = maker_of(card.vendor_id)
     derived = Accelerator(
         name=_name_of_a_sibling(seen) if seen.partition else None,
@@ -107,9 +100,7 @@ def _read_device(
         vendor_name=maker and maker.lower(),
         links=links.get(seen.holder.element),
         mask_names=masks if entry and masks else None,
-        tile_mask_names=tuple(f"{index}.{n}" for n in range(tile_count))
-        if masks and tile_count > 1
-        else None,
+        tile_mask_names=tiles if masks and len(tiles) > 1 else None,
     )
     return merged(own, plugin.common, derived, seen.holder.place)
 
@@ -159,12 +150,8 @@ def _read_links(
         near_end, far_end = end_of(own), end_of(other)
         if megabytes and near_end is not far_end and (own, other) not in indirect:
             peer = holder_of[far_end].card.pci_address if far_end in holder_of else None
-            link = Link(
-                kind=plugin.links[0].kind,
-                peer=peer,
-                peer_kind=_kind_of_peer(other),
-                bandwidth=megabytes * 10**6,
-            )
+            kind, bandwidth = plugin.links[0].kind, megabytes * 10**6
+            link = Link(kind=kind, peer=peer, peer_kind=_kind_of_peer(other), bandwidth=bandwidth)
             found[near_end][far_end] = mark_untold(link)
     return {element: tuple(links.values()) for element, links in found.items()}
 

@@ -9,10 +9,8 @@ import attrs
 
 from ..._core.base.groups import total
 from ..._core.model.cpu import SAME_KIND_RATIO, Cache, Core, CoreKind, Cpu, NumaNode, Socket, layout_of
-from .bitmaps import mask_of, members, parse_bitmap
-from .elements import Element, count
 from .infos import OF_LIMITS, STAND_IN, mark_untold, read_infos
-from .topology import Topology
+from .topology import Element, Topology, count, mask_of, members, parse_bitmap
 
 CACHE_KINDS: tuple[Literal["unified", "data", "instruction"], ...] = ("unified", "data", "instruction")
 MEMORY_SUBTYPES = {"dram": "DRAM", "hbm": "HBM", "nvm": "NVM", "cxl": "CXL-DRAM", "gpu": "GPUMemory"}
@@ -24,9 +22,8 @@ KIND_NAME = "SysdetectKind"
 
 def read_cpu(topology: Topology) -> Cpu:
     root, online = topology.root, topology.online
-    sockets = [
-        Socket(id=each.get("os_index", count), cpus=cpus) for each, cpus in _place(topology, "Package")
-    ]
+    packages = _place(topology, "Package")
+    sockets = [Socket(id=each.get("os_index", count), cpus=cpus) for each, cpus in packages]
     cores = [Core(id=each.get("os_index", count), cpus=cpus) for each, cpus in _place(topology, "Core")]
     caches = sorted(starmap(_read_cache, _place(topology, "Cache")), key=attrgetter("level", "kind"))
     nodes, kinds = _read_nodes(topology), _read_kinds(topology, cores)
@@ -217,10 +214,8 @@ def _strength(kind: Element) -> tuple[int, ...]:
 def _is_one_kind(first: Element, second: Element) -> bool:
     if any(first.infos.get(name) != second.infos.get(name) for name in ("CoreType", "CPUPart", KIND_NAME)):
         return False
-    pairs = [
-        [each.get(name, count) or 0 for each in (first, second)]
-        for name in ("FrequencyMaxMHz", "LinuxCapacity")
-    ]
+    names = ("FrequencyMaxMHz", "LinuxCapacity")
+    pairs = [[each.get(name, count) or 0 for each in (first, second)] for name in names]
     if told := [pair for pair in pairs if all(pair)]:
         return all(max(pair) <= SAME_KIND_RATIO * min(pair) for pair in told)
     return _strength(first) == _strength(second)

@@ -13,13 +13,11 @@ from ..._core.model.machine import Machine
 from ..._core.model.plugin import Plugin, cards_among
 from ..._core.model.status import Status
 from ..._system import ALL_TYPES, System
-from .elements import parse
 from .infos import mark_untold
 from .read_accelerators import read_accelerators
-from .read_adapters import read_ports
 from .read_cpu import read_cpu
-from .read_pci import Holder, holders_of
-from .topology import Topology
+from .read_pci import Holder, holders_of, read_ports
+from .topology import Topology, parse
 
 # What hwloc takes from other sources than the plugins do. It calls a whole hive linked, and evens out clocks.
 _OTHERWISE_OF_CPUS = ("memory_size", "max_clock", "core_kinds.max_clock", "numa_nodes.local_cpus")
@@ -63,9 +61,7 @@ def list_uncompared(handles: Mapping[str, DeviceType]) -> tuple[str, ...]:
         paths += [f"{name}.{path}" for path in (_OTHERWISE_OF_CPUS if cpu else _OTHERWISE_OF_DEVICES)]
         if cpu and not cpu.vendor:  # Only x86 processors tell a name of their own.
             paths.append(f"{name}.name")
-        if (
-            cpu and cpu.offline_cpus
-        ):  # Inside a job, lstopo drops all that is outside it, as if it were offline.
+        if cpu and cpu.offline_cpus:  # In a job, lstopo drops all that is outside it, as if it were offline.
             paths.append(f"{name}.offline_cpus")
     return tuple(paths)
 
@@ -78,10 +74,8 @@ def _read_devices(
     found = read_accelerators(topology, holders, of_accelerators)
     for name, plugin in plugins.items():
         if plugin.hwloc and issubclass(plugin.record, NetworkAdapter):
-            found[name] = (
-                [port for holder in holders for port in read_ports(holder, plugin, topology.version)],
-                [],
-            )
+            ports = [port for holder in holders for port in read_ports(holder, plugin, topology.version)]
+            found[name] = ports, []
     return {name: found[name] for name in plugins if name in found and found[name][0]}
 
 

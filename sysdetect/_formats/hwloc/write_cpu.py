@@ -1,28 +1,108 @@
-"""A `Cpu` as hwloc's tree, with its distances, ratings and kinds."""
+"""The tree that is written: objects nested by their CPUs, with its distances, ratings and kinds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from xml.sax.saxutils import escape
 
 from ..._core.base.cpu_list import format_ranges
+from ..._core.base.text import printable
 from ..._core.model.cpu import Cache, Cpu, NumaNode
-from .bitmaps import format_bitmap, lowest, mask_of, members
 from .infos import STAND_IN
-from .objects import XmlObject, matrix, new_object
 from .read_cpu import CACHE_KINDS, KIND_NAME, MEMORY_SUBTYPES
+from .topology import format_bitmap, lowest, mask_of, members
 
+_MEMORY = ("NUMANode", "MemCache")
 # HWLOC_DISTANCES_KIND_FROM_OS, and MEANS_LATENCY.
 _LATENCIES = 5
 # The flags of the memory attributes: it needs an initiator, and higher or lower is better.
 _RATING_FLAGS = {"Bandwidth": 5, "Latency": 6}
 _LAST_LEVELS = {"unified": 5, "data": 5, "instruction": 3}
+_QUOTE = {'"': "&quot;"}
+
+
+class XmlObject:
+    """An element. An object's `cpus` is None if it is a device."""
+
+    def __init__(self, tag: str, cpus: int | None = None, **attributes: object) -> None:
+        self.tag, self.cpus, self.attributes = tag, cpus, attributes
+        self.infos: dict[str, object] = {}
+        self.children: list[XmlObject] = []
+        self.text = ""
+        # The NUMA nodes that are near it.
+        self.nodes = 0
+
+    def add(self, child: "XmlObject") -> "XmlObject":
+        self.children.append(child)
+        return child
+
+    def walk(self) -> Iterator["XmlObject"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @property
+    def is_memory(self) -> bool:
+        return self.attributes.get("type") in _MEMORY
+
+    def lines(self, indent: str = "") -> Iterator[str]:
+        head = f"{indent}<{self.tag}{_attributes(self._all_attributes())}"
+        infos = {name: value for name, value in self.infos.items() if value is not None}
+        if self.text:
+            yield f'{head} length="{len(self.text)}">{self.text}</{self.tag}>'
+        elif not (infos or self.children):
+            yield f"{head}/>"
+        else:
+            yield f"{head}>"
+            yield from (f"{indent}  <info{_attributes({'name': n, 'value': v})}/>" for n, v in infos.items())
+            for child in sorted(self.children, key=_order):
+                yield from child.lines(indent + "  ")
+            yield f"{indent}</{self.tag}>"
+
+    def _all_attributes(self) -> dict[str, object]:
+        if self.cpus is None:
+            return self.attributes
+        cpus, nodes = format_bitmap(self.cpus), format_bitmap(self.nodes)
+        sets = {"cpuset": cpus, "complete_cpuset": cpus, "nodeset": nodes, "complete_nodeset": nodes}
+        return {"type": None, "os_index": None, **sets, **self.attributes}
+
+
+def new_object(kind: str, cpus: int | None = None, **attributes: object) -> XmlObject:
+    return XmlObject("object", cpus, type=kind, **attributes)
+
+
+def matrix(name: str, kind: int, ends: list[XmlObject], rows: list[list[int]], index: str) -> XmlObject:
+    """Make a matrix, whose objects are named by their `os_index` or `gp_index`."""
+    types = {end.attributes["type"] for end in ends}
+    if len(types) == 1:
+        names = [end.attributes[f"{index}_index"] for end in ends]
+        shape = {"type": types.pop(), "nbobjs": len(ends), "kind": kind, "name": name, "indexing": index}
+        table = XmlObject("distances2", None, **shape)
+    else:
+        names = [f"{end.attributes['type']}:{end.attributes['gp_index']}" for end in ends]
+        table = XmlObject("distances2hetero", nbobjs=len(ends), kind=kind | 16, name=name)
+    table.add(XmlObject("indexes")).text = "".join(f"{each} " for each in names)
+    for row in rows:
+        table.add(XmlObject("u64values")).text = "".join(f"{value} " for value in row)
+    return table
+
+
+def _order(node: XmlObject) -> tuple[int, int]:
+    """hwloc wants memory first, and then siblings by their first CPU."""
+    if node.cpus is None:
+        return 3, 0
+    return (0, lowest(node.nodes)) if node.is_memory else (1, lowest(node.cpus)) if node.cpus else (2, 0)
+
+
+def _attributes(values: Mapping[str, object]) -> str:
+    texts = {name: printable(value) for name, value in values.items() if value is not None}
+    return "".join(f' {name}="{escape(text, _QUOTE)}"' for name, text in texts.items())
 
 
 class CpuTree:
     def __init__(self, cpu: Cpu, places: Iterable[Iterable[int]], left_out: list[str]) -> None:
         """`places` are the sets of CPUs that devices are near."""
         self._cpu, self._left_out, self.online = cpu, left_out, mask_of(cpu.online_cpus or ())
-        self._nodes = cpu.numa_nodes or (
-            NumaNode(id=0, cpus=members(self.online), memory_size=cpu.memory_size),
-        )
+        stand_in = NumaNode(id=0, cpus=members(self.online), memory_size=cpu.memory_size)
+        self._nodes = cpu.numa_nodes or (stand_in,)
         self.root = new_object("Machine", self.online, os_index=0)
         self._innermost = dict.fromkeys(members(self.online), self.root)
         self._parents: dict[XmlObject, XmlObject] = {}
@@ -67,16 +147,9 @@ class CpuTree:
             table = XmlObject("memattr", name=title, flags=_RATING_FLAGS[name])
             for memory, value in zip(self._memories, values, strict=True):
                 if value and memory.cpus:
-                    target, cpus = memory.attributes["gp_index"], format_bitmap(memory.cpus)
-                    table.add(
-                        XmlObject(
-                            "memattr_value",
-                            target_obj_type="NUMANode",
-                            target_obj_gp_index=target,
-                            value=value,
-                            initiator_cpuset=cpus,
-                        )
-                    )
+                    target = {"target_obj_gp_index": memory.attributes["gp_index"], "value": value}
+                    target["initiator_cpuset"] = format_bitmap(memory.cpus)
+                    table.add(XmlObject("memattr_value", None, target_obj_type="NUMANode", **target))
             if table.children:
                 yield table
 
@@ -87,11 +160,8 @@ class CpuTree:
             package = new_object("Package", mask_of(socket.cpus), os_index=socket.id)
             package.infos = {"CPUVendor": cpu.vendor, "CPUModel": cpu.name}
             if cpu.vendor and (cpu.architecture or "").startswith(("x86", "i686")):
-                package.infos |= {
-                    "CPUFamilyNumber": cpu.family,
-                    "CPUModelNumber": cpu.model,
-                    "CPUStepping": cpu.stepping,
-                }
+                numbers = {"FamilyNumber": cpu.family, "ModelNumber": cpu.model, "Stepping": cpu.stepping}
+                package.infos |= {f"CPU{name}": number for name, number in numbers.items()}
             yield package
         taken = {self.online, *(mask_of(socket.cpus) & self.online for socket in cpu.sockets)}
         masks = dict.fromkeys(mask_of(cpus) & self.online for cpus in groups)
@@ -114,9 +184,8 @@ class CpuTree:
                 self._parents[holder.add(part)] = holder
                 self._innermost |= dict.fromkeys(cpus, part)
             elif cpus and kind != "Group":
-                self._left_out.append(
-                    f"the {kind} of CPUs {format_ranges(cpus, most=4)}, which does not nest"
-                )
+                listed = format_ranges(cpus, most=4)
+                self._left_out.append(f"the {kind} of CPUs {listed}, which does not nest")
 
     def _is_within(self, holder: XmlObject | None, kind: object) -> bool:
         while holder and (kind == "Group" or holder.attributes["type"] != kind):
@@ -134,9 +203,8 @@ class CpuTree:
             shape = {"depth": 1, "cache_linesize": 0, "cache_associativity": 0, "cache_type": 0}
             home = home.add(new_object("MemCache", home.cpus, cache_size=size, **shape))
         subtype = MEMORY_SUBTYPES.get(node.kind or "")
-        memory = new_object(
-            "NUMANode", home.cpus, os_index=node.id, subtype=subtype, local_memory=node.memory_size
-        )
+        size = node.memory_size
+        memory = new_object("NUMANode", home.cpus, os_index=node.id, subtype=subtype, local_memory=size)
         memory.infos[STAND_IN] = None if self._cpu.numa_nodes else True
         memory.nodes = mask_of([node.id])
         home.nodes |= memory.nodes
@@ -160,12 +228,9 @@ def _spread_nodes(part: XmlObject, above: int) -> int:
     own = part.nodes
     for child in part.children:
         own |= child.nodes if child.is_memory else 0
-    below = [
-        _spread_nodes(child, (above | own) if child.cpus else 0)
-        for child in part.children
-        if not child.is_memory
-    ]
-    for nodes in below:
-        own |= nodes
+    at_and_above = own | above
+    for child in part.children:
+        if not child.is_memory:
+            own |= _spread_nodes(child, at_and_above if child.cpus else 0)
     part.nodes = own | above
     return own

@@ -68,9 +68,8 @@ class InstalledDeclarations:
 def store(declaration: Declaration) -> dict[str, Any]:
     attributes = []
     for path, key in declaration.keys.items():
-        details = {
-            name: getattr(key, name) for name in _DETAILS if getattr(key, name) != getattr(PLAIN_KEY, name)
-        }
+        changed = [name for name in _DETAILS if getattr(key, name) != getattr(PLAIN_KEY, name)]
+        details = {name: getattr(key, name) for name in changed}
         if details or "*" in path:  # Only their paths tell a mapping from a record.
             attributes.append({"name": path, **details})
     return {

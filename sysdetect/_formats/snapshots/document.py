@@ -77,9 +77,8 @@ def to_system(document: object, declarations: InstalledDeclarations) -> System:
     host = convert(document.pop("host", {}), Machine, "host")
     handles = _read_types(document.pop("device_types", None), declarations)
     uncompared = convert(document.pop("not_compared", ()), tuple[str, ...], "not_compared")
-    system = System(
-        host=host, device_types=handles, not_compared=uncompared or find_uncompared(host, handles)
-    )
+    uncompared = uncompared or find_uncompared(host, handles)
+    system = System(host=host, device_types=handles, not_compared=uncompared)
     return keep_undeclared(system, convert(document, Mapping[str, Any]))
 
 
@@ -101,11 +100,9 @@ def _read_type(name: str, entry: object, installed: Declaration | None) -> Devic
     rename_taken_attributes(name, entry)
     declaration = restore(name, installed, entry.get("declaration"))
     kind = GenericAlias(tuple, (declaration.record, ...))
-    lists = {
-        key: convert(entry.get(key), kind, key) for key in ("devices", *entry.keys() & {"hidden_devices"})
-    }
+    names = ("devices", *entry.keys() & {"hidden_devices"})
+    lists = {key: convert(entry.get(key), kind, key) for key in names}
     rest = {key: value for key, value in entry.items() if key not in (*lists, "declaration")}
-    handle: DeviceType = convert(
-        {"message": "", **rest, "name": name, "count": len(lists["devices"])}, DeviceType
-    )
+    values = {"message": "", **rest, "name": name, "count": len(lists["devices"])}
+    handle: DeviceType = convert(values, DeviceType)
     return declare(copy_with(handle, **lists), declaration)

@@ -92,9 +92,8 @@ def read_all(origin: Origin, passed_over: list[str], timeout: float) -> Iterator
         yield Found(None, error=f"the gzip data is cut, damaged or followed by other text ({error})")
     except (OSError, ValueError, Mismatch) as error:
         is_pattern = sys.platform == "win32" and not {"*", "?"}.isdisjoint(str(origin))
-        yield Found(
-            None, error="no file matches" if is_pattern else getattr(error, "strerror", None) or str(error)
-        )
+        reason = getattr(error, "strerror", None) or str(error)
+        yield Found(None, error="no file matches" if is_pattern else reason)
 
 
 def interpret(origin: Origin, found: Found, read: Callable[[Any], T]) -> T:

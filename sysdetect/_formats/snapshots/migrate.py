@@ -49,9 +49,8 @@ def _papi_uid(device: Mapping[str, Any]) -> int:
 
 def _add_next_steps(entry: dict[str, Any]) -> None:
     """Split the texts of 0.1, which holds a reason and its next step only joined."""
-    parts = (
-        text.rpartition(BEFORE_NEXT_STEP) for text in (entry.get("message", ""), *entry.get("problems", ()))
-    )
+    texts = (entry.get("message", ""), *entry.get("problems", ()))
+    parts = (text.rpartition(BEFORE_NEXT_STEP) for text in texts)
     if steps := {reason: step for reason, joint, step in parts if joint}:
         entry["next_steps"] = steps
 

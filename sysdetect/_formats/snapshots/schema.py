@@ -30,21 +30,18 @@ def snapshot_schema(timeout: float) -> dict[str, Any]:
         name: {**any_type, "properties": {key: {"items": _schema_of(plugin.record)} for key in _DEVICE_LISTS}}
         for name, plugin in usable_plugins(timeout).items()
     }
+    properties = {
+        "format": {"const": FORMAT},
+        "host": _schema_of(Machine),
+        "device_types": {"type": "object", "properties": installed_types, "additionalProperties": any_type},
+        "not_compared": _schema_of(tuple[str, ...]),
+    }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "sysdetect snapshot",
         "type": "object",
         "required": ["format", "device_types"],
-        "properties": {
-            "format": {"const": FORMAT},
-            "host": _schema_of(Machine),
-            "device_types": {
-                "type": "object",
-                "properties": installed_types,
-                "additionalProperties": any_type,
-            },
-            "not_compared": _schema_of(tuple[str, ...]),
-        },
+        "properties": properties,
         "$defs": {"device_type": entry},
     }
 

@@ -74,9 +74,8 @@ def detect_unmasked(sysroot: str | None, timeout: float, max_age: float = 0) -> 
     masks = masks_of(usable_plugins(timeout).values())
     unmasked = {name: value for name, value in os.environ.items() if name not in masks}
     environment = unmasked if sysroot is None else None
-    return detect_in(
-        Tree(sysroot), Request.of_types(environment=environment, timeout=timeout, max_age=max_age)
-    )
+    request = Request.of_types(environment=environment, timeout=timeout, max_age=max_age)
+    return detect_in(Tree(sysroot), request)
 
 
 def _as_running(process: Watched, gpus: tuple[str, ...] | None) -> Running:
@@ -123,9 +122,8 @@ def _gpus_of(process: Watched, gpus: Sequence[Gpu], plugins: Mapping[str, Plugin
         return None if gpus else ()
     by_type = grouped(gpus, lambda gpu: gpu.type_name).items()
     seen = [gpu for name, own in by_type for gpu in _shown(own, plugins.get(name), environment)]
-    if shared := [
-        gpu for gpu in seen if gpu.device.pci_address in environment.get(SHARE_GPUS, "").split(",")
-    ]:
+    of_share = environment.get(SHARE_GPUS, "").split(",")
+    if shared := [gpu for gpu in seen if gpu.device.pci_address in of_share]:
         seen = shared
     elif seen and (rank := slurm.number_in(environment, TORCHRUN.local_rank)) is not None:
         seen = [seen[rank % len(seen)]]
@@ -160,8 +158,6 @@ def _is_named(gpu: Gpu, variable: str, mask: str | None) -> bool:
 
 def _on_rights(watched: Sequence[Watched]) -> Iterator[Finding]:
     if closed := [process.pid for process in watched if process.environment is None]:
-        yield Finding.note(
-            "the GPUs and memory of some processes are unknown",
-            f"the variables and memory of processes {format_ranges(closed, 8)} cannot be read",
-            "run the audit as their owner, or as root",
-        )
+        evidence = f"the variables and memory of processes {format_ranges(closed, 8)} cannot be read"
+        step = "run the audit as their owner, or as root"
+        yield Finding.note("the GPUs and memory of some processes are unknown", evidence, step)

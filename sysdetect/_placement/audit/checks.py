@@ -94,21 +94,16 @@ def _piled_gpus(scope: AuditScope, running: Sequence[Running]) -> Iterator[Findi
     for gpus, sharing in by_gpus.items():
         if idle and 0 < len(gpus) < len(sharing):
             numbers = format_ranges((process.number for process in sharing), 8)
-            yield Finding.fault(
-                f"{scope.plural} share a GPU while others are idle",
-                f"{scope.place}{scope.plural} {numbers} have {', '.join(sorted(gpus))},"
-                f" and none has {', '.join(idle)}",
-                _USE_RUN,
-            )
+            evidence = f"{scope.place}{scope.plural} {numbers} have {', '.join(sorted(gpus))}"
+            evidence += f", and none has {', '.join(idle)}"
+            yield Finding.fault(f"{scope.plural} share a GPU while others are idle", evidence, _USE_RUN)
 
 
 def _crowded_threads(scope: AuditScope, process: Running, who: str) -> Iterator[Finding]:
     for count, cpus in [crowd for crowd in process.threads if crowd[0] > len(crowd[1]) > 0][:1]:
-        yield Finding.fault(
-            f"{scope.plural} have more threads than CPUs",
-            f"{who} has {count} threads for {counted(len(cpus), 'CPU')}, {format_ranges(cpus, 8)}",
-            f"lower its number of threads or give it more CPUs; or unset OMP_NUM_THREADS, and {_USE_RUN}",
-        )
+        evidence = f"{who} has {count} threads for {counted(len(cpus), 'CPU')}, {format_ranges(cpus, 8)}"
+        step = f"lower its number of threads or give it more CPUs; or unset OMP_NUM_THREADS, and {_USE_RUN}"
+        yield Finding.fault(f"{scope.plural} have more threads than CPUs", evidence, step)
 
 
 def _far_gpus(scope: AuditScope, process: Running, who: str, running: Sequence[Running]) -> Iterator[Finding]:
@@ -117,10 +112,8 @@ def _far_gpus(scope: AuditScope, process: Running, who: str, running: Sequence[R
     near = {number for place in places for number in place}
     if not (process.cpus and places and all(places) and near.isdisjoint(process.cpus)):
         return
-    evidence = (
-        f"{who} runs on CPUs {format_ranges(process.cpus, 8)},"
-        f" and its GPU is nearest to CPUs {format_ranges(near, 8)}"
-    )
+    evidence = f"{who} runs on CPUs {format_ranges(process.cpus, 8)}"
+    evidence += f", and its GPU is nearest to CPUs {format_ranges(near, 8)}"
     if are_on_other_sockets(scope.cpu, process.cpus, near):
         yield Finding.fault(f"{scope.plural} have their GPUs on another socket", evidence, _USE_RUN)
         return
@@ -133,13 +126,10 @@ def _far_gpus(scope: AuditScope, process: Running, who: str, running: Sequence[R
 
 def _far_memory(scope: AuditScope, process: Running, who: str) -> Iterator[Finding]:
     beside = {
-        each.id: each.cpus or each.local_cpus or () for each in scope.cpu.numa_nodes if each.kind != "gpu"
+        node.id: node.cpus or node.local_cpus or () for node in scope.cpu.numa_nodes if node.kind != "gpu"
     }
-    far = {
-        n: size
-        for n, size in process.memory
-        if are_on_other_sockets(scope.cpu, process.cpus, beside.get(n, ()))
-    }
+    far_ids = [node for node, cpus in beside.items() if are_on_other_sockets(scope.cpu, process.cpus, cpus)]
+    far = {node: size for node, size in process.memory if node in far_ids}
     total = sum(size for _, size in process.memory)
     if (size := sum(far.values())) > max(total * _MOST_FAR_PART, min(_MOST_FAR_BYTES, total * 0.9)):
         yield Finding.fault(

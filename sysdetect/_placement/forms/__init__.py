@@ -39,9 +39,7 @@ def write_launch_form(
 def _name_by_number(system: System, gpu: Gpu, set_variables: Collection[str]) -> Gpu:
     """Nodes of one kind have other UUIDs, but the same numbers for their whole, unmasked cards."""
     device, masks = gpu.device, gpu.device.mask_names or {}
-    is_masked = system.device_types[gpu.type_name].hidden_devices or not masks.keys().isdisjoint(
-        set_variables
-    )
+    is_masked = system.device_types[gpu.type_name].hidden_devices or masks.keys() & set_variables
     if is_masked or device.partition is not None or device.uuid not in masks.values():
         return gpu
     entries = {name: str(gpu.index) if entry == device.uuid else entry for name, entry in masks.items()}

@@ -76,9 +76,8 @@ def write_rankfile(assignment: Assignment, cpu: Cpu, node_count: int | None) -> 
         for node, host in enumerate(hosts)
         for rank, own in enumerate(slots)
     )
-    has_whole_cores = all(
-        sum(len(cores[n]) for n in own) == len(share.cpus) for own, share in zip(slots, shares, strict=True)
-    )
+    thread_counts = [sum(len(cores[n]) for n in own) for own in slots]
+    has_whole_cores = thread_counts == [len(share.cpus) for share in shares]
     missing = {
         "single threads of a core": not has_whole_cores,
         "GPUs": assignment.visible,

@@ -64,8 +64,6 @@ def deal(
 
 def cores_for(pools: Pools, owned: Sequence[Sequence[Gpu]], policy: Policy) -> list[CpuSet]:
     cpu_sets = share_cores(pools, owned)
-    return (
-        trim_planned_cpus(pools, cpu_sets, owned, policy.cores_per_rank)
-        if policy.cores_per_rank
-        else cpu_sets
-    )
+    if not policy.cores_per_rank:
+        return cpu_sets
+    return trim_planned_cpus(pools, cpu_sets, owned, policy.cores_per_rank)

@@ -1,7 +1,8 @@
 """Which GPUs a plan uses, which each rank gets, and the masks that show it those alone."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from math import inf
 from operator import itemgetter
 from typing import Any
 
@@ -11,10 +12,9 @@ from ..._core.base.groups import grouped
 from ..._core.base.text import counted
 from ..._core.model.device_type import declaration_of
 from ..._core.model.devices import POSITION, Accelerator
-from ..._queries.join import accelerators_of, cpus_near
+from ..._queries.join import accelerators_of, cpu_of, cpus_near
 from ..._queries.links import group_by_links
 from ..._system import System
-from .matching import match_gpus
 from .packing import even_sizes, pack
 from .policy import UnmetPolicyError
 from .pools import NearbyPools, Pools
@@ -88,9 +88,8 @@ def _tiles_of(gpu: Gpu) -> Iterator[Gpu]:
         return
     for number, entry in enumerate(gpu.device.tile_mask_names):
         masks = dict.fromkeys(gpu.device.mask_names, entry)
-        yield attrs.evolve(
-            gpu, device=attrs.evolve(gpu.device, partition=number, mask_names=masks, tile_mask_names=None)
-        )
+        tile = attrs.evolve(gpu.device, partition=number, mask_names=masks, tile_mask_names=None)
+        yield attrs.evolve(gpu, device=tile)
 
 
 def deal_gpus(system: System, pools: Pools, gpus: Sequence[Gpu], ranks: int) -> list[list[Gpu]]:
@@ -136,17 +135,10 @@ def _gpus_per_rank(
     sets = group_by_links(system, filter(None, (device.pci_address for device in devices)))
     # Unlinked cards are one set, for the later levels to cut.
     set_of = {address: n for n, addresses in enumerate(sets) if addresses[1:] for address in addresses}
-    places: list[tuple[Hashable, ...]] = [
-        (
-            set_of.get(d.pci_address or ""),
-            reach.of_sockets,
-            d.numa_node,
-            (d.pci_path or ())[:1],
-            d.pci_address,
-        )
-        for reach, d in zip(reaches, devices, strict=True)
-    ]
-    rows: list[tuple[Any, ...]] = [(number, *place) for number, place in enumerate(places)]
+    rows: list[tuple[Any, ...]] = []
+    for n, (reach, device) in enumerate(zip(reaches, devices, strict=True)):
+        address, root_port = device.pci_address, (device.pci_path or ())[:1]
+        rows.append((n, set_of.get(address or ""), reach.of_sockets, device.numa_node, root_port, address))
     # Nodes with adjacent numbers are neighbours, whereas a runtime's numbers may go back and forth.
     rows.sort(key=lambda row: gpus[row[0]].near[:1])
     levels = [itemgetter(column) for column in range(1, len(rows[0]))]
@@ -163,12 +155,8 @@ def masks_for(own: Sequence[Gpu], gpus: Sequence[Gpu]) -> dict[str, str]:
         masks[variable] = ",".join(entry.replace(POSITION, str(n)) for n, (_, entry) in enumerate(entries))
     # Any value would hide from a rank its own device for which no entry is known.
     unnamed = {(gpu.type_name, gpu.device.vendor) for gpu in own if not gpu.device.mask_names}
-    unset = {
-        v
-        for gpu in gpus
-        if (gpu.type_name, gpu.device.vendor) in unnamed
-        for v in gpu.device.mask_names or ()
-    }
+    siblings = (gpu for gpu in gpus if (gpu.type_name, gpu.device.vendor) in unnamed)
+    unset = {variable for gpu in siblings for variable in gpu.device.mask_names or ()}
     return {variable: masks[variable] for variable in sorted(masks.keys() - unset)}
 
 
@@ -181,3 +169,80 @@ def indices_of(own: Sequence[Gpu], shown: Sequence[Gpu] | None) -> tuple[int, ..
         return [other for other in shown if other.type_name == gpu.type_name].index(gpu)
 
     return tuple(index for index in map(index_of, own) if index is not None)
+
+
+def match_gpus(
+    system: System, cpu_sets: Sequence[Collection[int]], gpus: Sequence[Collection[int]]
+) -> list[list[int]]:
+    """Deal GPUs, given by their nearest CPUs, evenly and at the least total distance. Ties keep the order."""
+    if not gpus:
+        return [[]] * len(cpu_sets)
+    distances = distance_table(system, cpu_sets, gpus)
+    if len(gpus) <= len(cpu_sets):
+        return [[gpu] for gpu in assign_evenly(distances)]
+    owners = assign_evenly(list(zip(*distances, strict=True)))
+    return [[gpu for gpu, owner in enumerate(owners) if owner == rank] for rank in range(len(cpu_sets))]
+
+
+def distance_table(
+    system: System, cpu_sets: Sequence[Collection[int]], places: Sequence[Collection[int]]
+) -> list[list[int]]:
+    """Rate each set of CPUs against each place: 0 if they meet, 1 within a node, and more beyond it."""
+    cpu = cpu_of(system)
+    levels = [
+        {number: part for part, cpus in enumerate(parts) for number in cpus}
+        for parts in ([node.cpus for node in cpu.numa_nodes], [socket.cpus for socket in cpu.sockets])
+    ]
+
+    def parts_of(cpus: Collection[int]) -> list[set[int | None]]:
+        return [set(cpus), *({level.get(number) for number in cpus} for level in levels)]
+
+    # One rank beyond its socket must cost more than all others beyond their nodes.
+    step, targets = max(len(cpu_sets), len(places)) + 1, list(map(parts_of, places))
+    return [
+        [
+            sum(step**n for n, pair in enumerate(zip(own, other, strict=True)) if pair[0].isdisjoint(pair[1]))
+            for other in targets
+        ]
+        for own in map(parts_of, cpu_sets)
+    ]
+
+
+def assign_evenly(costs: Sequence[Sequence[int]]) -> list[int]:
+    """Give each row a column at the least total cost, so that the columns' counts differ by one at most.
+
+    This is a minimum-cost flow by successive shortest paths. Each row in turn takes the cheapest way into a
+    column with room, and may push earlier rows on to other columns.
+    """
+    rows, columns = len(costs), len(costs[0])
+    # Below the costs, a small one for straying from the diagonal settles ties.
+    scale = rows * columns**2 + 1
+    prices = [
+        [cost * scale + (column - row * columns // rows) ** 2 for column, cost in enumerate(own)]
+        for row, own in enumerate(costs)
+    ]
+    overload = rows * max(map(max, prices)) + 1
+    members: list[list[int]] = [[] for _ in range(columns)]
+    for row in range(rows):
+        best: list[float] = list(prices[row])
+        came_by: list[tuple[int, int] | None] = [None] * columns
+        waiting = list(range(columns))
+        while waiting:
+            source = waiting.pop()
+            for other in members[source]:
+                for target, price in enumerate(prices[other]):
+                    if (cost := best[source] - prices[other][source] + price) < best[target]:
+                        best[target], came_by[target] = cost, (other, source)
+                        if target not in waiting:
+                            waiting.append(target)
+        extra = [
+            0 if len(m) < rows // columns else overload if len(m) == rows // columns else inf for m in members
+        ]
+        column = min(range(columns), key=lambda column: best[column] + extra[column])
+        while move := came_by[column]:
+            members[move[1]].remove(move[0])
+            members[column].append(move[0])
+            column = move[1]
+        members[column].append(row)
+    column_of = {row: column for column, own in enumerate(members) for row in own}
+    return [column_of[row] for row in range(rows)]

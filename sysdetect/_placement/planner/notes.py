@@ -116,11 +116,9 @@ def _why_far(pools: Pools, cpus: Collection[int], place: set[int], misused: set[
 
 
 def _on_balance(pools: Pools, cores: Sequence[Sequence[AllowedCore]]) -> Iterator[str]:
-    cause = (
-        "a share keeps within a processor group"
-        if pools.group_count > 1
-        else "each keeps to its GPUs' sockets"
-    )
+    cause = "each keeps to its GPUs' sockets"
+    if pools.group_count > 1:
+        cause = "a share keeps within a processor group"
     if max(sizes := list(map(len, cores))) > min(sizes) + 1:
         yield f"ranks have {_span(sizes)} cores, as {cause}"
     used = {slot for own in cores for slot in own}

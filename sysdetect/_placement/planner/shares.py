@@ -1,19 +1,23 @@
 """Describing ranks whose CPUs and GPUs are settled: their threads, memory, adapters and variables."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..._core.base.cpu_list import format_ranges
+from ..._core.base.groups import grouped
 from ..._core.model.answers import Share
 from ..._core.model.cpu import Cpu, NumaNode
 from ..._core.model.devices import NetworkAdapter, Peripheral
-from ..._queries.adapters import adapters_of, fabric_of
+from ..._queries.fabric import adapters_of, fabric_of, farness
 from ..._queries.join import cpu_of
 from ..._system import ALL_TYPES, System, devices_of
-from .adapters import nic_variables, on_libraries, share_adapters
 from .gpus import Gpu, indices_of, masks_for
 from .limits import first_threads
+from .packing import even_sizes, pack
 from .policy import Policy, UnmetPolicyError
 from .pools import CpuSet
+
+# These have an RDMA name, but no verbs that UCX's or NCCL's own transports can use.
+_OFI_ONLY = {"Slingshot": "FI_CXI_DEVICE_NAME", "EFA": "FI_EFA_IFACE"}
 
 
 class Shares:
@@ -27,10 +31,8 @@ class Shares:
         self._core_of = {number: core.cpus for core in cpu.cores for number in core.cpus}
         node_of = {number: node.id for node in reversed(cpu.numa_nodes) for number in node.cpus}
         self._nodes = [sorted({node_of[number] for number in cpus if number in node_of}) for cpus in cpu_sets]
-        at_node, anywhere = (
-            {node.id: Peripheral(numa_node=node.id) for node in cpu.numa_nodes},
-            [Peripheral()],
-        )
+        at_node = {node.id: Peripheral(numa_node=node.id) for node in cpu.numa_nodes}
+        anywhere = [Peripheral()]
         anchors: list[Iterable[Peripheral]] = [
             [gpu.device for gpu in own] or [at_node[node] for node in nodes] or anywhere
             for own, nodes in zip(owned, self._nodes, strict=True)
@@ -106,3 +108,60 @@ def _nearest(cpu: Cpu, node: NumaNode, usable: list[NumaNode]) -> NumaNode:
     return min(
         usable, key=lambda other: (not other.cpus, distances.get(other.id, 0), abs(other.id - node.id))
     )
+
+
+def share_adapters(
+    cpu: Cpu, ports: dict[str, list[NetworkAdapter]], anchors: Sequence[Iterable[Peripheral]]
+) -> list[list[str]]:
+    """Give each rank the adapters nearest to each of its anchors: its GPUs, or else its nodes."""
+
+    def nearest(anchor: Peripheral) -> tuple[str, ...]:
+        ties = grouped(ports, lambda address: farness(cpu, anchor, ports[address][0]))
+        return tuple(ties[min(ties)]) if ties else ()
+
+    places = {id(anchor): anchor for own in anchors for anchor in own}
+    tied_at = {key: nearest(anchor) for key, anchor in places.items()}
+    claims = dict.fromkeys((tied_at[id(anchor)], rank) for rank, own in enumerate(anchors) for anchor in own)
+    shares: list[set[str]] = [set() for _ in anchors]
+    for tied, claimants in grouped(claims, lambda claim: claim[0]).items():
+        if len(tied) >= len(claimants):
+            parts = pack(tied, even_sizes(len(tied), len(claimants)), ())
+        else:
+            parts = [list(tied[n * len(tied) // len(claimants) :][:1]) for n in range(len(claimants))]
+        for (_, rank), part in zip(claimants, parts, strict=True):
+            shares[rank].update(part)
+    return list(map(sorted, shares))
+
+
+def nic_variables(ports: Sequence[NetworkAdapter], library: str) -> dict[str, str]:
+    """Gives nothing where the library's name for a port is unknown. The ports are of one kind."""
+    layer, devices = ports[0].link_layer or "", [port.rdma_name for port in ports]
+    with_ports = [port.rdma_name and f"{port.rdma_name}:{port.rdma_port or 1}" for port in ports]
+    interfaces = [port.interface for port in ports]
+    has_verbs = all(devices) and layer not in _OFI_ONLY
+    if library == "ucx":
+        variable, names = "UCX_NET_DEVICES", with_ports if has_verbs or layer == "EFA" else interfaces
+    elif library == "nccl":
+        variable, names = ("NCCL_IB_HCA", with_ports) if has_verbs else ("NCCL_SOCKET_IFNAME", interfaces)
+    elif has_verbs or layer in _OFI_ONLY:
+        variable, names = _OFI_ONLY.get(layer, "FI_VERBS_DEVICE_NAME"), devices
+    else:
+        variable, names = "FI_TCP_IFACE", interfaces[:1]
+    if not all(names):
+        return {}
+    # Without the sign, NCCL takes each name for a prefix, and mlx5_1 would bring mlx5_10.
+    sign = "=" if library == "nccl" else ""
+    return {variable: sign + ",".join(dict.fromkeys(map(str, names)))}
+
+
+def on_libraries(
+    ports: Sequence[NetworkAdapter], every: Collection[NetworkAdapter], libraries: Collection[str]
+) -> Iterator[str]:
+    for library in libraries:
+        if not (variables := nic_variables(ports, library)):
+            kind = ports[0].link_layer or "network"
+            yield f"no variable is set for {library}, as its name for these {kind} ports is unknown"
+        names = variables.get("FI_VERBS_DEVICE_NAME", "").split(",")
+        others = {port.rdma_name or "" for port in every}.difference(names)
+        if any(name and other.startswith(name) for name in names for other in others):
+            yield "libfabric takes each name for a prefix, so some ranks can use more than their own adapters"

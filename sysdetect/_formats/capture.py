@@ -1,12 +1,18 @@
-"""Hiding MAC addresses, home folders and the host's name in a capture, in paths and in files alike."""
+"""Packing what detection reads as a sysroot, without MAC addresses, home folders or the host's name."""
 
 import contextlib
+import gzip
+import io
 import os
+import posixpath
 import re
 import socket
-from collections.abc import Iterable, Mapping
+import tarfile
+from collections.abc import Callable, Iterable, Mapping
 
-from ..._core.host.tree import Tree
+from .._core.detection.runner import Request
+from .._core.host.tree import Tree
+from .._system import System, detect_in
 
 # udev names an adapter that has no place on a bus after its MAC address.
 _MAC_NAME = re.compile(r"(?<=en|wl|ww)x([0-9a-f]{12})")
@@ -22,27 +28,109 @@ _OCTAL_ESCAPE = re.compile(r"\\([0-7]{3})")
 _SYSTEMD_ESCAPE = re.compile(r"\\x([0-9a-f]{2})")
 
 
+class _RecordingTree(Tree):
+    """A tree that keeps what is read from it, so that the list of files cannot fall behind the detectors."""
+
+    def __init__(self, root: str | None) -> None:
+        super().__init__(root)
+        self.files: dict[str, bytes] = {}
+        self.seen: set[str] = set()
+        self.variables: dict[str, str] = {}
+
+    def read(self, path: str, omit: str | None = None) -> bytes:
+        data = super().read(path)
+        if omit:
+            data = re.sub(omit.encode(), b"", data, flags=re.MULTILINE)
+        self.files[self.resolve(path)] = data
+        return data
+
+    def answer(self, path: str, ask: Callable[[], bytes]) -> bytes:
+        data = self.files[path] = super().answer(path, ask)
+        return data
+
+    def list(self, path: str, prefix: str) -> list[str]:
+        names = super().list(path, prefix)
+        self.seen.update(f"{self.resolve(path)}/{name}" for name in names)
+        self.seen.add(self.resolve(path))
+        return names
+
+    def exists(self, path: str) -> bool:
+        if found := super().exists(path):
+            self.seen.add(self.resolve(path))
+        return found
+
+    def real_path(self, path: str) -> str | None:
+        if place := super().real_path(path):
+            self.seen.add(place)
+        return place
+
+    def getenv(self, name: str) -> str | None:
+        if (value := super().getenv(name)) is not None:
+            self.variables[name] = value
+            entries = "".join(f"{name}={value}\0" for name, value in sorted(self.variables.items()))
+            self.files[self.resolve("/proc/self/environ")] = entries.encode()
+        return value
+
+
+def pack_capture(sysroot: str | None, timeout: float) -> tuple[bytes, int, System]:
+    """The archive, its number of files, and what was detected from them. No driver is loaded."""
+    tree = _RecordingTree(sysroot)
+    system = detect_in(tree, Request.of_types(timeout=timeout))
+    # Copies, since a plugin that timed out may still be reading.
+    files, links = dict(tree.files), _final_targets(tree)
+    # Of an entry that was only listed, just the name is known; a folder stands for it.
+    folders = set(tree.seen) - files.keys() - links.keys() - {""}
+    renamer, anonymiser = CgroupRenamer(tree, files), Anonymiser(tree, (*folders, *files, *links))
+
+    def renamed(place: str) -> str:
+        return anonymiser.place(renamer.place(place))
+
+    packed = io.BytesIO()
+    with (
+        gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as zipped,
+        tarfile.open(fileobj=zipped, mode="w") as archive,
+    ):
+        for place in sorted({*folders, *files, *links}):
+            member, data = tarfile.TarInfo(renamed(place).lstrip("/")), b""
+            if place in links:
+                member.type = tarfile.SYMTYPE
+                target = renamed(links[place]) or "/"
+                member.linkname = posixpath.relpath(target, posixpath.dirname(renamed(place)))
+            elif place in files:
+                data = anonymiser.content(place, renamer.content(place))
+                member.size = len(data)
+            else:
+                member.type, member.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(member, io.BytesIO(data))
+    return packed.getvalue(), len(files), system
+
+
+def _final_targets(tree: Tree) -> dict[str, str]:
+    """Find where each link that was followed ends. One that loops is left out."""
+    targets = {}
+    for link in tree.links.copy():
+        with contextlib.suppress(OSError):
+            targets[link] = tree.resolve(link)
+    return targets
+
+
 class Anonymiser:
     def __init__(self, tree: Tree, places: Iterable[str]) -> None:
         # In their order, since interfaces are listed by name.
         addresses = sorted({address for place in places for address in _MAC_NAME.findall(place)})
         self._aliases = {address: f"x02{number:010x}" for number, address in enumerate(addresses)}
-        homes, users = (
-            _values(tree, names) for names in (("HOME", "USERPROFILE"), ("USER", "LOGNAME", "USERNAME"))
-        )
+        homes, users = _values(tree, ("HOME", "USERPROFILE")), _values(tree, ("USER", "LOGNAME", "USERNAME"))
         homes = {home.rstrip("/") for home in homes} - {""}
         users = (users | {os.path.basename(home) for home in homes}) - {"root"}
         own = [rf"(?<![\w.-]){re.escape(home)}(?![\w.-])" for home in sorted(homes, reverse=True)]
         self._home = re.compile("|".join([*own, _USUAL_HOME]))
         # Scratch and project folders are named after their users too.
-        self._user = re.compile(
-            "|".join(rf"(?<=[/\\]){re.escape(name)}(?![\w-])" for name in users) or "(?!)"
-        )
+        folders = [rf"(?<=[/\\]){re.escape(name)}(?![\w-])" for name in users]
+        self._user = re.compile("|".join(folders) or "(?!)")
 
     def place(self, place: str) -> str:
-        return self._without_macs(
-            place if f"{place}/".startswith(_OWN_FOLDERS) else self._without_users(place)
-        )
+        is_of_the_kernel = f"{place}/".startswith(_OWN_FOLDERS)
+        return self._without_macs(place if is_of_the_kernel else self._without_users(place))
 
     def content(self, place: str, data: bytes) -> bytes:
         if place.endswith(".bin"):

@@ -1,1 +1,0 @@
-"""Probes' replies, shared between the processes of one user on one Linux machine."""

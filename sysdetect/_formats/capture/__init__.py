@@ -1,1 +1,0 @@
-"""Packing the files that detection reads, for a bug report."""
