@@ -1,10 +1,13 @@
 """What mypy and pyright must infer. They check this file; nothing runs it."""
 # pyright: reportUnnecessaryTypeIgnoreComment=error
 
-from typing import assert_type
+from typing import Any, assert_type
+
+import attrs
 
 import sysdetect
 from sysdetect import Accelerator, Cpu, DeviceType, NetworkAdapter, Status, get_dev_attr, get_dev_type_attr
+from sysdetect.plugin import attr, record
 from sysdetect_cuda import CudaDevice
 from sysdetect_opencl import OpenCLDevice
 from sysdetect_rocm import RocmDevice
@@ -36,3 +39,20 @@ assert_type(system.path("cuda.0", system.select(NetworkAdapter)[0]).bandwidth, i
 assert_type(sysdetect.bind(cores_per_rank=2).device_index, int | None)
 system.plan(2, core_per_rank=1)  # type: ignore[call-arg]
 any_device: sysdetect.DeviceRef = system.select()[0]
+
+card = attrs.evolve(Accelerator(name="GPU"), memory_size=1)
+assert_type(card, Accelerator)
+assert_type(attrs.asdict(card), dict[str, Any])
+assert_type(attrs.evolve(system.physical_devices[0], name="GPU").name, str | None)
+handle = DeviceType(name="acme", count=1, status=Status.OK, message="", devices=(card,))
+assert_type(sysdetect.System(host=sysdetect.Machine(), device_types={"acme": handle}).fingerprint, str)
+print(sysdetect.nonesuch)  # type: ignore[attr-defined]
+
+
+@record
+class Widget(sysdetect.Device):
+    size: sysdetect.Attr[int | None] = attr("Size", unit="bytes")
+
+
+assert_type(Widget(name="A widget", size=1).size, int | None)
+assert_type(get_dev_attr(handle, 0, Widget.size), int | None)

@@ -5,10 +5,12 @@ import os
 import shutil
 import sys
 import zipfile
+from importlib import import_module
 
 import pytest
 
 from support import ROOT, program, recording, require, run, trees
+from support.surface import MODULES
 from sysdetect.testing import write_tree
 
 # One worker builds the wheels for them all.
@@ -118,13 +120,29 @@ def test_the_example_plugin_comes_and_goes(bare, source, tmp_path):
     assert bare.sysdetect("--from", tmp_path / "new.json", "--json") == (tmp_path / "new.json").read_text()
 
 
-def test_everything_from_wheels(wheels, tmp_path):
-    environment = Environment(tmp_path)
-    environment.pip(
-        "install", f"{wheels['sysdetect']}[all]", *(wheels[f"sysdetect_{name}"] for name in PLUGINS[1:])
-    )
-    assert environment.modules() == ["_sysdetect_default_cpu", *(f"sysdetect_{name}" for name in PLUGINS[1:])]
-    assert "failed" not in environment.sysdetect()
+@pytest.fixture(scope="module")
+def full(wheels, tmp_path_factory):
+    environment = Environment(tmp_path_factory.mktemp("full"))
+    plugins = (wheels[f"sysdetect_{name}"] for name in PLUGINS[1:])
+    environment.pip("install", f"{wheels['sysdetect']}[all]", *plugins)
+    return environment
+
+
+def test_everything_from_wheels(full):
+    assert full.modules() == ["_sysdetect_default_cpu", *(f"sysdetect_{name}" for name in PLUGINS[1:])]
+    assert "failed" not in full.sysdetect()
+
+
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_a_users_program_type_checks_against_the_wheels(checker, full, tmp_path):
+    names = (f"{module}.{name}" for module in MODULES for name in import_module(module).__all__)
+    (tmp_path / "names.py").write_text(f"import {', '.join(MODULES)}\nprint({', '.join(names)})\n")
+    shutil.copy(ROOT / "tests/static_types.py", tmp_path)
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    variables["PYRIGHT_PYTHON_IGNORE_WARNINGS"] = "1"  # Or it looks for a newer release.
+    options = ["--strict", "--python-executable"] if checker == "mypy" else ["--pythonpath"]
+    command = (program(checker, "the tools group"), *options, full.folder / "bin/python", ".")
+    assert run(*command, cwd=tmp_path, env=variables).stdout.startswith(("Success", "0 errors"))
 
 
 def test_from_a_git_url(source, tmp_path):

@@ -84,6 +84,12 @@ def test_gpus_follow_from_masks_ranks_and_bind(start, tmp_path, monkeypatch):
     assert audited(*of_one_gpu)[1] == []
 
 
+def test_a_mask_within_its_steps_gpus_counts_the_nodes(start, tmp_path, monkeypatch):
+    install_nvidia(tmp_path, monkeypatch, cards=3)
+    (process,), _ = audited(start("0", CUDA_VISIBLE_DEVICES="1", SLURM_STEP_GPUS="1,2"))
+    assert process["gpus"] == ["cuda.1"]
+
+
 def test_the_driver_tells_where_processes_without_a_mask_compute(start, tmp_path, monkeypatch):
     pids = start("0"), start("1")
     install_nvidia(tmp_path, monkeypatch, cards=2)

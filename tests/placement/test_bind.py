@@ -43,6 +43,15 @@ print(json.dumps([share.cpus, sorted(os.sched_getaffinity(thread.native_id)), *v
     assert answer(code, **SECOND) == [[*plan[1].cpus]] * 2 + ["1", str(plan[1].core_count), "1"]
 
 
+def test_it_sets_no_variable_but_its_own_and_takes_numpys_integers():
+    code = """
+import numpy
+before = set(os.environ)
+sysdetect.bind(rank=numpy.int64(1), ranks=numpy.int64(2))
+print(json.dumps(sorted(name for name in set(os.environ) - before if not name.startswith("SYSDETECT_"))))"""
+    assert answer(code) == ["CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS"]
+
+
 CUDA = "cuda = ctypes.CDLL('libcuda.so.1')"
 
 

@@ -192,6 +192,16 @@ def test_each_library_gets_its_own_spelling(tree, files, ucx, nccl, ofi):
     assert len(plan.notes) == (nccl is None)
 
 
+@pytest.mark.parametrize(("other", "is_noted"), [("mlx5_10", True), ("mlx5_2", False)])
+def test_libfabrics_prefixes_are_noted_only_where_one_name_begins_another(tree, other, is_noted):
+    files = trees.server()
+    for node, (bus, name) in enumerate({8: "mlx5_1", 16: other}.items()):
+        files |= adapters.function(bus, "15b3:1021", "mlx5_core", node=node)
+        files |= adapters.rdma(name, adapters.address(bus), 400)
+    notes = sysdetect.detect(sysroot=tree(files)).plan(2, nic="ofi").notes
+    assert any("prefix" in note for note in notes) is is_noted
+
+
 def test_a_name_that_is_anothers_prefix_has_a_note(tree):
     files = trees.server()
     for bus, name, node in ((8, "mlx5_1", 0), (16, "mlx5_10", 1)):

@@ -12,7 +12,7 @@ from support.fabric import NAMES, answers, with_nvml
 from sysdetect import Accelerator, NetworkAdapter, Peripheral
 from sysdetect._core.detection.runner import Request
 from sysdetect._core.host.tree import Tree
-from sysdetect._formats.capture.archive import _RecordingTree
+from sysdetect._formats.capture import _RecordingTree
 from sysdetect._system import detect_in
 from sysdetect.plugin import parse_cpu_list
 

@@ -74,3 +74,46 @@ def bond(bus, gigabits, up=(True, True), mode="802.3ad 4", has_rdma=True, node=0
 
 def joined(*parts):
     return {path: text for part in parts for path, text in part.items()}
+
+
+DPU, SLOW = {"ids": "15b3:a2dc"}, {"pcie": link(2, 1)}
+MANAGER = f"/sys/devices/pci0000:00/0000:00:00.1/{address(1)}/vpd"
+VPD = "\x02ConnectX-7\nSNMT2330X1234 VAMLX:SMDL=SW_MNG\nV3serial"
+
+
+def each(buses, *args, **options):
+    return joined(*(adapter(bus, *args, **options) for bus in buses))
+
+
+# Each machine's files, and the buses of its fabric. They follow the public reports that their names cite.
+MACHINES = {
+    "nccl-302": (adapter(1, "RoCE", 100) | each([2, 3, 4, 5], "InfiniBand", 100), [2, 3, 4, 5]),
+    "nccl-307": (each([1, 2], "InfiniBand", 200, pcie=link(3)), [1, 2]),
+    "nccl-1412": (each([1, 4], "InfiniBand", 400) | each([2, 3], "InfiniBand", 100), [1, 4]),
+    "nccl-tests-265": (adapter(1, "RoCE", 200) | bond(2, 200) | bond(3, 200, (False, True)), [2, 3]),
+    "a management bond": (bond(1, 25) | adapter(2, "InfiniBand", 100), [2]),
+    "a DPU's bond": (bond(1, 200) | each([2, 3], "RoCE", 400), [2, 3]),
+    "a DPU as fast": (adapter(1, "RoCE", 400, **DPU) | adapter(2, "RoCE", 400), [2]),
+    "a faster DPU": (adapter(1, "RoCE", 400, **DPU) | each([2, 3], "InfiniBand", 200), [2, 3]),
+    "a storage port": (adapter(1, "InfiniBand", 400) | each([2, 3, 4, 5], "RoCE", 400), [2, 3, 4, 5]),
+    "a front-end bond": (bond(1, 200) | each([2, 3, 4, 5], "RoCE", 200), [2, 3, 4, 5]),
+    "many slow ports": (adapter(1, "RoCE", 100) | each([2, 3, 4, 5], "RoCE", 25), [1]),
+    "SuperNICs": (adapter(1, "RoCE", 400) | each([2, 3], "RoCE", 400, **DPU), [2, 3]),
+    "RDMA before speed": (adapter(1, "Ethernet", 100) | adapter(2, "RoCE", 25), [2]),
+    "no RDMA works": (
+        adapter(1, "InfiniBand", 200, is_up=False) | each([2], "Ethernet", 1) | each([3], "Ethernet", 25),
+        [3],
+    ),
+    "no speed": (adapter(1, "Ethernet", 1, **SLOW) | adapter(2, "Ethernet", None), [2]),
+    "no speed, one lane": (adapter(1, "RoCE", None, **SLOW) | adapter(2, "RoCE", 25), [2]),
+    "a silent sibling": (adapter(1, "InfiniBand", None) | adapter(2, "InfiniBand", 400), [1, 2]),
+    "a weak link": (
+        adapter(1, "InfiniBand", None, pcie=link(5, 4, (5, 16))) | adapter(2, "InfiniBand", None),
+        [1, 2],
+    ),
+    "Slingshot 2": (adapter(1, "RoCE", 25) | adapter(2, "Ethernet", 200, "1590:0371", "none"), [2]),
+    "NVSwitches": (
+        adapter(1, "InfiniBand", 100, pcie=link(3, 2)) | {MANAGER: VPD} | adapter(2, "Ethernet", 25),
+        [2],
+    ),
+}
