@@ -48,12 +48,7 @@ def read_identity(
     )
     distinct = list(dict.fromkeys(ranked or unplaced))
     identity = cpuinfo.identity(distinct[0] if distinct else None)
-    if distinct:
-        # The chip has no name but those of its cores.
-        names = dict.fromkeys(design.name for design in distinct)
-        identity["name"] = None if None in names else " + ".join(filter(None, names))
-    elif len(kinds) > 1 and identity["name"] and identity["name"] in (kind.name for kind in kinds):
-        identity["name"] = " + ".join(dict.fromkeys(kind.name for kind in kinds if kind.name))
+    identity["name"] = _name_chip(identity["name"], distinct, kinds)
     if (
         cpuinfo.is_arm
         and len(distinct) < 2
@@ -72,16 +67,32 @@ def read_identity(
             "the model is unknown: /proc/cpuinfo gives no part number, as under some hypervisors",
             explains="name model stepping",
         )
-    if kinds:
-        identity["base_clock"] = kinds[0].base_clock or identity["base_clock"]
-        identity["max_clock"] = kinds[0].max_clock
-    if not identity["base_clock"]:
-        identity["base_clock"] = read_guest_clock(host, numbering.online[0], cpuinfo.fields)
+    _fill_in_clocks(host, identity, cpuinfo, kinds, numbering)
     machine = _read_machine(host)
     identity["architecture"] = machine or identity.get("architecture")
     identity["virtualized"], identity["hypervisor"] = read_hypervisor(host, identity.get("virtualized"))
     identity["microarchitecture"] = _read_microarchitecture(host, cpuinfo, identity, machine)
     return identity
+
+
+def _name_chip(stated: str | None, designs: list[Design], kinds: tuple[CoreKind, ...]) -> str | None:
+    if designs:
+        # The chip has no name but those of its cores.
+        names = dict.fromkeys(design.name for design in designs)
+        return None if None in names else " + ".join(filter(None, names))
+    if len(kinds) > 1 and stated and stated in (kind.name for kind in kinds):
+        return " + ".join(dict.fromkeys(kind.name for kind in kinds if kind.name))
+    return stated
+
+
+def _fill_in_clocks(
+    host: Host, identity: Identity, cpuinfo: CpuInfo, kinds: tuple[CoreKind, ...], numbering: Numbering
+) -> None:
+    if kinds:
+        identity["base_clock"] = kinds[0].base_clock or identity["base_clock"]
+        identity["max_clock"] = kinds[0].max_clock
+    if not identity["base_clock"]:
+        identity["base_clock"] = read_guest_clock(host, numbering.online[0], cpuinfo.fields)
 
 
 def _read_machine(host: Host) -> str | None:

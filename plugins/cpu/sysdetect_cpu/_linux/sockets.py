@@ -39,8 +39,15 @@ def sockets_of(
             explains="*socket*",
         )
         return []
-    if not (cpuinfo.is_arm or cpuinfo.is_riscv):
-        return packages
+    if cpuinfo.is_arm or cpuinfo.is_riscv:
+        return _tell_sockets_from_clusters(host, packages, cpuinfo, kinds, nodes)
+    return packages
+
+
+def _tell_sockets_from_clusters(
+    host: Host, packages: list[Socket], cpuinfo: CpuInfo, kinds: list[CoreKind], nodes: list[NumaNode]
+) -> list[Socket]:
+    """On Arm and RISC-V, a package may be a socket, a cluster of cores or a NUMA node."""
     as_one = [Socket(cpus=tuple(sorted(cpu for package in packages for cpu in package.cpus)))]
     if cpuinfo.is_arm and cpuinfo.identity()["name"] == _A64FX.name:
         return as_one

@@ -71,13 +71,13 @@ def _read_levels(answers: Answers, chip: Chip, whole: Level) -> list[Level]:
     if stated == 1:
         only = levels[0]
         levels = [Level(only.prefix, only.cores or whole.cores, only.threads or whole.threads)]
-    if flaw := _flaw(levels, whole, is_complete=bool(stated)):
+    if flaw := _find_flaw(levels, whole, is_complete=bool(stated)):
         answers.report(f"core kinds and caches are unknown: {flaw}")
         return []
     return levels
 
 
-def _flaw(levels: list[Level], whole: Level, *, is_complete: bool) -> str | None:
+def _find_flaw(levels: list[Level], whole: Level, *, is_complete: bool) -> str | None:
     if not levels:
         # The keys without a level then describe only the slowest cores.
         return "sysctl gives no performance levels, as before macOS 12"
@@ -86,6 +86,10 @@ def _flaw(levels: list[Level], whole: Level, *, is_complete: bool) -> str | None
             return f"sysctl does not count the CPUs of {level.prefix}"
     if not (is_complete or whole.cores or whole.threads):
         return "sysctl does not tell how many performance levels there are"
+    return _find_flaw_in_sums(levels, whole)
+
+
+def _find_flaw_in_sums(levels: list[Level], whole: Level) -> str | None:
     cores, threads = _sum([level.cores for level in levels]), _sum([level.threads for level in levels])
     for what, summed, total in (("CPUs", threads, whole.threads), ("cores", cores, whole.cores)):
         if summed and total and summed != total:
