@@ -11,6 +11,9 @@ from ._ports import INTERFACES, Port, read_interfaces, read_rdma_ports
 
 ASK_FOR_ACCESS = "ask the scheduler or container for that RDMA device, or for access to its file"
 
+# An interface and its RDMA port. Either may be missing.
+_Pair = tuple[Port | None, Port | None]
+
 
 @record
 class Adapter(NetworkAdapter):
@@ -22,7 +25,7 @@ class Adapter(NetworkAdapter):
 def detect(host: Host) -> tuple[list[Adapter], list[Adapter]]:
     """List the adapters that this process can use, and those that are closed to it."""
     usable, closed = [], []
-    for interface, rdma, bond in _ports(host):
+    for interface, rdma, bond in _list_ports(host):
         adapter, path = _adapter(host, interface, rdma, bond), rdma and rdma.device_file
         if not (path and host.is_live and (host.denies(path) or not host.exists(path))):
             usable.append(adapter)
@@ -41,26 +44,10 @@ def bond_findings(host: Host, adapters: Sequence[Adapter]) -> list[Finding]:
     return [bond.finding(rdma_names.get(bond.port.name)) for bond in bonds if bond.lost]
 
 
-def _ports(host: Host) -> list[tuple[Port | None, Port | None, Bond | None]]:
+def _list_ports(host: Host) -> list[tuple[Port | None, Port | None, Bond | None]]:
     """Pair interfaces with RDMA ports. Ethernet comes first, then InfiniBand, then the rest."""
     interfaces = read_interfaces(host)
-    named = {interface.name: interface for interface in interfaces}
-    placed = {_place(interface): interface for interface in reversed(interfaces)}
-    rdma_of: dict[Port, Port] = {}
-    infiniband: list[tuple[Port | None, Port | None]] = []
-    others: list[tuple[Port | None, Port | None]] = []
-    # Hardware has the first claim to an interface, before Soft-RoCE; and of that, a port that names it.
-    for port in sorted(read_rdma_ports(host), key=lambda p: (not p.device, p.interface not in named)):
-        own, beside = named.get(port.interface or ""), placed.get(_place(port))
-        # On Hyper-V, a port names the synthetic interface above its own, which is on no PCI bus.
-        candidates = (own, beside) if own and own.device == port.device else (beside, own)
-        interface = next((each for each in candidates if each and each not in rdma_of), None)
-        if interface:
-            rdma_of[interface] = port
-        if port.link_layer == "InfiniBand":
-            infiniband.append((interface, port))
-        elif port.device and not (interface or _is_representor(host, port)):
-            others.append((None, port))
+    rdma_of, infiniband, others = _match_rdma_ports(host, interfaces)
     bond_of = {
         m: bond for bond in read_bonds(host, interfaces) if _is_one(bond, rdma_of) for m in bond.members
     }
@@ -77,6 +64,30 @@ def _ports(host: Host) -> list[tuple[Port | None, Port | None, Bond | None]]:
         elif interface in rdma_of:
             ethernet.append((bond.port._replace(device=interface.device), rdma_of[interface], bond))
     return ethernet + [(*pair, None) for pair in infiniband + others]
+
+
+def _match_rdma_ports(
+    host: Host, interfaces: Sequence[Port]
+) -> tuple[dict[Port, Port], list[_Pair], list[_Pair]]:
+    """Find each interface's RDMA port, the InfiniBand ports, and the other ports that have no interface."""
+    named = {interface.name: interface for interface in interfaces}
+    placed = {_place(interface): interface for interface in reversed(interfaces)}
+    rdma_of: dict[Port, Port] = {}
+    infiniband: list[_Pair] = []
+    others: list[_Pair] = []
+    # Hardware has the first claim to an interface, before Soft-RoCE; and of that, a port that names it.
+    for port in sorted(read_rdma_ports(host), key=lambda p: (not p.device, p.interface not in named)):
+        own, beside = named.get(port.interface or ""), placed.get(_place(port))
+        # On Hyper-V, a port names the synthetic interface above its own, which is on no PCI bus.
+        candidates = (own, beside) if own and own.device == port.device else (beside, own)
+        interface = next((each for each in candidates if each and each not in rdma_of), None)
+        if interface:
+            rdma_of[interface] = port
+        if port.link_layer == "InfiniBand":
+            infiniband.append((interface, port))
+        elif port.device and not (interface or _is_representor(host, port)):
+            others.append((None, port))
+    return rdma_of, infiniband, others
 
 
 def _place(port: Port) -> object:
