@@ -21,16 +21,8 @@ from ._rates import with_rates
 def detect(host: Host, cuda: Answer, unmasked: Answer, nvml: Answer) -> list[CudaDevice]:
     mask = host.getenv(MASK)
     cards = _nvml_cards(host, nvml) if host.is_live else list(map(Card, cards_in_files(host)))
-    if host.is_live and cuda.status is None and any(map(has_answered, apply_mask(mask, cards))):
-        problem = "no libcuda answered, so devices are in NVML's order and CUDA's limits are unknown"
-        host.report(problem, "install the driver's compute libraries")
-    elif cuda.devices and nvml.status:
-        report_nvml_error(host, nvml.status)
-    version = cuda.version or nvml.version
-    common = CudaDevice(
-        driver_version=readable(nvml.driver_version) or module_version(host),
-        cuda_version=f"{version // 1000}.{version % 1000 // 10}" if version else None,
-    )
+    _report_silent_library(host, cuda, nvml, mask, cards)
+    common = _read_versions(host, cuda, nvml)
 
     def complete(device: CudaDevice, ratio: int | None = None) -> CudaDevice:
         return _with_derived(host, merged(device, common), ratio)
@@ -53,6 +45,25 @@ def detect(host: Host, cuda: Answer, unmasked: Answer, nvml: Answer) -> list[Cud
         merged(device, CudaDevice(mask_names={MASK: entry} if entry else None))
         for device, entry in zip(devices, entries, strict=True)
     ]
+
+
+def _report_silent_library(
+    host: Host, cuda: Answer, nvml: Answer, mask: str | None, cards: list[Card]
+) -> None:
+    """Report that only one of the two libraries answered."""
+    if host.is_live and cuda.status is None and any(map(has_answered, apply_mask(mask, cards))):
+        problem = "no libcuda answered, so devices are in NVML's order and CUDA's limits are unknown"
+        host.report(problem, "install the driver's compute libraries")
+    elif cuda.devices and nvml.status:
+        report_nvml_error(host, nvml.status)
+
+
+def _read_versions(host: Host, cuda: Answer, nvml: Answer) -> CudaDevice:
+    version = cuda.version or nvml.version
+    return CudaDevice(
+        driver_version=readable(nvml.driver_version) or module_version(host),
+        cuda_version=f"{version // 1000}.{version % 1000 // 10}" if version else None,
+    )
 
 
 def _nvml_cards(host: Host, nvml: Answer) -> list[Card]:
@@ -91,30 +102,49 @@ def _account_for(
     """Tell the core why the working devices that the caller does not get are left out."""
     mask = host.getenv(MASK)
     chosen, listed = apply_mask(mask, cards), apply_mask(None, cards)
-    # Nothing tells a lost card's UUID.
-    may_be_lost = chosen or (is_uuid(mask or "") and not all(has_answered(card.whole) for card in cards))
-    if not devices and may_be_lost and not any(map(has_answered, chosen)):
-        raise Unavailable(Status.FAILED, "no GPU that this process was given answers", CHECK_CARD)
+    if not devices:
+        _fail_if_given_gpus_are_lost(mask, chosen, cards)
     is_split = any(card.whole.mig_enabled for card in cards)
-    # CUDA may offer a process only one MIG slice. Other ranks can still be given the rest.
-    spares = [d for d in left_out if is_split and devices and _identity(d) in map(_identity, chosen)]
-    for device in spares:
-        host.add_hidden(merged(CudaDevice(is_spare=True, mask_names={MASK: str(device.uuid)}), device))
-    if spares:
-        problem = f"CUDA does not offer {len(spares)} of {len(listed)} GPUs, as a card is in MIG mode"
-        host.report(problem, f"name the slice that you want in {MASK}")
+    if is_split and devices:
+        left_out = _set_spares_aside(host, left_out, chosen, len(listed))
     if mask is not None and (len(chosen) < len(listed) or not devices):
-        for device in (device for device in left_out if device not in spares):
+        for device in left_out:
             host.add_hidden(device, MASK)
     elif not devices and cards:
         reason = "the machine has an NVIDIA card, but the driver offers none to this process"
         raise Unavailable(Status.NO_DRIVER, reason, "in MIG mode, create an instance; else run nvidia-smi")
     elif is_split:
-        for device in (card.whole for card in cards if not card.devices):
-            host.add_hidden(device)
+        _hide_cards_without_slices(host, cards)
     elif all(map(has_answered, devices)):
         for device in left_out:
             host.add_lost(f"CUDA does not offer {device.name or 'a GPU'}")
+
+
+def _fail_if_given_gpus_are_lost(mask: str | None, chosen: Sequence[CudaDevice], cards: list[Card]) -> None:
+    # Nothing tells a lost card's UUID.
+    may_be_lost = chosen or (is_uuid(mask or "") and not all(has_answered(card.whole) for card in cards))
+    if may_be_lost and not any(map(has_answered, chosen)):
+        raise Unavailable(Status.FAILED, "no GPU that this process was given answers", CHECK_CARD)
+
+
+def _set_spares_aside(
+    host: Host, left_out: list[CudaDevice], chosen: Sequence[CudaDevice], gpu_count: int
+) -> list[CudaDevice]:
+    """Hide what the mask allows but CUDA does not offer, and return the rest of what is left out."""
+    # CUDA may offer a process only one MIG slice. Other ranks can still be given the rest.
+    spares = [device for device in left_out if _identity(device) in map(_identity, chosen)]
+    for device in spares:
+        host.add_hidden(merged(CudaDevice(is_spare=True, mask_names={MASK: str(device.uuid)}), device))
+    if spares:
+        problem = f"CUDA does not offer {len(spares)} of {gpu_count} GPUs, as a card is in MIG mode"
+        host.report(problem, f"name the slice that you want in {MASK}")
+    return [device for device in left_out if device not in spares]
+
+
+def _hide_cards_without_slices(host: Host, cards: list[Card]) -> None:
+    for card in cards:
+        if not card.devices:
+            host.add_hidden(card.whole)
 
 
 def _identity(device: CudaDevice) -> object:

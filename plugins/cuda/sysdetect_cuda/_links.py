@@ -22,16 +22,8 @@ def links_of(host: Host, card: Mapping[str, Any], cards: Sequence[Mapping[str, A
     """Read a card's links. They stay unknown if the driver answered for none."""
     if not (card["nvlinks"] or card["c2c_links"]):
         return CudaDevice()
-    links = []
     gpus = [str(PciAddress.parse(other["pci"]["bus_id"])) for other in cards if other.get("pci")]
-    for link in filter(None, card["nvlinks"]):
-        address = PciAddress.parse(link["bus_id"])
-        # For a switch that a virtual machine hides, the address is all ones.
-        peer = str(address) if address and any(address) and address.device <= _LAST_DEVICE_NUMBER else None
-        kind = _PEER_KINDS.get(link["type"])
-        if link["bus_id"] is not None and not kind:
-            kind = "gpu" if peer and peer in gpus else _kind_on_bus(host, peer)
-        links.append(Link(kind="nvlink", peer=peer, peer_kind=kind, bandwidth=_rate(card, link)))
+    links = [_read_nvlink(host, card, link, gpus) for link in card["nvlinks"] if link]
     for is_up, megabytes in card["c2c_links"]:
         if is_up:
             links.append(Link(kind="nvlink", peer_kind="cpu", bandwidth=(megabytes or 0) * 10**6 or None))
@@ -40,6 +32,16 @@ def links_of(host: Host, card: Mapping[str, Any], cards: Sequence[Mapping[str, A
     if not links or any(any(other.get("nvlinks", ())) for other in cards):
         down += card["nvlinks"].count(None)
     return CudaDevice(links=sum_links(links), down_link_count=down)
+
+
+def _read_nvlink(host: Host, card: Mapping[str, Any], link: Mapping[str, Any], gpus: Sequence[str]) -> Link:
+    address = PciAddress.parse(link["bus_id"])
+    # For a switch that a virtual machine hides, the address is all ones.
+    peer = str(address) if address and any(address) and address.device <= _LAST_DEVICE_NUMBER else None
+    kind = _PEER_KINDS.get(link["type"])
+    if link["bus_id"] is not None and not kind:
+        kind = "gpu" if peer and peer in gpus else _kind_on_bus(host, peer)
+    return Link(kind="nvlink", peer=peer, peer_kind=kind, bandwidth=_rate(card, link))
 
 
 def _rate(card: Mapping[str, Any], link: Mapping[str, Any]) -> int | None:
