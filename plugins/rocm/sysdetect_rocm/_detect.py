@@ -5,7 +5,7 @@ from sysdetect.plugin import Host, Unavailable, merged
 
 from ._device import ROCR_MASK, RocmDevice
 from ._gpu import Gpu
-from ._kfd import read_topology
+from ._kfd import Topology, read_topology
 from ._masks import apply_hip_mask, entry_at, later_masks, read_hip_mask, rocr_entries
 from ._partitions import Peers
 from ._record import to_device
@@ -18,15 +18,33 @@ def detect(host: Host, hsa: str | None) -> list[RocmDevice]:
     kfd = read_topology(host)
     agents, all_agents = _ask_runtime(host, hsa, kfd.gpus) if hsa else (None, [])
     told = all_agents or agents or []
-    peers = Peers(kfd.gpus + kfd.closed or told, bool(kfd.gpus or kfd.closed) and not kfd.unreadable_count)
+    in_kernel = kfd.gpus + kfd.closed
+    peers = Peers(in_kernel or told, bool(in_kernel) and not kfd.unreadable_count)
     # Without /dev/kfd, as in a container, the kernel's list is of no use.
     is_closed = not told and host.is_live and (host.denies(_KFD) or not host.exists(_KFD))
-    for gpu in kfd.closed + kfd.gpus * is_closed:
+    _hide_closed_gpus(host, kfd, peers, is_kfd_closed=is_closed)
+    if is_closed:
+        return []
+    # ROCr's mask counts KFD's nodes. Under WSL there are none, and HSA's own list stands for them.
+    nodes = [_with_agent(node, told) for node in kfd.gpus] if in_kernel else all_agents
+    offered, unoffered = _choose_by_rocr_mask(host, hsa, nodes, agents, peers)
+    # What HSA leaves out comes last, so that the others keep their ordinals.
+    return _choose_by_hip_mask(host, hsa if agents else None, offered, unoffered)
+
+
+def _hide_closed_gpus(host: Host, kfd: Topology, peers: Peers, *, is_kfd_closed: bool) -> None:
+    closed = kfd.closed + kfd.gpus if is_kfd_closed else kfd.closed
+    for gpu in closed:
         host.add_hidden(to_device(host, gpu, peers))
     for _ in range(kfd.unreadable_count):
         host.add_hidden(RocmDevice())
-    if is_closed:
-        return []
+
+
+def _choose_by_rocr_mask(
+    host: Host, hsa: str | None, nodes: list[Gpu], agents: list[Gpu] | None, peers: Peers
+) -> tuple[list[RocmDevice], list[RocmDevice]]:
+    """List the GPUs that ROCr offers, and those that its mask allows but HSA leaves out."""
+    later = later_masks(host)
 
     def device_of(gpu: Gpu, entry: str) -> RocmDevice:
         return to_device(host, gpu._replace(device=merged(gpu.device, masks_of(entry))), peers)
@@ -34,9 +52,6 @@ def detect(host: Host, hsa: str | None) -> list[RocmDevice]:
     def masks_of(entry: str) -> RocmDevice:
         return RocmDevice(mask_names={ROCR_MASK: entry, **later})
 
-    # ROCr's mask counts KFD's nodes. Under WSL there are none, and HSA's own list stands for them.
-    nodes = [_with_agent(node, told) for node in kfd.gpus] if kfd.gpus or kfd.closed else all_agents
-    later = later_masks(host)
     entries = rocr_entries(nodes)
     by_rocr = host.apply_mask(map(device_of, nodes, entries))
     offered = [] if agents else by_rocr
@@ -47,11 +62,12 @@ def detect(host: Host, hsa: str | None) -> list[RocmDevice]:
     unoffered = [device for device in by_rocr if "hsa" not in device.sources or device not in offered]
     if agents is not None and len(agents) < len(by_rocr):
         _report_unoffered(host, hsa, unoffered, len(agents))
-    # What HSA leaves out comes last, so that the others keep their ordinals.
-    return _by_hip(host, hsa if agents else None, offered, unoffered if len(offered) < len(by_rocr) else [])
+    if len(offered) < len(by_rocr):
+        return offered, unoffered
+    return offered, []
 
 
-def _by_hip(
+def _choose_by_hip_mask(
     host: Host, hsa: str | None, offered: list[RocmDevice], unoffered: list[RocmDevice]
 ) -> list[RocmDevice]:
     """Apply HIP's mask to what ROCr leaves."""

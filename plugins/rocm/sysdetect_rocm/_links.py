@@ -28,20 +28,30 @@ def links_of(own: Properties, io_links: Sequence[Properties], nodes: Mapping[int
         if link.get("type") != _XGMI or (peer and peer in reached):  # Each partition of a card is listed.
             continue
         reached.add(peer)
-        weight, one, whole = (link.get(name, 0) for name in ("weight", "min_bandwidth", "max_bandwidth"))
-        if weight > _HEAVIEST_DIRECT or (weight > _HOP_WEIGHT and weight % _HOP_WEIGHT == 0):
-            continue
-        links[peer or link.get("node_to")] = Link(
-            kind="xgmi",
-            peer=peer,
-            peer_kind="cpu" if is_cpu else "gpu",
-            count=whole // one if one and whole >= one else None,
-            bandwidth=whole * 10**6 or None,
-        )
+        if _is_direct(link):
+            links[peer or link.get("node_to")] = _read_link(link, peer, is_cpu=is_cpu)
     hive = {_card_of(node) for node in nodes.values() if node.get("hive_id") == (own.get("hive_id") or -1)}
     return RocmDevice(
         links=tuple(sorted(links.values(), key=lambda link: (link.peer_kind, link.peer or ""))),
         down_link_count=len(hive - reached - {None}) if all(io_links) else None,
+    )
+
+
+def _is_direct(link: Properties) -> bool:
+    weight = link.get("weight", 0)
+    is_several_hops = weight > _HOP_WEIGHT and weight % _HOP_WEIGHT == 0
+    return weight <= _HEAVIEST_DIRECT and not is_several_hops
+
+
+def _read_link(link: Properties, peer: str | None, *, is_cpu: bool) -> Link:
+    one = link.get("min_bandwidth", 0)
+    whole = link.get("max_bandwidth", 0)
+    return Link(
+        kind="xgmi",
+        peer=peer,
+        peer_kind="cpu" if is_cpu else "gpu",
+        count=whole // one if one and whole >= one else None,
+        bandwidth=whole * 10**6 or None,
     )
 
 

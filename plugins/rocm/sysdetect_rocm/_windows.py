@@ -19,17 +19,7 @@ def detect(host: Host) -> list[RocmDevice]:
     from ._probe import list_hip_devices
 
     paths = {name: path for name in HIP_LIBRARIES if (path := host.find_library(name, is_needed=False))}
-    probes = {name: host.probe(list_hip_devices, path) for name, path in paths.items()}
-    answers, failures = {}, {}
-    for name, probe in probes.items():
-        try:
-            answers[name] = probe.result()
-        except Unavailable as error:
-            failures[name] = error
-    if failures and not any(answers.values()):
-        raise next(iter(failures.values()))
-    for library, failure in failures.items():
-        host.report(f"{library} gave no answer: {failure.reason}", failure.next_step, is_fault=True)
+    answers = _ask_libraries(host, paths)
     name, gpus = max(answers.items(), key=lambda item: len(item[1]))
     offered = {gpu["bus_id"] for gpu in gpus}
     for library, others in answers.items():
@@ -45,6 +35,24 @@ def detect(host: Host) -> list[RocmDevice]:
     elif not gpus and host.pci_cards(0x1002, bound_to=("amdgpu",)):
         raise Unavailable(Status.NO_DEVICE, "HIP is installed, but supports no AMD card of this machine")
     return [_to_device(host, gpu, entry_at(mask, ordinal)) for ordinal, gpu in enumerate(gpus)]
+
+
+def _ask_libraries(host: Host, paths: dict[str, str]) -> dict[str, list[dict[str, Any]]]:
+    """List the GPUs of each version of HIP. One that fails is only reported, if another offers a GPU."""
+    from ._probe import list_hip_devices
+
+    probes = {name: host.probe(list_hip_devices, path) for name, path in paths.items()}
+    answers, failures = {}, {}
+    for name, probe in probes.items():
+        try:
+            answers[name] = probe.result()
+        except Unavailable as error:
+            failures[name] = error
+    if failures and not any(answers.values()):
+        raise next(iter(failures.values()))
+    for library, failure in failures.items():
+        host.report(f"{library} gave no answer: {failure.reason}", failure.next_step, is_fault=True)
+    return answers
 
 
 def _to_device(host: Host, gpu: dict[str, Any], mask_entry: str) -> RocmDevice:
