@@ -51,7 +51,9 @@ def error_of(host: Host, cuda: int | None, nvml: int | None, has_cards: bool) ->
     may_have_card = has_cards or is_running or (nvml is None and by_bus.status is Status.NO_DEVICE)
     if cuda in (None, 0, _NO_DEVICE) or not may_have_card:
         return None
-    step = "run nvidia-smi" + ", and check that the nvidia_uvm module is loaded" * (host.system == "linux")
+    step = "run nvidia-smi"
+    if host.system == "linux":
+        step += ", and check that the nvidia_uvm module is loaded"
     return Unavailable(Status.FAILED, f"cuInit failed with error {cuda}", step)
 
 
