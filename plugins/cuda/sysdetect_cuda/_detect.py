@@ -25,10 +25,10 @@ def detect(host: Host, cuda: Answer, unmasked: Answer, nvml: Answer) -> list[Cud
     common = _read_versions(host, cuda, nvml)
 
     def complete(device: CudaDevice, ratio: int | None = None) -> CudaDevice:
-        return _with_derived(host, merged(device, common), ratio)
+        return _add_derived_facts(host, merged(device, common), ratio)
 
     def of_cuda(answer: Answer) -> list[CudaDevice]:
-        return [complete(_joined(told, cards), fp64_ratio(told)) for told in answer.devices]
+        return [complete(_join_with_nvml(told, cards), fp64_ratio(told)) for told in answer.devices]
 
     devices = list(map(complete, apply_mask(mask, cards))) if cuda.status is None else of_cuda(cuda)
     error = None if any(map(has_answered, devices)) else error_of(host, cuda.status, nvml.status, bool(cards))
@@ -82,7 +82,7 @@ def _nvml_cards(host: Host, nvml: Answer) -> list[Card]:
     return cards
 
 
-def _joined(answer: Mapping[str, Any] | None, cards: Sequence[Card]) -> CudaDevice:
+def _join_with_nvml(answer: Mapping[str, Any] | None, cards: Sequence[Card]) -> CudaDevice:
     """Add NVML's facts to CUDA's. A device that does not answer keeps its place among the ordinals."""
     if not answer or not has_answered(device := from_cuda(answer)):
         return CudaDevice(available=False, sources=("cuda",))
@@ -151,7 +151,7 @@ def _identity(device: CudaDevice) -> object:
     return device.uuid or device.pci_address
 
 
-def _with_derived(host: Host, device: CudaDevice, ratio: int | None) -> CudaDevice:
+def _add_derived_facts(host: Host, device: CudaDevice, ratio: int | None) -> CudaDevice:
     if not device.name and has_answered(device):
         which = device.pci_address or "a GPU"
         host.report(f"the driver gives no readable name for {which}", "upgrade the driver")

@@ -57,11 +57,11 @@ def _as_one_library(gpus: list[Gpu], is_bus_order: bool) -> list[Gpu]:
         range(len(gpus)), key=lambda n: (not is_bus_order and bool(gpus[n].device.integrated), addresses[n])
     )
 
-    def renumbered(gpu: Gpu, entry: str) -> Gpu:
-        tiles = tuple(renumbered(tile, f"{entry}.{tile.entry.rpartition('.')[2]}") for tile in gpu.tiles)
+    def renumber(gpu: Gpu, entry: str) -> Gpu:
+        tiles = tuple(renumber(tile, f"{entry}.{tile.entry.rpartition('.')[2]}") for tile in gpu.tiles)
         return gpu._replace(driver=0, entry=entry, tiles=tiles)
 
-    return [renumbered(gpu, str(order.index(n))) for n, gpu in enumerate(gpus)]
+    return [renumber(gpu, str(order.index(n))) for n, gpu in enumerate(gpus)]
 
 
 def tile_of(gpu: Gpu, others: Sequence[Gpu]) -> int | None:

@@ -37,8 +37,8 @@ def detect(host: Host, loader: str) -> list[LevelZeroDevice]:
         )
     cards = _sysman_cards(host, loader, [*gpus, *hidden])
     for gpu in hidden:
-        host.add_hidden(with_sysman(_placed(gpu, unmasked), cards), MASK)
-    return [with_sysman(_placed(gpu, unmasked, gpus), cards) for gpu in gpus]
+        host.add_hidden(with_sysman(_place_in_mask(gpu, unmasked), cards), MASK)
+    return [with_sysman(_place_in_mask(gpu, unmasked, gpus), cards) for gpu in gpus]
 
 
 def _result(host: Host, probe: "Probe[dict[str, Any]]", mask: str | None) -> Answer:
@@ -86,7 +86,7 @@ def _sysman_cards(host: Host, loader: str, gpus: Sequence[Gpu]) -> Sequence[Answ
     return ()
 
 
-def _placed(gpu: Gpu, unmasked: Sequence[Gpu], visible: Sequence[Gpu] = ()) -> LevelZeroDevice:
+def _place_in_mask(gpu: Gpu, unmasked: Sequence[Gpu], visible: Sequence[Gpu] = ()) -> LevelZeroDevice:
     entry, tile = entry_for(gpu, unmasked), tile_of(gpu, unmasked or visible)
     tiles = [own for part in gpu.tiles if (own := entry_for(part, unmasked))] if entry else []
     place = LevelZeroDevice(

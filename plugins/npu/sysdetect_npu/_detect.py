@@ -44,7 +44,7 @@ def _of_family(host: Host, family: Family, cards: Sequence[PciCard]) -> list[Npu
         return offered
     taken = {path for device in offered for path in device.device_files or ()}
     taken |= {ACCEL_FILE.format(e.number) for e in class_entries(host, *ACCEL_CLASS) if e.pci_address}
-    return offered + _by_counting(host, family, unjoined, taken)
+    return offered + _judge_by_counting(host, family, unjoined, taken)
 
 
 def _is_driven(family: Family, card: PciCard) -> bool:
@@ -86,7 +86,9 @@ def _device(host: Host, family: Family, card: PciCard, entry: Entry | None) -> N
     return merged(details(host, family, address, entry), by_table)
 
 
-def _by_counting(host: Host, family: Family, chips: list[NpuDevice], taken: set[str]) -> list[NpuDevice]:
+def _judge_by_counting(
+    host: Host, family: Family, chips: list[NpuDevice], taken: set[str]
+) -> list[NpuDevice]:
     """Judge chips that no file joins to their device files, by how many of those this process can open."""
     folder, _, prefix = family.device_file.removesuffix("{}").rpartition("/")
     every = map(family.device_file.format, host.numbered(folder, prefix))

@@ -9,7 +9,7 @@ from sysdetect.plugin import Host, Unavailable
 
 from ._device import OpenCLDevice
 from ._drivers import depends_on, every_loader_finds, find_loader, hiding_mask, registered_drivers
-from ._loader import narrowed_to
+from ._loader import make_narrowing_variables
 from ._queries import DEVICE_QUERIES, PLATFORM_QUERIES, Table
 from ._typed import to_device
 
@@ -112,7 +112,12 @@ def _ask_drivers(host: Host, drivers: list[str]) -> tuple[list[_Platform], dict[
     plans = _plans()
     probes = {
         d: host.probe(
-            ask_driver, loader, d, *plans, environment=narrowed_to([d]), depends_on=depends_on(loader, d)
+            ask_driver,
+            loader,
+            d,
+            *plans,
+            environment=make_narrowing_variables([d]),
+            depends_on=depends_on(loader, d),
         )
         for d in drivers
     }

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 _LOCK = threading.Lock()
 
 
-def narrowed_to(drivers: Sequence[str]) -> dict[str, str]:
+def make_narrowing_variables(drivers: Sequence[str]) -> dict[str, str]:
     """Variables that need no file. ocl-icd 2.3.1 ignores OCL_ICD_FILENAMES, and opens only the first."""
     return {
         "OCL_ICD_VENDORS": drivers[0],
@@ -25,7 +25,7 @@ def only_drivers(drivers: Sequence[str]) -> Iterator[None]:
     import tempfile
 
     with _LOCK, contextlib.ExitStack() as stack:
-        variables: dict[str, str | None] = {**narrowed_to(drivers)}
+        variables: dict[str, str | None] = {**make_narrowing_variables(drivers)}
         with contextlib.suppress(OSError):  # Nothing is writable in some containers.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sysdetect-"))
             for number, driver in enumerate(drivers):

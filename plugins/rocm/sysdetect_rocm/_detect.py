@@ -26,7 +26,7 @@ def detect(host: Host, hsa: str | None) -> list[RocmDevice]:
     if is_closed:
         return []
     # ROCr's mask counts KFD's nodes. Under WSL there are none, and HSA's own list stands for them.
-    nodes = [_with_agent(node, told) for node in kfd.gpus] if in_kernel else all_agents
+    nodes = [_merge_with_agent(node, told) for node in kfd.gpus] if in_kernel else all_agents
     offered, unoffered = _choose_by_rocr_mask(host, hsa, nodes, agents, peers)
     # What HSA leaves out comes last, so that the others keep their ordinals.
     return _choose_by_hip_mask(host, hsa if agents else None, offered, unoffered)
@@ -103,7 +103,7 @@ def _is_same(node: Gpu, agent: Gpu) -> bool:
     return node.location == agent.location and node.domain in (agent.domain, None)
 
 
-def _with_agent(node: Gpu, agents: list[Gpu]) -> Gpu:
+def _merge_with_agent(node: Gpu, agents: list[Gpu]) -> Gpu:
     if not (agent := next((agent for agent in agents if _is_same(node, agent)), None)):
         return node
     # HSA_OVERRIDE_GFX_VERSION changes HSA's target, and its cache sizes change with its release.

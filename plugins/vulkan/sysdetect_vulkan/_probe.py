@@ -122,11 +122,11 @@ def _device(vulkan: Library, handle: c_void_p) -> dict[str, Any]:
     for key, (call, number, contents, version, extension) in _CHAINED.items():
         # Before 1.1 those calls need an extension of the instance, and a driver may crash on them.
         is_there = api >= _VERSION_1_1 and (api >= (version or 1 << 32) or extension in names)
-        answers[key] = _chained(vulkan, handle, call, number, contents) if is_there else None
+        answers[key] = _ask_through_chain(vulkan, handle, call, number, contents) if is_there else None
     return answers
 
 
-def _chained(vulkan: Library, handle: c_void_p, call: Any, number: int, contents: Any) -> Any:
+def _ask_through_chain(vulkan: Library, handle: c_void_p, call: Any, number: int, contents: Any) -> Any:
     function, head_number, head = call
     link = _structure(type=c_uint32, next=c_void_p, contents=contents)
 

@@ -12,7 +12,7 @@ from .cpuinfo import PRIVATE, CpuInfo
 from .identity import read_designs, read_identity
 from .kinds import read_core_kinds
 from .limits import read_limits, read_process
-from .memory import gpu_memory, read_numa_nodes, without_gpus
+from .memory import gpu_memory, read_numa_nodes, subtract_gpu_memory
 from .numbering import Numbering, read_numbering
 from .parsers import MemInfo, parse_meminfo
 from .settings import read_settings
@@ -48,7 +48,7 @@ def detect(host: Host) -> Cpu:
         online_cpus=online,
         offline_cpus=numbering.offline,
         isolated_cpus=host.parse(f"{CPUS}/isolated", parse_cpu_list),
-        free_memory=without_gpus(memory.available, layout.get("numa_nodes", ())),
+        free_memory=subtract_gpu_memory(memory.available, layout.get("numa_nodes", ())),
         **layout,
         **read_settings(host, cpuinfo, policies),
         **read_limits(host, online, process),

@@ -44,7 +44,7 @@ def read_caches(sets: CpuSets, cores: list[Core], *, may_be_hybrid: bool) -> lis
     for (level, _), by_first in sorted(reader.found.items()):
         found = [by_first[first] for first in sorted(by_first)]
         if level >= 3 or any(cpus != core_of.get(cpus[0]) for cpus, _, _, _ in found):
-            found = _checked_by_ids(sets.host, level, found)
+            found = _check_against_ids(sets.host, level, found)
         caches += map(_cache, found)
     return caches
 
@@ -112,7 +112,7 @@ def _completeness(found: _Found) -> tuple[int, bool]:
     return len(cpus), shape.size is not None
 
 
-def _checked_by_ids(host: Host, level: int, caches: list[_Found]) -> list[_Found]:
+def _check_against_ids(host: Host, level: int, caches: list[_Found]) -> list[_Found]:
     """Check the masks of shared caches of one level and kind against their ids, and regroup if need be."""
 
     def id_of(index: str | None, cpu: int) -> int | None:

@@ -40,7 +40,7 @@ def gpu_memory(nodes: Sequence[NumaNode]) -> int:
     return sum(node.memory_size or 0 for node in nodes if node.kind == "gpu")
 
 
-def without_gpus(available: int | None, nodes: Sequence[NumaNode]) -> int | None:
+def subtract_gpu_memory(available: int | None, nodes: Sequence[NumaNode]) -> int | None:
     """Subtract the free memory of GPU nodes, which the kernel counts as available too."""
     of_gpus = sum(node.free_memory or 0 for node in nodes if node.kind == "gpu")
     return None if available is None else max(available - of_gpus, 0)

@@ -56,12 +56,12 @@ ARM_KEYS = {
 
 def x86_flags(answers: Answers) -> tuple[str, ...] | None:
     words = (word for key in X86_KEYS for word in (answers.text(key) or "").split())
-    return _sorted([_X86[word] for word in words if word in _X86])
+    return _sort_flags([_X86[word] for word in words if word in _X86])
 
 
 def arm_flags(answers: Answers) -> tuple[str, ...] | None:
-    return _sorted([flags for key, flags in ARM_KEYS.items() if answers.switch(key)])
+    return _sort_flags([flags for key, flags in ARM_KEYS.items() if answers.switch(key)])
 
 
-def _sorted(groups: list[str]) -> tuple[str, ...] | None:
+def _sort_flags(groups: list[str]) -> tuple[str, ...] | None:
     return tuple(sorted({flag for group in groups for flag in group.split()})) or None

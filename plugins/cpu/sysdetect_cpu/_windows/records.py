@@ -81,18 +81,18 @@ def _split(buffer: bytes) -> Iterator[tuple[int, int, bytes]]:
 
 def _add(records: Records, relation: int, record: bytes) -> None:
     if relation == _CORE:
-        records.cores.append(CoreRecord(*_with_cpus(record, _PROCESSOR_FIELDS)))
+        records.cores.append(CoreRecord(*_unpack_with_cpus(record, _PROCESSOR_FIELDS)))
     elif relation == _PACKAGE:
-        records.packages.append(_with_cpus(record, _PROCESSOR_FIELDS)[0])
+        records.packages.append(_unpack_with_cpus(record, _PROCESSOR_FIELDS)[0])
     elif relation in (_NODE, _WHOLE_NODE):
-        records.nodes.append(NodeRecord(*_with_cpus(record, _NODE_FIELDS)))
+        records.nodes.append(NodeRecord(*_unpack_with_cpus(record, _NODE_FIELDS)))
     elif relation == _CACHE:
-        records.caches.append(CacheRecord(*_with_cpus(record, _CACHE_FIELDS)))
+        records.caches.append(CacheRecord(*_unpack_with_cpus(record, _CACHE_FIELDS)))
     elif relation == _GROUPS:
         records.active.append(_active_cpus(record))
 
 
-def _with_cpus(record: bytes, fields: struct.Struct) -> tuple[Any, ...]:
+def _unpack_with_cpus(record: bytes, fields: struct.Struct) -> tuple[Any, ...]:
     values, masks = _unpack(record, fields, _MASK)
     # The group of an empty mask is undefined.
     return _cpus_of_masks([(group, mask) for mask, group in masks if mask]), *values

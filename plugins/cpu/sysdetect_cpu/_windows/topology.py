@@ -34,12 +34,12 @@ def online_cpus_of(records: Records) -> CpuSet:
 
 
 def sockets_of(host: Host, records: Records, online: CpuSet) -> list[Socket]:
-    return [Socket(cpus=cpus) for cpus in _checked(host, "sockets", records.packages, online)]
+    return [Socket(cpus=cpus) for cpus in _check_shares(host, "sockets", records.packages, online)]
 
 
 def cores_of(host: Host, records: Records, online: CpuSet) -> list[Core]:
     shares = [core.cpus for core in records.cores]
-    return [Core(cpus=cpus) for cpus in _checked(host, "cores", shares, online)]
+    return [Core(cpus=cpus) for cpus in _check_shares(host, "cores", shares, online)]
 
 
 def nodes_of(host: Host, records: Records, online: CpuSet, details: Details) -> list[NumaNode]:
@@ -48,7 +48,7 @@ def nodes_of(host: Host, records: Records, online: CpuSet, details: Details) -> 
     for node in records.nodes:
         members[node.id].update(node.cpus)
     nodes = {number: tuple(sorted(members[number])) for number in sorted(members)}
-    if not _checked(host, "NUMA nodes", list(filter(None, nodes.values())), online):
+    if not _check_shares(host, "NUMA nodes", list(filter(None, nodes.values())), online):
         return []
     # Windows tells a node's free memory, but not its size.
     if len(nodes) == 1:
@@ -72,7 +72,7 @@ def caches_of(host: Host, records: Records, online: CpuSet) -> list[Cache]:
     for (level, kind), same in sorted(roles.items()):
         shares = [cache.cpus for cache in same]
         # Beyond the L1, a core may go without, as Intel's low-power cores do without the L3.
-        if _checked(host, f"L{level} {kind} caches", shares, online, must_cover=level == 1):
+        if _check_shares(host, f"L{level} {kind} caches", shares, online, must_cover=level == 1):
             caches += (_cache(cache, kind) for cache in sorted(same))
     return caches
 
@@ -90,7 +90,7 @@ def _cache(record: CacheRecord, kind: Kind) -> Cache:
     )
 
 
-def _checked(
+def _check_shares(
     host: Host, what: str, shares: Sequence[CpuSet], online: CpuSet, *, must_cover: bool = True
 ) -> list[CpuSet]:
     if flaw := _flaw(shares, set(online), must_cover):
