@@ -14,6 +14,7 @@ from support import DATA, ROOT, detect_live, opencl as icd, program, python, req
 from support.opencl import device, disagreements, header_numbers, parse_clinfo, uint, ulong
 from sysdetect import NoDeviceError
 from sysdetect._core.probes.libraries import find_library
+from sysdetect.plugin import Host
 from sysdetect_opencl import build_options, pick_device
 from sysdetect_opencl._loader import only_drivers
 from sysdetect_opencl._queries import DEVICE_QUERIES, PLATFORM_QUERIES
@@ -306,7 +307,7 @@ def test_without_a_driver_no_child_starts_and_numpy_is_not_imported(register):
 
 def test_pyopencls_loader_serves_where_the_system_has_none(register, monkeypatch):
     register(pocl=True)
-    monkeypatch.setattr("sysdetect._core.probes.libraries.find_library", lambda *_: None)
+    monkeypatch.setattr(Host, "find_library", lambda *_, **__: None)
     assert platforms(opencl()) == ["Portable Computing Language"]
 
 
