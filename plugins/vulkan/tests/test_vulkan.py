@@ -48,14 +48,25 @@ def test_it_conforms(lavapipe):
     check_plugin("sysdetect_vulkan")
 
 
-def test_the_real_loader_without_a_driver_or_a_device_is_no_fault(lavapipe, monkeypatch):
-    for files, reason in (("/none.json", "is installed"), *[(f, "has a device") for f in RADEON[:1]]):
-        monkeypatch.setenv("VK_ICD_FILENAMES", files)
-        assert vulkan().devices or (vulkan().status, reason in vulkan().message) == ("no_device", True)
-        assert not sysdetect.detect("vulkan").diagnose()
+@pytest.mark.usefixtures("lavapipe")  # It brings the real loader.
+def test_the_real_loader_without_a_driver_is_no_fault(monkeypatch):
+    monkeypatch.setenv("VK_ICD_FILENAMES", "/none.json")
+    assert_no_device_and_no_fault("no Vulkan driver is installed")
 
 
-RADEON = glob.glob("/usr/share/vulkan/icd.d/radeon_icd*.json")
+def test_the_real_loader_without_a_device_is_no_fault(monkeypatch):
+    require(files := glob.glob("/usr/share/vulkan/icd.d/radeon_icd*.json"), "RADV (mesa-vulkan-drivers)")
+    if glob.glob("/sys/bus/pci/drivers/amdgpu/*:*"):
+        pytest.skip("this machine has an AMD GPU")
+    monkeypatch.setenv("VK_ICD_FILENAMES", ":".join(files))
+    assert_no_device_and_no_fault("no Vulkan driver has a device")
+
+
+def assert_no_device_and_no_fault(reason):
+    system = sysdetect.detect("vulkan")
+    handle = system.device_types["vulkan"]
+    assert (handle.devices, handle.status, handle.message) == ((), "no_device", reason)
+    assert not system.diagnose()
 
 
 @pytest.mark.parametrize(
