@@ -145,6 +145,22 @@ def test_other_members_of_the_accel_class(tree):
     ]
 
 
+def test_a_pci_card_below_a_platform_bus_is_not_integrated(tree):
+    """A Raspberry Pi's PCIe controller is a platform device, and so is in the path of each card."""
+    folder = "/sys/devices/platform/axi/1000110000.pcie/pci0000:00/0000:00:00.0/0000:01:00.0"
+    files = {
+        f"{folder}/class": "0x120000",
+        # A chip of a known family would not be judged by its path.
+        f"{folder}/vendor": "0x17cb",
+        f"{folder}/device": "0xa100",
+        f"{folder}/driver": Path("/sys/bus/pci/drivers/qaic"),
+        "/sys/bus/pci/devices/0000:01:00.0": Path(folder),
+        "/dev/accel/accel0": "",
+    }
+    (device,) = npus(tree(files | member("accel/accel0", 1))).devices
+    assert (device.driver, device.pci_address, device.integrated) == ("qaic", "0000:01:00.0", None)
+
+
 def test_masks_only_where_a_file_joins_the_numbers(tree):
     def plan(files, ranks):
         return sysdetect.detect(sysroot=tree(files)).plan(ranks)
