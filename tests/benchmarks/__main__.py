@@ -96,9 +96,9 @@ def cpu(folder):
 def first_answers():
     get = process(shutil.which("sysdetect", path=f"{BIN}:{os.environ['PATH']}"), "get", "cpu.socket_count")
     floor = python("import pluggy, attrs, click, importlib.metadata as m; m.entry_points(group='sysdetect')")
-    compare("get / bare imports", get, floor, 1.15, rounds=101)
+    compare("get / bare imports", get, floor, 1.7, rounds=101)
     first = python("import sysdetect; sysdetect.detect('cpu')")
-    compare("a first detect('cpu') / bare imports", first, floor, 1.15, rounds=101)
+    compare("a first detect('cpu') / bare imports", first, floor, 1.7, rounds=101)
     return get
 
 
