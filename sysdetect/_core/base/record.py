@@ -267,8 +267,10 @@ def is_absent(item: Record, name: str) -> bool:
 
 def copy_with(item: R, /, **changes: Any) -> R:
     """Copy a record as `attrs.evolve` does, and keep its marks of what is absent or undeclared."""
-    copy = keep_only(attrs.evolve(item, **changes), vars(item) | changes)
-    return keep_undeclared(copy, undeclared_values(item))
+    copy = object.__new__(type(item))
+    vars(copy).update(vars(item), **changes)
+    copy.__attrs_post_init__()
+    return copy
 
 
 def values_of(item: Record) -> dict[str, Any]:

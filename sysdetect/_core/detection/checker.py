@@ -58,13 +58,14 @@ class DeviceChecker:
             yield item
 
     def _drop_wrong_values(self, index: int, device: Device) -> Device:
-        values = {}
-        for name, key in keys_of(device).items():
+        values, keys = {}, keys_of(device)
+        for name, value in vars(device).items():
+            if name not in keys or value is keys[name].default:
+                continue
             try:
-                if (value := getattr(device, name)) is not key.default:
-                    for annotation in _types_of(key):
-                        value = check_value(value, annotation, name)
-                    values[name] = value
+                for annotation in _types_of(keys[name]):
+                    value = check_value(value, annotation, name)
+                values[name] = value
             except Exception as error:
                 if shortage := Shortage.from_error(error):
                     raise shortage from None

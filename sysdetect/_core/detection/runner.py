@@ -92,7 +92,8 @@ class Detection:
         return Host(self._bus, self.journal, self.probes, plugin)
 
     def _run_hooks(self, loaded: Loaded) -> None:
-        loaded = loaded._replace(plugin=attrs.evolve(loaded.plugin, title=loaded.plugin.title or self.name))
+        if not loaded.plugin.title:
+            loaded = loaded._replace(plugin=attrs.evolve(loaded.plugin, title=self.name))
         host = self.open_host(loaded.plugin)
         checker = DeviceChecker(host, self._bus, self.journal, self.probes, loaded)
         try:

@@ -4,10 +4,8 @@ import re
 from posixpath import dirname
 from typing import Any, TypeVar
 
-import attrs
-
 from ..base.cpu_list import MAX_CPUS, parse_cpu_list
-from ..base.record import keys_of
+from ..base.record import copy_with, keys_of
 from ..model.devices import Accelerator, PcieLink, Peripheral
 from ..model.pci import PciAddress, PciCard, link_bandwidth
 from ..model.plugin import Claim
@@ -34,7 +32,7 @@ def locate(files: SharedFiles, device: P, claim: Claim) -> P:
         on_bus = files.parse(f"{DEVICES}/{address}/numa_node", int)
         # For -1 the kernel lists every CPU as local, and KFD links a GPU to node 0.
         if len(with_cpus := _nodes_with_cpus(files) if on_bus == -1 else []) > 1:
-            return attrs.evolve(device, pci_address=str(address), numa_node=None, local_cpus=None, **place)
+            return copy_with(device, pci_address=str(address), numa_node=None, local_cpus=None, **place)
         node = on_bus if on_bus is not None and 0 <= on_bus < MAX_CPUS else next(iter(with_cpus), node)
         cpus = files.parse(f"{DEVICES}/{address}/local_cpulist", parse_cpu_list) or cpus
     elif device.pci_address:
@@ -44,7 +42,7 @@ def locate(files: SharedFiles, device: P, claim: Claim) -> P:
     if not cpus and node is not None:
         cpus = files.parse(f"{_NODES}/node{node}/cpulist", parse_cpu_list)
     place |= {"pci_address": address and str(address), "numa_node": node, "local_cpus": cpus or None}
-    return attrs.evolve(device, **place)
+    return copy_with(device, **place)
 
 
 def _is_ours(device: Peripheral, name: str) -> bool:

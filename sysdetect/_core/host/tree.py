@@ -68,14 +68,15 @@ class Tree:
         return ask() if self.is_live else self.read(path)
 
     def list(self, path: str, prefix: str) -> list[str]:
-        folder = self._safe_path(path)
+        folder, names = self._safe_path(path), []
         with os.scandir(self.root + folder) as listing:
-            entries = [entry for entry in listing if entry.name.startswith(prefix)]
-        if _HAS_PLAIN_LINKS and not self.is_live:
-            for entry in entries:
-                if not entry.is_symlink():  # The listing tells this for free, which saves asking later.
-                    self._resolved[f"{path}/{entry.name}"] = f"{folder}/{entry.name}"
-        return [entry.name for entry in entries]
+            for entry in listing:
+                if (name := entry.name).startswith(prefix):
+                    names.append(name)
+                    # The listing tells this for free, which saves asking later.
+                    if _HAS_PLAIN_LINKS and not (self.is_live or entry.is_symlink()):
+                        self._resolved[f"{path}/{name}"] = f"{folder}/{name}"
+        return names
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.root + self._safe_path(path))
