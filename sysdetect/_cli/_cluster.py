@@ -17,7 +17,7 @@ from .._placement.launchers import launched_ranks
 from ..cluster import Report, gather
 from ..cluster._files import from_origins
 from ._source import Source, json_option, pass_source, wants_json
-from ._streams import answer, echo_json, end_with, failure_status, last_steps, path_or_stdin, tell
+from ._streams import answer, as_input, echo_json, end_with, failure_status, last_steps, tell
 
 _MOST_PASSED_OVER = 24
 _EXIT_SECONDS = 10
@@ -38,7 +38,7 @@ def cluster(source: Source, files: tuple[str, ...]) -> None:
         last_steps.append(end_job)
     if source.snapshot is not None:
         raise InputError("name the snapshots after `cluster`, not with --from")
-    report = from_origins(map(path_or_stdin, files), source.timeout) if files else _gather_world(source)
+    report = from_origins(map(as_input, files), source.timeout) if files else _gather_world(source)
     if report is None:
         return
     tell(*(f"passed over {line}" for line in report.passed_over[:_MOST_PASSED_OVER]))

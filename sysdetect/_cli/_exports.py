@@ -21,17 +21,7 @@ from .._queries.flags import GPU_COMPILERS, compiler_named, flags_for, targets_o
 from .._queries.requirements import Requirement, judge, read_requirements
 from .._queries.values import ValuePath
 from ._source import Source, json_option, pass_source, wants_json
-from ._streams import (
-    answer,
-    echo_json,
-    echo_lines,
-    end_with,
-    is_stdout,
-    path_or_stdin,
-    tell,
-    warn,
-    write_output,
-)
+from ._streams import answer, as_input, echo_json, echo_lines, end_with, is_stdout, tell, warn, write_output
 
 
 @click.command()
@@ -133,7 +123,7 @@ def flags(source: Source, name: str, files: tuple[str, ...]) -> None:
     if files:
         from ..cluster._files import targets_in  # It brings cattrs, which this machine's flags do not need.
 
-        targets = targets_in(map(path_or_stdin, files), compiler, source.timeout)
+        targets = targets_in(map(as_input, files), compiler, source.timeout)
     else:
         system = source.system() if compiler.name in GPU_COMPILERS else source.system("cpu")
         targets = targets_of(system, compiler)
@@ -155,7 +145,7 @@ def check(source: Source, texts: tuple[str, ...], files: tuple[str, ...]) -> Non
     """
     requirements = list(map(Requirement.parse, texts))
     for file in files:
-        requirements += read_requirements(path_or_stdin(file), file)
+        requirements += read_requirements(as_input(file), file)
     if not requirements:
         raise InputError("there is no requirement to check")
     paths, asker = [each.path for each in requirements if each.path], source.afresh()

@@ -12,7 +12,7 @@ from .._core.detection.runner import Request
 from .._core.host.tree import Tree
 from .._queries.values import ValuePath, lacks_readings
 from .._system import System, detect, detect_in
-from ._streams import path_or_stdin, quiet_plugins
+from ._streams import as_input, quiet_plugins
 
 RANKS = click.IntRange(1, MAX_CPUS)
 _POLICY = {
@@ -73,7 +73,7 @@ class Source(NamedTuple):
         from .._formats.snapshots.files import read_one
 
         declarations = InstalledDeclarations(self.timeout)
-        return [read_one(path_or_stdin(path), declarations) for path in paths]
+        return [read_one(as_input(path), declarations) for path in paths]
 
 
 def pass_source(command: Callable[..., None]) -> Callable[..., None]:

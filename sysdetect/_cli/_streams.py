@@ -103,7 +103,7 @@ def tell(*notes: str) -> None:
         warn(f"sysdetect: {note}")
 
 
-def path_or_stdin(path: str) -> str | IO[bytes]:
+def as_input(path: str) -> str | IO[bytes]:
     if path != "-":
         _check_not_ours(path, "read")
         return path

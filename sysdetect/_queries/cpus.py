@@ -1,6 +1,8 @@
 """Looking CPUs up by their place, and a place by its CPU."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import SupportsIndex, TypeVar
 
 from .._core.base.cpu_list import format_ranges
@@ -8,12 +10,12 @@ from .._core.base.errors import InputError, NoDeviceError
 from .._core.base.fit import as_integer
 from .._core.model.answers import CpuPlace, Near, Numbers
 from .._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
-from .._system import System
+from .._system import System, once_per_system
 from .fabric import name_of, peripheral_of
 from .join import count_nodes_with_cpus, cpu_of, cpus_near, cpus_out_of_sight
 
 P = TypeVar("P", Core, Socket, NumaNode, CoreKind)
-Part = NumaNode | Socket | Cache | CoreKind
+Part = Core | NumaNode | Socket | Cache | CoreKind
 
 
 def allowed_cpus(cpu: Cpu) -> tuple[int, ...]:
@@ -111,15 +113,25 @@ def locate_cpu(system: System, given: SupportsIndex) -> CpuPlace:
         shown = given if number is None else number
         online = format_ranges(cpu.online_cpus or ())
         raise InputError(f"CPU {shown!r} is not among the online ones, {online}")
+    parts = _parts_by_cpu(system).get(number, [])
     return CpuPlace(
         cpu=number,
-        core=_part_with(cpu.cores, number),
-        socket=_part_with(cpu.sockets, number),
-        numa_node=_part_with(cpu.numa_nodes, number),
-        core_kind=_part_with(cpu.core_kinds, number),
-        caches=tuple(cache for cache in cpu.caches if number in cache.cpus),
+        core=_first_of(Core, parts),
+        socket=_first_of(Socket, parts),
+        numa_node=_first_of(NumaNode, parts),
+        core_kind=_first_of(CoreKind, parts),
+        caches=tuple(part for part in parts if isinstance(part, Cache)),
     )
 
 
-def _part_with(parts: Sequence[P], number: int) -> P | None:
-    return next((part for part in parts if number in part.cpus), None)
+@once_per_system
+def _parts_by_cpu(system: System) -> dict[int, list[Part]]:
+    cpu, found = system.cpu, defaultdict[int, list[Part]](list)
+    for part in chain[Part](cpu.cores, cpu.sockets, cpu.numa_nodes, cpu.core_kinds, cpu.caches):
+        for number in part.cpus:
+            found[number].append(part)
+    return found
+
+
+def _first_of(kind: type[P], parts: Iterable[Part]) -> P | None:
+    return next((part for part in parts if isinstance(part, kind)), None)

@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import IO, NamedTuple
 
 from .._core.base.errors import DeviceIndexError, InputError, NoDeviceError, SysdetectError
 from .._core.base.record import Attr, Record, attr, record
 from .._core.base.text import humanize
 from .._core.model.devices import shown_name
-from .._system import System
+from .._system import System, once_per_system
 from .select import Condition, match_devices
 from .values import AbsentNameError, Value, ValuePath, key_at, require_type, values_at, why_none
 
@@ -105,12 +106,26 @@ def _misses(system: System, requirement: Requirement) -> Iterator[str]:
         return
     (condition,) = requirement.conditions
     condition.check_against([key_at(system, path)])
-    if not (values := values_at(system, path)):
+    values, distinct = _cached_lookup(system)(path.text)
+    if not values:
         yield why_none(system, path)
-    yield from (_described(each) for each in values if not condition.holds(each.value, each.key.unit))
+    # A large machine has thousands of caches, and only a few sizes.
+    missed = {text for text, each in distinct.items() if not condition.holds(each.value, each.key.unit)}
+    yield from (_describe_miss(each) for text, each in values if text in missed)
 
 
-def _described(found: Value) -> str:
+@once_per_system
+def _cached_lookup(system: System) -> Callable[[str], tuple[list[tuple[str, Value]], dict[str, Value]]]:
+    """Look each path up once for all requirements: its values in order, and one of each that differs."""
+
+    def look_up(path: str) -> tuple[list[tuple[str, Value]], dict[str, Value]]:
+        values = [(repr(each.value), each) for each in values_at(system, ValuePath.parse(path))]
+        return values, dict(values)
+
+    return cache(look_up)
+
+
+def _describe_miss(found: Value) -> str:
     device, value = found.device, found.value
     names = (shown_name(device), getattr(device, "pci_address", None)) if device else ()
     which = f" ({', '.join(map(str, filter(None, names)))})" if any(names) else ""

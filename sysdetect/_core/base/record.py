@@ -254,10 +254,8 @@ def keep_undeclared(item: T, values: Mapping[str, Any]) -> T:
 
 def keep_only(item: R, present: Collection[str]) -> R:
     """Mark the other attributes of a new record as absent."""
-    state = vars(item)
-    for name in item._keys:
-        if name not in present:
-            state.pop(name, None)
+    for name in item._keys.keys() - present:
+        vars(item).pop(name, None)
     return item
 
 

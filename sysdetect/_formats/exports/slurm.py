@@ -22,6 +22,7 @@ from ..._system import System
 
 # Without one, Slurm sets the masks of all makers, and ROCm obeys CUDA's too.
 _FLAGS = {"nvidia": "nvidia_gpu_env", "amd": "amd_gpu_env", "intel": "intel_gpu_env"}
+_Cores = Sequence[tuple[int, ...]]
 _PLAIN = re.compile(r"[\w./-]+", re.ASCII)
 
 
@@ -38,7 +39,7 @@ def write_slurm_lines(system: System, *, is_here: bool) -> tuple[list[str], list
     if not _PLAIN.fullmatch(node := (system.host.hostname or "").partition(".")[0]):
         node = "DEFAULT"
         notes.append("the node's name is unknown; put it in the place of DEFAULT")
-    words = [f"NodeName={node}", *_of_the_cpu(cpu_of(system), is_here, notes)]
+    words = [f"NodeName={node}", *_cpu_words(cpu_of(system), is_here, notes)]
     if bare := [str(card.device.pci_address) for card in unlisted_cards_of(system) if not card.hidden_by]:
         notes.append(f"the cards at {', '.join(bare)} are left out, as no runtime lists them")
     if not resources:
@@ -48,15 +49,16 @@ def write_slurm_lines(system: System, *, is_here: bool) -> tuple[list[str], list
     by_name = grouped(resources, lambda each: each.name)
     lines = ["# slurm.conf", f"GresTypes={','.join(by_name)}", " ".join(words), "", "# gres.conf"]
     named = "" if node == "DEFAULT" else f"NodeName={node} "
+    cores = logical_cores(cpu_of(system))
     for alike in by_name.values():
         fellows = [each.device for each in alike]
-        lines += [named + " ".join(_of_a_device(system, each, fellows)) for each in alike]
+        lines += [named + " ".join(_gres_words(system, each, fellows, cores)) for each in alike]
     if unknown := [each.device.pci_address or each.model for each in resources if not _files_of(each.device)]:
         notes.append(f"the device files of {', '.join(unknown)} are unknown; Slurm needs a File= for each")
     return lines, notes
 
 
-def _of_the_cpu(cpu: Cpu, is_here: bool, notes: list[str]) -> Iterator[str]:
+def _cpu_words(cpu: Cpu, is_here: bool, notes: list[str]) -> Iterator[str]:
     if not (cpu.sockets and cpu.cores):
         raise NoDeviceError("Slurm needs the numbers of sockets and cores, and this machine's are unknown")
     sockets, threads = len(cpu.sockets), min(len(core.cpus) for core in cpu.cores)
@@ -93,24 +95,24 @@ def _resources(system: System) -> list[_Gres]:
     ]
 
 
-def _of_a_device(system: System, gres: _Gres, fellows: Sequence[Accelerator]) -> Iterator[str]:
+def _gres_words(system: System, gres: _Gres, fellows: Sequence[Accelerator], cores: _Cores) -> Iterator[str]:
     device = gres.device
     yield f"Name={gres.name}" + (f" Type={gres.model}" if gres.model else "")
     if files := _files_of(device):
         yield f"{'MultipleFiles' if files[1:] else 'File'}={','.join(files)}"
-    if cores := _cores_beside(system, device):
-        yield f"Cores={format_ranges(cores)}"
+    if beside := _cores_beside(system, device, cores):
+        yield f"Cores={format_ranges(beside)}"
     if len(fellows) > 1 and any(fellow.links for fellow in fellows):
         yield f"Links={','.join(map(str, _count_links(system, device, fellows)))}"
     if gres.name == "gpu":
         yield f"Flags={_FLAGS.get(device.vendor_name or '', 'no_gpu_env')}"
 
 
-def _cores_beside(system: System, device: Accelerator) -> list[int]:
+def _cores_beside(system: System, device: Accelerator, cores: _Cores) -> list[int]:
     """Slurm schedules by sockets, and since 24.11 refuses cores that are a part of one."""
     cpu, near = cpu_of(system), set(cpus_near(system, device))
     of_sockets = {n for socket in cpu.sockets if not near.isdisjoint(socket.cpus) for n in socket.cpus}
-    return [n for n, core in enumerate(logical_cores(cpu)) if core[0] in of_sockets]
+    return [n for n, core in enumerate(cores) if core[0] in of_sockets]
 
 
 def _count_links(system: System, device: Accelerator, fellows: Sequence[Accelerator]) -> Iterator[int]:

@@ -20,13 +20,7 @@ _VGA_CLASS = 0x0300
 
 
 def notes_on(
-    system: System,
-    pools: Pools,
-    cpu_sets: CpuSets,
-    owned: Owned,
-    policy: Policy,
-    *,
-    needs_masks: bool = True,
+    system: System, pools: Pools, cpu_sets: CpuSets, owned: Owned, policy: Policy, *, needs_masks: bool = True
 ) -> tuple[str, ...]:
     cores = [pools.slots_of(cpus) for cpus in cpu_sets]
     return (
