@@ -83,6 +83,14 @@ def test_without_mpi4py(monkeypatch):
     assert (message.count("\n"), "pip install mpi4py" in message) == (1, True)
 
 
+def test_mpi4py_without_a_library_is_refused_with_its_first_line(tmp_path):
+    (tmp_path / "mpi4py.py").write_text(
+        'raise RuntimeError("cannot load MPI library\\nlibmpi.so.12: no file")'
+    )
+    refusal = run(*COMMAND, "cluster", env=os.environ | {"PYTHONPATH": str(tmp_path)}, status=2).stderr
+    assert "an MPI library (cannot load MPI library); run: pip install mpi4py" in refusal
+
+
 def test_four_ranks_probe_their_node_once(mpiexec, tmp_path, monkeypatch):
     log = install_nvidia(tmp_path, monkeypatch)
     report = json.loads(run(mpiexec, "-n", 4, *COMMAND, "cluster", "--json").stdout)

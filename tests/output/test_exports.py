@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import sysdetect
 from support import BIN, ROOT, cli, detected, program, recording, recording_names, run, trees
 from support.drivers import install_nvidia
-from support.systems import gpu, with_accelerators
+from support.systems import gpu, with_accelerators, with_cpu
 
 C = ("-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Werror")
 FORTRAN = ("-std=f2008", "-Wall", "-Wextra", "-pedantic", "-Werror")
@@ -214,3 +214,9 @@ def test_metrics_are_in_base_units_and_hold_the_faults(tmp_path, monkeypatch, tr
     assert made_up["cpu_l2_cache_size_bytes",] == 1 << 20
     assert made_up["net_speed_bytes_per_second", "0"] == 25e9 / 8
     assert made_up["faults",] == sum(name == "fault_info" for name, *_ in made_up) == 1
+
+
+def test_a_float_that_json_wrote_as_an_integer_stays_a_float(tmp_path):
+    (tmp_path / "s.json").write_text(with_cpu(cpu_quota=3))
+    header = cli("--from", tmp_path / "s.json", "export", "c", "cpu.cpu_quota").stdout
+    assert in_c(tmp_path, header, 'printf("%g", SYSDETECT_CPU_CPU_QUOTA / 2);') == "1.5"

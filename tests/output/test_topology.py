@@ -9,6 +9,7 @@ import sysdetect
 from support import cli, trees
 from support.fabric import answers, with_nvml
 from support.systems import document_of, gpu, with_accelerators
+from sysdetect._output.boxes import Box, flow
 
 
 def test_topology(tree, tmp_path, monkeypatch):
@@ -84,3 +85,22 @@ def test_a_gpu_server(name, links, strokes, tmp_path, monkeypatch):
     assert unfolded.count("Core ") == sysdetect.load(path).cpu.total_core_count
     picture = ElementTree.fromstring(cli("--from", path, "topology", "--output", "-").stdout)
     assert len(picture.findall(".//{*}path")) == strokes
+
+
+def test_arcs_of_two_kinds_each_have_their_count_written_on_them(tree, tmp_path):
+    addresses = [f"0000:0{n}:00.0" for n in (1, 2, 3)]
+    links = [{"kind": "nvlink", "peer_kind": "gpu", "peer": addresses[n], "count": n} for n in (1, 2)]
+    cards = [gpu(pci_address=address, links=links * (address == addresses[0])) for address in addresses]
+    with_accelerators(document_of(tree(trees.server())), acme=cards).save(path := tmp_path / "s.json")
+    picture = cli("--from", path, "topology", "--output", "-").stdout
+    arcs = re.findall(r'd="M\S+ (\S+)Q(\S+) (\S+) [^>]+><text x="(\S+)" y="(\S+)"[^>]*>(\d)<', picture)
+    assert [arc[-1] for arc in arcs] == ["1", "2"]
+    for foot, middle, control, x, baseline, _ in (map(float, arc) for arc in arcs):
+        # A quadratic curve peaks halfway to its control point, and a digit stands above its baseline.
+        assert x == middle
+        assert 0 < baseline - (foot + control) / 2 < 6
+
+
+def test_boxes_that_just_fill_a_row_stay_in_it():
+    boxes = [Box(10, 5, "")] * 2
+    assert [flow(boxes, room, gap=2).width for room in (22, 21)] == [22, 10]

@@ -176,3 +176,14 @@ def test_it_leaves_its_mark_in_a_python_without_memfd_create():
     code = "import os, sysdetect; vars(os).pop('memfd_create', None); sysdetect.bind()\n"
     code += "from sysdetect._placement.processes import marked_variables as of; print(of(os.getpid()))"
     assert "SYSDETECT_SHARE_CPUS" in run(sys.executable, "-c", code).stdout
+
+
+@pytest.mark.parametrize(("policy", "shown"), [("bind", "bind:0"), ("prefer", "prefer (many):0")])
+def test_the_kernel_gets_the_right_mode_for_several_nodes(policy, shown):
+    """It drops the nodes that this machine lacks."""
+    code = f"""from sysdetect._placement.binding import bind_memory
+bind_memory(sysdetect.Share(
+    rank=0, core_count=1, environment={{}}, memory_policy={policy!r}, memory_nodes=(0, 63)
+))
+print(json.dumps(open("/proc/self/numa_maps").readline()))"""
+    assert f" {shown} " in answer(code)

@@ -158,3 +158,11 @@ def test_a_rankfile_counts_cores_as_hwloc_does(tree):
     for share, line in zip(sysdetect.detect(sysroot=root).plan(4).ranks, lines, strict=True):
         ask = ("--input", root, "--physical-output", "--intersect", "pu", f"core:{line.rpartition('=')[2]}")
         assert sorted(map(int, run(program("hwloc-calc", "hwloc"), *ask).stdout.split(","))) == [*share.cpus]
+
+
+def test_a_launchers_options_hold_only_the_variables_that_all_ranks_share(tree):
+    result = cli("--sysroot", tree(trees.server(1, 4)), "plan", 3, "--format=srun")
+    assert ("OMP_NUM_THREADS" in result.stdout, "each rank's OMP_NUM_THREADS" in result.stderr) == (
+        False,
+        True,
+    )

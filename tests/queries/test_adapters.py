@@ -101,3 +101,9 @@ def test_a_job_without_any_rdma_device_is_no_fault(tree):
     system = detect_live(tree(files), "net")
     assert system.device_types["net"].is_withheld
     assert not any(finding.is_fault for finding in system.diagnose())
+
+
+def test_the_legend_of_paths_explains_a_weak_link_only_where_one_shows(tree):
+    for width, is_weak in ((16, False), (4, True)):
+        files = trees.server() | gpu(1) | adapter(2, "InfiniBand", 400, pcie=link(5, width, (5, 16)))
+        assert ("through a weak PCIe link" in cli("--sysroot", tree(files), "paths").stdout) == is_weak

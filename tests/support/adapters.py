@@ -98,6 +98,8 @@ MACHINES = {
     "a storage port": (adapter(1, "InfiniBand", 400) | each([2, 3, 4, 5], "RoCE", 400), [2, 3, 4, 5]),
     "a front-end bond": (bond(1, 200) | each([2, 3, 4, 5], "RoCE", 200), [2, 3, 4, 5]),
     "many slow ports": (adapter(1, "RoCE", 100) | each([2, 3, 4, 5], "RoCE", 25), [1]),
+    "ports of half the speed": (adapter(1, "RoCE", 400) | each([2, 3, 4, 5], "RoCE", 200), [2, 3, 4, 5]),
+    "ports of less than half": (adapter(1, "RoCE", 100) | each([2, 3, 4, 5], "RoCE", 40), [1]),
     "SuperNICs": (adapter(1, "RoCE", 400) | each([2, 3], "RoCE", 400, **DPU), [2, 3]),
     "RDMA before speed": (adapter(1, "Ethernet", 100) | adapter(2, "RoCE", 25), [2]),
     "no RDMA works": (
