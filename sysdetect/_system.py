@@ -15,6 +15,7 @@ from ._core.base.errors import InputError, Mismatch, NoDeviceError
 from ._core.base.forks import ForkDelay
 from ._core.base.record import FrozenDict
 from ._core.base.text import printable
+from ._core.detection.loading import check_value
 from ._core.detection.runner import Request, run_plugins
 from ._core.handles import adopt, handles_named
 from ._core.host.tree import Tree
@@ -39,7 +40,7 @@ from ._core.probes.probes import max_age_of
 D = TypeVar("D", bound=Device)
 T = TypeVar("T")
 
-# Among the paths that are not compared, this stands for the list of types itself.
+# Among the paths that are not compared, this says that the source may omit whole types, and any value.
 ALL_TYPES = "device_types"
 _ANSWERS = "_answers"
 
@@ -60,10 +61,11 @@ class System:
         for name, handle in handles.items():
             if not (isinstance(handle, DeviceType) and handle.name == name):
                 raise InputError(f"device_types[{name!r}] must be a DeviceType of that name")
-            try:
-                handles[name] = handle if is_declared(handle) else adopt(handle)
-            except Mismatch as error:
-                raise InputError(f"device_types.{name}.{error}") from None
+        try:
+            object.__setattr__(self, "host", check_value(self.host, Machine, "host"))
+            handles = {name: h if is_declared(h) else adopt(h) for name, h in handles.items()}
+        except Mismatch as error:
+            raise InputError(str(error)) from None
         object.__setattr__(self, "device_types", FrozenDict(handles))
 
     def __getstate__(self) -> dict[str, Any]:

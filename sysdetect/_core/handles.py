@@ -1,7 +1,7 @@
 """Reading attributes from a handle: by typed key, by name or by PAPI's name."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar, overload
+from typing import Any, SupportsIndex, TypeVar, overload
 
 import attrs
 
@@ -37,14 +37,14 @@ def handles_named(handles: Mapping[str, DeviceType], names: Sequence[str]) -> tu
 
 def adopt(handle: DeviceType) -> DeviceType:
     """Complete a handle that a user made or changed, as a detection would have. Raises `Mismatch`."""
-    lists = {}
+    lists, place = {}, ("device_types", handle.name)
     for name in ("devices", "hidden_devices"):
         devices = []
-        for index, device in enumerate(getattr(handle, name)):
+        for index, device in enumerate(getattr(handle, name) or ()):
             record = type(device) if isinstance(device, Device) else Device
-            devices.append(check_value(device, record, name, index))
+            devices.append(check_value(device, record, *place, name, index))
         lists[name] = tuple(devices)
-    bare = check_value(attrs.evolve(handle, devices=(), hidden_devices=()), DeviceType)
+    bare = check_value(attrs.evolve(handle, devices=(), hidden_devices=()), DeviceType, *place)
     whole: DeviceType = attrs.evolve(bare, count=len(lists["devices"]), **lists)
     return declare(whole, _declaration_for(whole))
 
@@ -75,10 +75,10 @@ def get_dev_type_attr(handle: DeviceType, key: Attr[Any] | str) -> Any:
 
 
 @overload
-def get_dev_attr(handle: DeviceType, index: int, key: Attr[T]) -> T: ...
+def get_dev_attr(handle: DeviceType, index: SupportsIndex, key: Attr[T]) -> T: ...
 @overload
-def get_dev_attr(handle: DeviceType, index: int, key: str) -> Any: ...
-def get_dev_attr(handle: DeviceType, index: int, key: Attr[Any] | str) -> Any:
+def get_dev_attr(handle: DeviceType, index: SupportsIndex, key: str) -> Any: ...
+def get_dev_attr(handle: DeviceType, index: SupportsIndex, key: Attr[Any] | str) -> Any:
     """One attribute of one device, or None if it is unknown. A PAPI name takes PAPI's unit and index."""
     if isinstance(key, Attr):
         return _by_key(device_at(handle, index), key)
@@ -128,7 +128,7 @@ def _by_key(item: Record, key: Attr[T]) -> Any:
     return getattr(item, key.name, None)
 
 
-def device_at(handle: DeviceType, index: int) -> Device:
+def device_at(handle: DeviceType, index: SupportsIndex) -> Device:
     if not handle.devices:
         raise _no_device(handle)
     return _item_at(handle.devices, index, handle.name)

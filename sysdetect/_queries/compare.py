@@ -47,14 +47,13 @@ def facts_of(system: System) -> Fact:
     types = {}
     for name, handle in system.device_types.items():
         if (listed := machine_devices(system, handle)) is not None:
-            skipped = {path.removeprefix(f"{name}.") for path in system.not_compared}
-            rules = _Rules(declaration_of(handle), skipped)
+            rules = _Rules(declaration_of(handle), {p.removeprefix(f"{name}.") for p in system.not_compared})
             devices = {n: _device_fact(each, rules) for n, each in enumerate(listed)}
             status = Status.OK if listed else handle.status
             parts = {"status": Fact(status.value), "devices": Fact((), "list", devices, source=())}
             types[name] = Fact(handle, "record", parts)
-    parts = {"host": _fact(host, _Rules(HOST_DECLARATION)), "device_types": Fact(None, "record", types)}
-    return Fact(system, "record", parts)
+    rules = _Rules(HOST_DECLARATION, {path.removeprefix("host.") for path in system.not_compared})
+    return Fact(system, "record", {"host": _fact(host, rules), "device_types": Fact(None, "record", types)})
 
 
 def walk(fact: Fact, steps: Steps = (), source: Steps = ()) -> Iterator[tuple[Steps, Steps, Fact]]:
@@ -127,12 +126,11 @@ def compare_with_baseline(baseline: System, other: System) -> Comparison:
 def changes(before: Fact, after: Fact) -> Iterator[Change]:
     """Compare the hosts, and the types that both sides detected."""
     unseen = _unseen_paths(before.value, after.value)
-    # A source that tells in other terms also knows other things, so that an unknown value is no loss.
-    have_other_sources = before.value.not_compared or after.value.not_compared
+    may_omit_values = ALL_TYPES in (*before.value.not_compared, *after.value.not_compared)
     for change in _all_changes(before, after):
         path, values = change.difference.path, (change.difference.before, change.difference.after)
         is_unknown = None in values or (fnmatchcase(path, "cpu.*.count") and 0 in values)
-        if not (have_other_sources and is_unknown) and not any(fnmatchcase(path, each) for each in unseen):
+        if not (may_omit_values and is_unknown) and not any(fnmatchcase(path, each) for each in unseen):
             yield change
 
 

@@ -14,6 +14,8 @@ from support import DATA
 from support.plugins import GOOD, described
 from support.surface import MODULES
 from sysdetect import Cpu, DeviceRef, DeviceType
+from sysdetect._core.base.record import keys_of
+from sysdetect.plugin import attr, record
 
 PUBLIC = {getattr(module, name) for module in map(import_module, MODULES) for name in module.__all__}
 # These act, or were released as a tuple or an enum.
@@ -99,3 +101,26 @@ def test_a_class_without_the_decorator_is_refused_by_name(classes, plugin):
     card, other = sysdetect.enum_dev_type("card", "other")
     assert (card.status, other.status) == ("failed", "ok")
     assert "class Bare lacks the decorator @record" in card.message
+
+
+def test_a_record_has_the_fields_of_all_its_bases():
+    @record
+    class Cooled(sysdetect.Device):
+        fans: sysdetect.Attr[int | None] = attr("Fans")
+
+    @record
+    class Card(sysdetect.Accelerator, Cooled):
+        pass
+
+    assert list(keys_of(Card)).count("fans") == 1
+    assert keys_of(Card).keys() == attrs.fields_dict(Card).keys()
+
+
+def test_a_field_that_no_decorator_has_bound_is_refused_by_name():
+    class Mixin:
+        fans: sysdetect.Attr[int | None] = attr("Fans")
+
+    with pytest.raises(TypeError, match=r"Mixin\.fans lacks"):
+        record(type("Card", (Mixin, sysdetect.Device), {}))
+    with pytest.raises(TypeError, match=r"Card\.fans lacks its annotation"):
+        record(type("Card", (sysdetect.Device,), {"fans": attr("Fans")}))

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 
@@ -102,6 +103,22 @@ def in_job(cpus):
 
 def test_in_a_jobs_file_gpus_stay_on_their_own_nodes(lstopo):
     assert sysdetect.load(lstopo("xe8640-h100x4", *in_job("0x3fff"))).get("cuda.*.numa_node") == (3, 1, 7, 5)
+
+
+def test_so_they_do_where_the_job_has_only_one_nodes_memory(lstopo, tmp_path):
+    first, second = in_job("0x3fff")
+    text = re.sub(
+        r'allowed_nodeset="\w+"', 'allowed_nodeset="0x1"', lstopo("xe8640-h100x4", first).read_text()
+    )
+    (tmp_path / "all.xml").write_text(text)
+    run("lstopo-no-graphics", "-i", tmp_path / "all.xml", *second, tmp_path / "job.xml")
+    system = sysdetect.load(tmp_path / "job.xml")
+    assert (system.cpu.numa_count, system.get("cuda.*.numa_node")) == (1, (3, 1, 7, 5))
+
+
+def test_a_file_without_pci_objects_knows_slingshot_by_its_subtype(lstopo):
+    system = sysdetect.load(lstopo("tuolumne-mi300a-spx", ["--filter", "pci:none"]))
+    assert [ref.device.name for ref in system.select(type="net", link_layer="Slingshot")][:1] == ["hsi0"]
 
 
 def test_a_restricted_file_puts_no_gpu_on_a_wrong_node(lstopo):

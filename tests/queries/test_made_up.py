@@ -45,6 +45,21 @@ def test_a_wrong_value_or_name_is_refused_with_its_place():
         System(host=Machine(), device_types={"other": made_up(cpu=(CPU,)).device_types["cpu"]})
 
 
+def test_the_host_is_checked_as_devices_are():
+    host = Machine(pci_cards=[sysdetect.PciCard(class_code=np.int64(0x30000))])
+    assert System(host=host, device_types={}).to_dict()["host"]["pci_cards"][0]["class_code"] == 0x30000
+    with pytest.raises(InputError, match="host: expected"):
+        System(host=None, device_types={})
+
+
+def test_just_the_paths_that_are_listed_are_not_compared():
+    before = attrs.evolve(made_up(acme=(SMALL,)), host=Machine(kernel="5"))
+    after = attrs.evolve(made_up(acme=(Accelerator(name="Other", kind="gpu"),)), host=Machine(kernel="6"))
+    lenient = attrs.evolve(after, not_compared=("host.kernel", "acme.name"))
+    assert [difference.path for difference in before.diff(lenient)] == ["acme.memory_size"]
+    assert len(before.diff(after)) == 3
+
+
 def test_a_changed_copy_keeps_its_plugins_word_and_has_answers_of_its_own():
     system = sysdetect.load(DATA / "format-1/three-runtimes.json")
     cuda, before = system.device_types["cuda"], system.physical_devices

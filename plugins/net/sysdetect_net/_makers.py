@@ -17,7 +17,7 @@ _BESIDE_THE_MARK = rf"(?s)\A.*?(?={_SWITCH_MARK}|\Z)|(?<={_SWITCH_MARK}).+"
 # The same marks in hwloc's XML. It names no driver, so there a name or an id stands for one.
 HWLOC_BACKENDS = (
     HwlocBackend(name=f"{PLANE}#", is_ignored=True),
-    HwlocBackend(pci_ids=_SLINGSHOT_IDS, values={"link_layer": "Slingshot"}),
+    HwlocBackend(subtype="Slingshot", pci_ids=_SLINGSHOT_IDS, values={"link_layer": "Slingshot"}),
     HwlocBackend(pci_ids=_DPU_IDS, values={"purpose": "dpu"}),
     HwlocBackend(pci_ids=("1d0f:efa*",), values={"link_layer": _LAYERS_OF_DRIVERS["efa"]}),
     *(

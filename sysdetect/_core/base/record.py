@@ -171,7 +171,12 @@ def record(cls: type[R]) -> type[R]:
     """Make a frozen attrs class of a class whose fields read `name: Attr[T] = attr(...)`."""
     annotations = inspect.get_annotations(cls, eval_str=True)
     keys = {name: _bind_key(cls, name, hint) for name, hint in annotations.items() if name[0] != "_"}
-    cls._keys = cls._keys | keys
+    inherited: dict[str, Attr[Any]] = {}
+    for base in reversed(cls.__mro__):
+        inherited |= vars(base).get("_keys", {})
+        if unbound := [name for name, value in vars(base).items() if type(value) is Attr and not value.name]:
+            raise TypeError(f"{base.__name__}.{unbound[0]} lacks its annotation, or its class lacks @record")
+    cls._keys = inherited | keys
     cls._mapping_names = tuple(name for name, key in cls._keys.items() if _may_hold_mapping(key.type))
     # For `get_type_hints` and `attrs.resolve_types`, a field has the type of its value.
     cls.__annotations__ = {name: key.type for name, key in keys.items()}

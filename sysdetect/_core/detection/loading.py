@@ -113,7 +113,8 @@ def load_module(module: object) -> Loaded:
 def _check_record(record: object) -> None:
     if not (isinstance(record, type) and issubclass(record, Device)):
         raise Unavailable(Status.FAILED, f"the plugin's record, {record!r}, is not a Device class")
-    own_keys = {path: key for path, key in keys_within(record).items() if _is_a_plugins(key.owner)}
+    declared = {path: key for path, key in keys_within(record).items() if key.owner is not object}
+    own_keys = {p: key for p, key in declared.items() if not key.owner.__module__.startswith("sysdetect.")}
     for annotation in (record, *(key.type for key in own_keys.values())):
         _check_decorators(annotation)
     for path, key in own_keys.items():
@@ -123,10 +124,6 @@ def _check_record(record: object) -> None:
     # Any value can be unknown: in an older snapshot, or where a detector gave the wrong type.
     if required := [name for name, key in keys_of(record).items() if key.is_required]:
         raise Unavailable(Status.FAILED, f"declare {record.__name__}.{min(required)} with `| None`")
-
-
-def _is_a_plugins(owner: type) -> bool:
-    return owner is not object and not owner.__module__.startswith("sysdetect.")
 
 
 def _check_decorators(annotation: Any) -> None:

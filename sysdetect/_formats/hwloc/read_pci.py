@@ -126,7 +126,9 @@ def _locate_home(topology: Topology, cpu: Cpu, home: Element) -> _Home:
     cpus, nodeset = members(topology.cpus_of(home)), home.mask("nodeset")
     if not cpus:
         nodes = [node.id for node in cpu.numa_nodes if nodeset >> node.id & 1 and node.kind in (None, "dram")]
-        return nodes[0] if len(nodes) == 1 else None, members(home.mask("complete_cpuset")) or None
+        # A job that may not use a node's memory lacks the node's own object too.
+        ids = nodes if nodeset else members(home.mask("complete_nodeset"))
+        return ids[0] if len(ids) == 1 else None, members(home.mask("complete_cpuset")) or None
     nodes = [node.id for node in cpu.numa_nodes if not set(cpus).isdisjoint(node.cpus)]
     if _has_nodes_out_of_sight(topology, home):
         return None, None if home is topology.root else cpus
@@ -216,7 +218,8 @@ def _implied_values(plugin: Plugin, function: PciCard, devices: list[Element]) -
     ids, values = f"{function.vendor_id or 0:04x}:{function.device_id or 0:04x}", dict[str, str]()
     for backend in reversed(plugin.hwloc):
         has_name = any(matches_name(backend, device) for device in devices)
-        if has_name or any(fnmatchcase(ids, pattern) for pattern in backend.pci_ids):
+        has_subtype = any(device.attributes.get("subtype", "") == backend.subtype for device in devices)
+        if has_name or has_subtype or any(fnmatchcase(ids, pattern) for pattern in backend.pci_ids):
             values |= backend.values or {}
     return {name: value for name, value in values.items() if name in keys_of(plugin.record)}
 
