@@ -29,12 +29,16 @@ class Bond(NamedTuple):
         )
 
 
+def bond_of(host: Host, interface: str) -> str | None:
+    master = host.link_name(f"{INTERFACES}/{interface}/master")
+    return master if master and host.read(f"{INTERFACES}/{master}/bonding/mode") else None
+
+
 def read_bonds(host: Host, interfaces: Iterable[Port]) -> list[Bond]:
     members: dict[str, list[Port]] = defaultdict(list)
     for interface in interfaces:
-        master = host.link_name(f"{INTERFACES}/{interface.name}/master")
-        if master and host.read(f"{INTERFACES}/{master}/bonding/mode"):
-            members[master].append(interface)
+        if bond := bond_of(host, interface.name):
+            members[bond].append(interface)
     return [_read_bond(host, name, own) for name, own in members.items()]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sysdetect import Attr, Finding, NetworkAdapter
 from sysdetect.plugin import Host, PciAddress, attr, record
 
-from ._bonds import Bond, read_bonds
+from ._bonds import Bond, bond_of, read_bonds
 from ._makers import layer_and_purpose
 from ._ports import INTERFACES, Port, read_interfaces, read_rdma_ports
 
@@ -27,7 +27,7 @@ def detect(host: Host) -> tuple[list[Adapter], list[Adapter]]:
     usable, closed = [], []
     for interface, rdma, bond in _list_ports(host):
         adapter, path = _adapter(host, interface, rdma, bond), rdma and rdma.device_file
-        if not (path and host.is_live and (host.denies(path) or not host.exists(path))):
+        if not (path and (host.denies(path) or (host.is_live and not host.exists(path)))):
             usable.append(adapter)
             continue
         closed.append(adapter)
@@ -48,7 +48,7 @@ def _list_ports(host: Host) -> list[tuple[Port | None, Port | None, Bond | None]
     """Pair interfaces with RDMA ports. Ethernet comes first, then InfiniBand, then the rest."""
     interfaces = read_interfaces(host)
     rdma_of, infiniband, others = _match_rdma_ports(host, interfaces)
-    bond_of = {
+    as_one = {
         m: bond for bond in read_bonds(host, interfaces) if _is_one(bond, rdma_of) for m in bond.members
     }
     ethernet: list[tuple[Port | None, Port | None, Bond | None]] = []
@@ -59,7 +59,7 @@ def _list_ports(host: Host) -> list[tuple[Port | None, Port | None, Bond | None]
             if (interface.device, interface.number) not in seen:
                 seen.add((interface.device, interface.number))
                 others.append((interface, None))
-        elif not (bond := bond_of.get(interface)):
+        elif not (bond := as_one.get(interface)):
             ethernet.append((interface, rdma_of.get(interface), None))
         elif interface in rdma_of:
             ethernet.append((bond.port._replace(device=interface.device), rdma_of[interface], bond))
@@ -127,6 +127,7 @@ def _adapter(host: Host, interface: Port | None, rdma: Port | None, bond: Bond |
         rdma_port=rdma.number if rdma else None,
         bond_members=bond and tuple(member.name for member in bond.members),
         bond_speed=bond and bond.full_speed,
+        bond=bond_of(host, interface.name) if interface else None,
         purpose=purpose,
         device_files=(rdma.device_file,) if rdma and rdma.device_file else None,
         driver=driver,

@@ -79,6 +79,7 @@ class NetworkAdapter(Peripheral):
         "The interfaces of a bonded RDMA device", scope="identity"
     )
     bond_speed: Attr[int | None] = attr("That bond's speed when it has lost no member", unit="bits/s")
+    bond: Attr[str | None] = attr("The Linux bond of which its interface is a member", scope="identity")
     purpose: Attr[str | None] = attr(
         "`dpu` for a DPU's port, and `switches` for one that only manages a board's switches", scope="process"
     )

@@ -22,7 +22,7 @@ _EMPTY_IS_KNOWN = ("cpus", "offline_cpus", "pci_path", "claimed_by")
 _OF_PLACES = ("numa_node", "local_cpus")
 OF_LIMITS = ("cpu_quota", "memory_limit", "usable_cpu_count")
 OF_CARDS = ("driver", *_OF_PLACES)
-_OF_BONDS = ("bond_members", "bond_speed")
+_OF_BONDS = ("bond_members", "bond_speed", "bond")
 OF_PORTS = ("link_layer", "speed", "is_up", "purpose", *_OF_BONDS, "pcie_links", *_OF_PLACES)
 OF_ACCELERATORS = (
     *("kind", "available", "integrated", "uuid", "partition", "vendor", "vendor_name"),
