@@ -11,7 +11,7 @@ import tarfile
 from collections.abc import Callable, Iterable, Mapping
 
 from .._core.detection.runner import Request
-from .._core.host.tree import Tree
+from .._core.host.tree import CLOSED_FILES, Tree
 from .._system import System, detect_in
 
 # udev names an adapter that has no place on a bus after its MAC address.
@@ -36,6 +36,7 @@ class _RecordingTree(Tree):
         self.files: dict[str, bytes] = {}
         self.seen: set[str] = set()
         self.variables: dict[str, str] = {}
+        self._closed: set[str] = set()
 
     def read(self, path: str, omit: str | None = None) -> bytes:
         data = super().read(path)
@@ -58,6 +59,14 @@ class _RecordingTree(Tree):
         if found := super().exists(path):
             self.seen.add(self.resolve(path))
         return found
+
+    def was_closed(self, path: str) -> bool:
+        """Asking for access obeys a device cgroup."""
+        is_closed = not os.access(path, os.R_OK | os.W_OK) if self.is_live else super().was_closed(path)
+        if is_closed:
+            self._closed.add(path)
+            self.files[CLOSED_FILES] = os.fsencode("".join(f"{each}\n" for each in sorted(self._closed)))
+        return is_closed
 
     def real_path(self, path: str) -> str | None:
         if place := super().real_path(path):

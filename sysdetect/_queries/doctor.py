@@ -40,6 +40,7 @@ def diagnose(system: System) -> tuple[Finding, ...]:
     findings = [finding for finding in of_types if finding.evidence not in told]
     findings += [*of_cards, *(link.finding for link in weak_links_of(system)), *judge_down_links(system)]
     findings += _of_limits(cpu_of(system), *(_WINDOWS_WORDS if is_windows else _LINUX_WORDS))
+    findings += _of_memory_nodes(cpu_of(system))
     return tuple(sorted(findings, key=lambda finding: not finding.is_fault))
 
 
@@ -122,3 +123,14 @@ def _of_limits(cpu: Cpu, limiter: str, binders: str) -> Iterator[Finding]:
         evidence = f"{limiter} limits it to {limit} of {size}"
         step = "raise the job's or container's memory limit if it needs more"
         yield Finding.note("this process may use only part of the memory", evidence, step)
+
+
+def _of_memory_nodes(cpu: Cpu) -> Iterator[Finding]:
+    nodes = [node.id for node in cpu.numa_nodes if node.memory_size and node.kind != "gpu"]
+    allowed = [node for node in nodes if node in (cpu.allowed_nodes or nodes)]
+    if len(allowed) < len(nodes):
+        summary = f"this process may use the memory of {len(allowed)} of {len(nodes)} NUMA nodes"
+        evidence = f"its cpuset.mems allows {format_ranges(cpu.allowed_nodes or ())}"
+        yield Finding.note(
+            summary, evidence, "ask the scheduler or container for more nodes if it needs more"
+        )

@@ -113,3 +113,17 @@ def test_it_replaces_only_a_capture(tree, tmp_path):
         (tmp_path / name).write_text("{}")
         cli("--sysroot", root, "capture", tmp_path / name, status=status)
         assert ((tmp_path / name).read_bytes() == b"{}") == bool(status)
+
+
+def test_a_jobs_mask_counts_the_cards_that_it_could_open(tree, tmp_path):
+    files = {"/closed-files.txt": "/dev/nvidia0\n", "/proc/self/environ": "CUDA_VISIBLE_DEVICES=0\0"}
+    for minor, address in enumerate(("0000:01:00.0", "0000:02:00.0")):
+        files |= trees.card(address) | {f"/dev/nvidia{minor}": ""}
+        files[f"/proc/driver/nvidia/gpus/{address}/information"] = f"Model: A\nDevice Minor: {minor}"
+    cli("--sysroot", tree(files), "capture", tmp_path / "job.tar.gz")
+    cuda = sysdetect.detect("cuda", sysroot=unpacked(tmp_path / "job.tar.gz")).device_types["cuda"]
+    assert [gpu.pci_address for gpu in (*cuda.devices, *cuda.hidden_devices)] == [
+        "0000:02:00.0",
+        "0000:01:00.0",
+    ]
+    assert cuda.count == 1

@@ -2,6 +2,7 @@
 
 import pytest
 
+import sysdetect
 from support import cli, trees, unpacked
 from support.trees import CPUS
 from sysdetect.testing import detect_with
@@ -173,3 +174,16 @@ def test_a_cpuinfo_with_as_many_cpus_may_still_be_renumbered():
 def test_meminfo_alone_may_show_the_containers_limit(listed, size):
     cpu, problems = detect(EIGHT | {"/proc/meminfo": f"MemTotal: {listed << 20} kB"})
     assert (cpu.memory_size, "lxcfs" in problems) == (size << 30, listed != size)
+
+
+@pytest.mark.parametrize(
+    "files", [{"cpuset.cpus.isolated": "4-5"}, {"job/cpuset.cpus.partition": "isolated"}], ids=["6.8", "6.1"]
+)
+def test_an_isolated_partition_counts_beside_isolcpus(tree, files):
+    limits = trees.cgroup_v2("/job", {"job/cpuset.cpus.effective": "4-5", **files})
+    system = sysdetect.detect("cpu", sysroot=tree(EIGHT | limits | {f"{CPUS}/isolated": "7"}))
+    assert system.cpu.isolated_cpus == (4, 5, 7)
+    assert [f.evidence for f in system.diagnose() if "isolated" in f.summary] == [
+        "the boot parameter isolcpus keeps the scheduler off CPUs 7",
+        "an isolated cpuset partition has CPUs 4-5, and balances no load",
+    ]

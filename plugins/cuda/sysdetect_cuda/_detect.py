@@ -10,7 +10,7 @@ from sysdetect.plugin import Host, Unavailable, merged
 from ._answers import Card, as_slice_of, fp64_ratio, from_cuda, from_nvml, has_answered
 from ._device import CHECK_CARD, MASK, CudaDevice
 from ._errors import NVML_NO_PERMISSION, error_of, report_nvml_error
-from ._files import card_files, cards_in_files, module_version, with_slice_files
+from ._files import card_files, cards_in_files, drop_closed_cards, module_version, with_slice_files
 from ._libraries import Answer
 from ._links import links_of
 from ._mask import apply_mask, is_uuid, mask_entries
@@ -20,7 +20,11 @@ from ._rates import with_rates
 
 def detect(host: Host, cuda: Answer, unmasked: Answer, nvml: Answer) -> list[CudaDevice]:
     mask = host.getenv(MASK)
-    cards = _nvml_cards(host, nvml) if host.is_live else list(map(Card, cards_in_files(host)))
+    cards = (
+        _nvml_cards(host, nvml)
+        if host.is_live
+        else list(map(Card, drop_closed_cards(host, cards_in_files(host))))
+    )
     _report_silent_library(host, cuda, nvml, mask, cards)
     common = _read_versions(host, cuda, nvml)
 

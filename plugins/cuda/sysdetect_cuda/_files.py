@@ -32,6 +32,18 @@ def cards_in_files(host: Host) -> list[CudaDevice]:
     return [describe_card(host, address, on_bus.get(address)) for address in addresses]
 
 
+def drop_closed_cards(host: Host, cards: list[CudaDevice]) -> list[CudaDevice]:
+    """Hide the cards that a capture's process could not open. CUDA and its mask count only the others."""
+    has_files = any(host.exists(path) for card in cards for path in card.device_files or ())
+    opened = []
+    for card in cards:
+        if has_files and any(host.denies(path) or not host.exists(path) for path in card.device_files or ()):
+            host.add_hidden(card)
+        else:
+            opened.append(card)
+    return opened
+
+
 def describe_card(host: Host, address: str | None, on_bus: PciCard | None) -> CudaDevice:
     fields = dict(re.findall(_FIELD, host.read(f"{_GPUS}/{address}/information") or ""))
     model = readable(fields.get("Model"))

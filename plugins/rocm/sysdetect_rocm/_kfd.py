@@ -53,10 +53,10 @@ def _properties(host: Host, folder: str) -> dict[str, int]:
 
 
 def _is_render_node_closed(host: Host, node: dict[str, int]) -> bool:
-    if not (host.is_live and node.get("drm_render_minor")):
+    if not node.get("drm_render_minor"):
         return False
     path = f"/dev/dri/renderD{node['drm_render_minor']}"
-    return host.denies(path) or not host.exists(path)
+    return host.denies(path) or (host.is_live and not host.exists(path))
 
 
 def _uuid(node: dict[str, int]) -> str | None:

@@ -102,7 +102,7 @@ def _find_closed(evidence: Evidence, unlisted: list[PciCard]) -> tuple[list[PciC
     # Without its runtime, an optional card is none of this type's business.
     cards = claims.needed_among(unlisted) if evidence.journal.missing_libraries else unlisted
     closed, files = list[PciCard](), list[str]()
-    if cards and host.is_live and host.system == "linux":
+    if cards and host.system == "linux":
         if _is_all_closed(evidence):
             return cards, nameless_count, None
         for pattern, alike in grouped(cards, lambda card: claims.claim(card).device_file).items():
@@ -110,7 +110,7 @@ def _find_closed(evidence: Evidence, unlisted: list[PciCard]) -> tuple[list[PciC
                 paths = {c: path for c in alike if (path := closed_file(host, str(c.pci_address), pattern))}
                 closed += paths.keys()
                 files += paths.values()
-            elif pattern:
+            elif pattern and host.is_live:
                 count = _count_closed(evidence, pattern)
                 if count >= len(alike) and not evidence.journal.lost:
                     closed += alike
@@ -174,7 +174,9 @@ def is_named_by_sysfs(pattern: str) -> bool:
 def closed_file(host: Host, pci_address: str, pattern: str) -> str | None:
     """Find a card's own device file, if sysfs names it and this process cannot open it or lacks it."""
     paths = own_files(host, pci_address, pattern)
-    return next((path for path in paths if host.denies(path) or not host.exists(path)), None)
+    return next(
+        (path for path in paths if host.denies(path) or (host.is_live and not host.exists(path))), None
+    )
 
 
 def own_files(host: Host, pci_address: str, pattern: str) -> tuple[str, ...]:
@@ -193,7 +195,7 @@ def files_like(host: Host, pattern: str) -> list[str]:
 
 def refused_by_mode(host: Host, tree: Tree, plugin: Plugin) -> str | None:
     """Find a card's file whose mode keeps this user out. A scheduler closes files by a cgroup instead."""
-    if sys.platform == "win32":
+    if sys.platform == "win32" or not host.is_live:
         return None
     patterns = sorted({claim.device_file for claim in plugin.claims if claim.device_file})
     for path in filter(host.denies, (path for pattern in patterns for path in files_like(host, pattern))):

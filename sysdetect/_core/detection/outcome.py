@@ -12,7 +12,16 @@ from ..model.devices import Accelerator, Device, has_answered
 from ..model.pci import PciCard
 from ..model.plugin import Plugin
 from ..model.status import Advice, Finding, Status, Unavailable
-from .accounts import Accounts, Evidence, Verdict, denied_shared_file, judge_cards, main_mask, refused_by_mode
+from .accounts import (
+    Accounts,
+    Evidence,
+    Verdict,
+    closed_file,
+    denied_shared_file,
+    judge_cards,
+    main_mask,
+    refused_by_mode,
+)
 from .checker import DeviceChecker
 from .loading import as_unavailable
 
@@ -48,7 +57,7 @@ def settle(
     hidden, problems = _check_hidden(checker, named)
     silent = list(_find_silent(plugin, named, offered))
     if not (host.is_live or failure) and (plugin.libraries or {}).get(host.system):
-        offered = offered or (() if hidden else _list_cards_as_devices(claims, checker))
+        offered = offered or (() if hidden else _list_cards_as_devices(claims, host, checker))
         problems += _advise_on_sysroot(plugin, host, answer.devices, offered)
 
     evidence = Evidence(claims, journal, host, offered, hidden, len(journal.hidden) - len(named))
@@ -94,10 +103,15 @@ def _find_silent(plugin: Plugin, hidden: list[Hidden], offered: Sequence[Device]
             yield Lost(f"{plugin.title}'s device {index} does not answer")
 
 
-def _list_cards_as_devices(claims: Claims, checker: DeviceChecker) -> tuple[Device, ...]:
+def _list_cards_as_devices(claims: Claims, host: Host, checker: DeviceChecker) -> tuple[Device, ...]:
     """Under a sysroot, a plugin that needs a library finds nothing by itself."""
     own = ((card, claims.claim(card)) for card in claims.running)
-    cards = (card for card, claim in own if claim.kernel_drivers or not claim.is_optional)
+    needed = ((card, claim) for card, claim in own if claim.kernel_drivers or not claim.is_optional)
+    cards = (
+        card
+        for card, claim in needed
+        if not closed_file(host, str(card.pci_address), claim.device_file or "")
+    )
     return tuple(map(checker.from_bus, cards))
 
 

@@ -37,8 +37,14 @@ class Host(Files):
         return self._environment is not None
 
     def denies(self, path: str) -> bool:
-        """Whether a device file is there but closed to this process. A sysroot cannot tell."""
-        return self.exists(path) and self.is_live and not os.access(self._tree.root + path, os.R_OK | os.W_OK)
+        """Whether a device file is there but closed to this process, or to the one that made a capture."""
+        if not self.exists(path):
+            return False
+        return (
+            not os.access(self._tree.root + path, os.R_OK | os.W_OK)
+            if self.is_live
+            else self._tree.was_closed(path)
+        )
 
     def getenv(self, name: str) -> str | None:
         """A variable of the caller; under a sysroot, one that was recorded in its /proc/self/environ."""

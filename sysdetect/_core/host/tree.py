@@ -23,6 +23,7 @@ else:  # A FIFO in a sysroot must not block the reader.
     _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
 # Windows cannot be told not to follow a link, and does not call a junction one.
 _HAS_PLAIN_LINKS = sys.platform != "win32"
+CLOSED_FILES = "/closed-files.txt"
 # Either file alone makes a sysroot of its system.
 _SYSTEM_FILES = {"sysctl.txt": "macos", "processor-information.bin": "windows"}
 
@@ -80,6 +81,13 @@ class Tree:
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.root + self._safe_path(path))
+
+    def was_closed(self, path: str) -> bool:
+        """Tell whether the process that the tree was recorded from could not open a device file."""
+        try:
+            return os.fsencode(path) in Tree.read(self, CLOSED_FILES).split(b"\n")
+        except OSError:
+            return False
 
     def real_path(self, path: str) -> str | None:
         folder, _, name = path.rpartition("/")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sysdetect import Cpu, NumaNode, Status
-from sysdetect.plugin import Host, Unavailable, layout_of, parse_cpu_list
+from sysdetect.plugin import Host, Unavailable, layout_of
 
 from .._arm import Design
 from .caches import read_caches
@@ -47,7 +47,6 @@ def detect(host: Host) -> Cpu:
         thread_count=len(online),
         online_cpus=online,
         offline_cpus=numbering.offline,
-        isolated_cpus=host.parse(f"{CPUS}/isolated", parse_cpu_list),
         free_memory=subtract_gpu_memory(memory.available, layout.get("numa_nodes", ())),
         **layout,
         **read_settings(host, cpuinfo, policies),

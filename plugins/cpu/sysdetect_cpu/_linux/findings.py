@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sysdetect import Cpu, Finding
-from sysdetect.plugin import Host, format_cpu_list
+from sysdetect.plugin import Host, format_cpu_list, parse_cpu_list
 
 from .topology import CPUS
 
@@ -13,12 +13,19 @@ _OTHER_PARAMETERS = rf"(?<!\S)(?!(?:{'|'.join(_CPU_PARAMETERS)})\b)\S+"
 
 
 def diagnose(host: Host, cpu: Cpu) -> Iterator[Finding]:
-    if cpu.isolated_cpus:
+    at_boot = host.parse(f"{CPUS}/isolated", parse_cpu_list) if cpu.isolated_cpus else None
+    if at_boot:
         cause = _boot_parameter(host, "isolcpus") or "the boot parameter isolcpus"
         yield Finding.note(
             "some CPUs are isolated",
-            f"{cause} keeps the scheduler off CPUs {format_cpu_list(cpu.isolated_cpus)}",
+            f"{cause} keeps the scheduler off CPUs {format_cpu_list(at_boot)}",
             "pin one thread to each of them, or boot without isolcpus",
+        )
+    if in_partitions := set(cpu.isolated_cpus or ()).difference(at_boot or ()):
+        yield Finding.note(
+            "some CPUs are isolated",
+            f"an isolated cpuset partition has CPUs {format_cpu_list(in_partitions)}, and balances no load",
+            "pin one thread to each of them, or write `root` to that group's cpuset.cpus.partition",
         )
     if cpu.offline_cpus:
         cause, next_step = _why_offline(host, cpu.offline_cpus[0], cpu.thread_count)

@@ -11,7 +11,7 @@ from sysdetect.plugin import Host, parse_cpu_list
 
 from .cgroups import Cgroups
 from .parsers import parse_count
-from .topology import CpuSet
+from .topology import CPUS, CpuSet
 
 # v2, v1, and both v1 forms without the prefix; what is in effect comes before what was asked for.
 _CPUSET_FILES = ("cpuset.cpus.effective", "cpuset.effective_cpus", "effective_cpus", "cpuset.cpus", "cpus")
@@ -73,9 +73,22 @@ def read_limits(host: Host, online: CpuSet, process: Process) -> dict[str, Any]:
         "allowed_cpus": tuple(sorted(allowed)),
         "allowed_nodes": process.nodes
         or next(filter(None, _read_lists(host, groups["cpuset"].folders, _NODE_FILES)), None),
+        "isolated_cpus": _read_isolated(host, groups["cpuset"].folders),
         "unset_limits": tuple(unset),
         "usable_cpu_count": min(len(allowed), math.ceil(quota)) if quota else len(allowed),
     }
+
+
+def _read_isolated(host: Host, folders: list[str]) -> CpuSet | None:
+    """Join the CPUs of the boot parameter isolcpus with those of cgroup v2's isolated partitions."""
+    lists = [host.parse(f"{CPUS}/isolated", parse_cpu_list)]
+    for folder in folders:
+        # Only the top group has this list, and only since Linux 6.8.
+        lists.append(host.parse(f"{folder}/cpuset.cpus.isolated", parse_cpu_list))
+        if host.read(f"{folder}/cpuset.cpus.partition") == "isolated":
+            lists.append(host.parse(f"{folder}/cpuset.cpus.effective", parse_cpu_list))
+    known = [cpus for cpus in lists if cpus is not None]
+    return tuple(sorted(set[int]().union(*known))) if known else None
 
 
 def _parse_status(text: str) -> Process:
