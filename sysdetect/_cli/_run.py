@@ -11,7 +11,15 @@ import click
 
 from .._placement.planner.policy import read_policy
 from .._placement.processes import variables_in
-from .._placement.rank import bind_for_command, read_rank
+from .._placement.rank import (
+    Rank,
+    as_rank,
+    bind_for_command,
+    detect_as_rank,
+    fit_to_this_machine,
+    picks_its_own_gpu,
+)
+from .._system import System
 from ._source import DEFAULTS, RANKS, Source, pass_source, policy_options
 from ._streams import give_back_streams, tell, warn
 
@@ -45,13 +53,18 @@ def run(
     """
     environment = _first_environment()
     policy = read_policy(keywords, environment)
-    own = read_rank(environment, rank, ranks, keep_gpus, source.timeout, command)
-    read_system = None if source.is_here else source.system
-    placed = bind_for_command(own, policy, read_system, source.timeout, source.max_age, is_strict=strict)
+    with as_rank(environment, rank, ranks, keep_gpus or picks_its_own_gpu(command), source.timeout) as own:
+        placed = bind_for_command(own, command, policy, lambda: _read_system(source, own), is_strict=strict)
     tell(*placed.notes)
     if report and placed.report:
         tell(placed.report)
-    click.get_current_context().exit(_become(command, environment | placed.variables))
+    click.get_current_context().exit(_become(command, placed.environment))
+
+
+def _read_system(source: Source, rank: Rank) -> System:
+    if source.is_here:
+        return detect_as_rank(rank, source.timeout, source.max_age)
+    return fit_to_this_machine(source.system(), rank, source.timeout)
 
 
 def _first_environment() -> dict[str, str]:

@@ -215,7 +215,7 @@ def paths(source: Source) -> None:
     type=click.Choice(LAUNCH_FORMS),
     help="Print a launcher's options, Open MPI's rankfile, or a script that wraps a command.",
 )
-@click.option("--nodes", type=RANKS, metavar="N", help="Write the rankfile for the first N nodes of a job.")
+@click.option("--nodes", type=RANKS, metavar="N", help="Write srun's options or the rankfile for N nodes.")
 @click.option("--output", "-o", metavar="FILE.svg", help="Draw the shares on the topology; - is stdout.")
 @pass_source
 def plan(
@@ -224,8 +224,8 @@ def plan(
     """Share out cores, GPUs and adapters among the RANKS of this node."""
     if sum(map(bool, (wants_json(), form, output is not None))) > 1:
         raise click.UsageError("--json, --format and --output exclude each other")
-    if nodes and form != "rankfile":
-        raise click.UsageError("--nodes is for --format rankfile")
+    if nodes and form not in ("srun", "rankfile"):
+        raise click.UsageError("--nodes is for --format srun and --format rankfile")
     check_picture_name(output)
     system = source.system()
     if form:

@@ -20,8 +20,8 @@ from ..driver import Library
 from .binding import bind_cpus, bind_memory
 from .planner.gpus import Gpu, visible_gpus
 from .planner.policy import read_policy
-from .processes import own_name_kept, publish_variables, threads_of
-from .rank import detect_as_rank, placement_of, read_rank
+from .processes import publish_variables, threads_of
+from .rank import as_rank, detect_as_rank, placement_of
 from .share import Placement
 from .variables import THREADS, share_variables
 
@@ -38,17 +38,17 @@ def bind_this_process(
     keywords: Mapping[str, object],
 ) -> Share:
     policy, other_threads = read_policy(keywords, os.environ), len(threads_of("self")) - 1
-    with own_name_kept():
-        own = read_rank(dict(os.environ), rank, ranks, keep_gpus, timeout)
+    with as_rank(dict(os.environ), rank, ranks, keep_gpus, timeout) as own:
         system = detect_as_rank(own, timeout, max_age)
-        share = _for_started_runtimes(placement_of(own, system, policy), system, timeout)
-        variables = {**share.environment, **share_variables(share)}
-        bind_memory(share)
-        try:
-            publish_variables(variables)
-            bind_cpus(share.cpus, cpu_of(system))
-        except OSError as error:
-            raise NoDeviceError(f"cannot bind this process: {error.strerror}") from None
+        placement = placement_of(own, system, policy)
+    share = _for_started_runtimes(placement, system, timeout)
+    variables = {**share.environment, **share_variables(share)}
+    bind_memory(share)
+    try:
+        publish_variables(variables)
+        bind_cpus(share.cpus, cpu_of(system))
+    except OSError as error:
+        raise NoDeviceError(f"cannot bind this process: {error.strerror}") from None
     os.environ.update(variables)
     pools, notes = _loaded_thread_pools(), list(share.notes)
     for pool in pools:

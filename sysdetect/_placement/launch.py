@@ -1,41 +1,42 @@
 """Reading what a launcher gave a rank, and what of that the user asked for, into one record."""
 
-import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
 from . import slurm
-from .launchers import (
-    HYDRA,
-    OPEN_MPI,
-    SRUN,
-    TORCHRUN,
-    Launcher,
-    LocalRank,
-    Process,
-    UnknownPlaceError,
-    innermost_rank,
-)
+from .launchers import HYDRA, OPEN_MPI, SRUN, LocalRank, Process, UnknownPlaceError, innermost_rank
 from .planner.pools import CpuSet
-from .processes import PLACED
-from .variables import DEVICE_INDICES, OWN_THREADS, THREADS
+from .variables import DEVICE_INDICES, PLACED
 
-Fellows = Callable[[Process, Launcher, str, int], list[Process]]
-
-_STEP_GPUS = "SLURM_STEP_GPUS"
 _OPEN_MPI_SETTING = (
     r"(OMPI|PRTE)_MCA_(hwloc_\w*(binding_policy|cpu_set|cpu_list|bind_to)"
     r"|rmaps_\w*(mapping_policy|cpus_per)|.*rank_?file)"
 )
 _OPEN_MPI_OPTION = r"--?(bind-?to|map-?by|rankfile|rf|cpu-set|cpu-list|cpus-per-\w+)(=(.*))?"
+_OPEN_MPI_HAS_BOUND = "OMPI_MCA_orte_bound_at_launch"
 # These only say how many ranks a node gets.
 _PLAIN_MAPPING = r"(?i)(ppr:\d+:)?(node|slot)?(:(no)?(oversubscribe|span|local))*"
 _INTEL_SETTINGS = tuple(f"I_MPI_PIN_{name}" for name in ("DOMAIN", "PROCESSOR", "ORDER", "CELL", "UNIT"))
 # mpiexec hands its option on to each node's proxy, with a number below 0 if it was not given.
-_HYDRA_GPUS = r"--gpus-per-proc (\d+)"
+_HYDRA_GPUS = r"--gpus-per-proc \d"
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish")
+
+
+class Masks(Enum):
+    """What a rank's variables say of the GPUs that the other ranks see."""
+
+    # All ranks see the same ones.
+    COMMON = auto()
+    # This rank has the launcher's own mask, but a script may have changed another's.
+    INHERITED = auto()
+    UNKNOWN = auto()
+    # They are likely to see others.
+    SEPARATE = auto()
+    # The user has asked the launcher for each rank's.
+    ASKED = auto()
 
 
 class Launch(NamedTuple):
@@ -43,25 +44,27 @@ class Launch(NamedTuple):
 
     rank: int = 0
     ranks: int = 1
-    launcher: Launcher | None = None
-    # Tells this launch from the others on the node.
+    # The process that is the rank, and the launcher's own child, which is that or a script above it.
+    process: Process = Process({})
+    task: Process = Process({})
+    place: LocalRank | None = None
+    # Tells this launch from the others on the node, where `can_meet` is true.
     id: str = ""
-    # The CPUs that the rank has, and those that all of the ranks may have together.
+    can_meet: bool = False
+    # The CPUs that the rank has, and those of the launcher or the step.
     cpus: CpuSet = ()
     pool: CpuSet = ()
     cpus_of_ranks: Sequence[CpuSet] = ()
+    # Whether the launcher says that it has bound the rank, even if to its own CPUs.
+    is_bound: bool = False
     # Whether the user asked for the rank's CPUs. None: only their shape can tell.
     are_cpus_asked: bool | None = True
     # Whether the ranks may trade their CPUs, as the launcher chose which gets which.
     may_trade_cpus: bool = False
-    # How many CPUs the job was given, where no mask tells which.
+    # How many CPUs and GPUs the job was given, where no mask tells which.
     cpu_count: int | None = None
-    # Whether other ranks may see other GPUs; and then each rank's mask, of so many GPUs in all.
-    has_own_gpus: bool = False
-    gpus_of_ranks: Sequence[tuple[str, ...]] = ()
     gpu_count: int | None = None
-    # Whether the rank's GPUs are just those that are near its CPUs, which its neighbours may have too.
-    has_nearest_gpus: bool = False
+    masks: Masks = Masks.COMMON
     # Whether its program takes the device of its rank, and whether the user wants no mask changed.
     picks_device: bool = False
     keeps_gpus: bool = False
@@ -71,9 +74,14 @@ class Launch(NamedTuple):
     # The launch of which the launcher itself is a rank.
     outer: "Launch | None" = None
 
+    @property
+    def mark(self) -> str:
+        """What `run` leaves in a variable, so that a second call knows that this rank has its share."""
+        return f"{self.rank} of {self.id}"
+
 
 def read_launch(
-    lineage: Sequence[Process], masks: Collection[str], fellows: Fellows, told: tuple[int, int] | None = None
+    lineage: Sequence[Process], masks: Collection[str], told: tuple[int, int] | None = None
 ) -> Launch:
     """Read the launch of a lineage's first process. `told` is a rank and a number of ranks, by the user."""
     try:
@@ -82,171 +90,178 @@ def read_launch(
         if not told:
             raise
         place = None
-    own = lineage[0]
-    launch = _launch_at(place, lineage, masks, fellows) if place else Launch()
-    is_bound = len(launch.cpus) < len(launch.pool) and launch.are_cpus_asked
-    if not told or (place and told[1] == launch.ranks and (told[0] == launch.rank or is_bound)):
+    launch = _read_place(place, lineage, masks) if place else Launch(process=lineage[0])
+    if not told or (place and told == (launch.placed_as or (launch.rank, launch.ranks))):
         return launch
-    # Nothing tells what the others were given, but a single GPU is likely to be this rank's own.
-    has_one_gpu = any(re.fullmatch(r"[^,]*\d[^,]*", own.environment.get(name, "")) for name in masks)
-    alone = Launch(*told, id=f"process {os.getpid()} as {told}", has_own_gpus=has_one_gpu)
-    if placed := _as_placed(alone, own):
-        return placed
-    return (
-        alone
-        if launch.are_cpus_asked
-        else alone._replace(cpus=launch.cpus, pool=launch.pool, are_cpus_asked=launch.are_cpus_asked)
-    )
+    if place and told[1] == launch.ranks:
+        is_own_binding = len(launch.cpus) < len(launch.pool) and launch.are_cpus_asked
+        picks_device = lineage[0].environment.get("LOCAL_RANK") == str(told[0])
+        return launch if is_own_binding else launch._replace(rank=told[0], picks_device=picks_device)
+    return _read_told(told, lineage, masks, launch)
 
 
-def _launch_at(
-    place: LocalRank, lineage: Sequence[Process], masks: Collection[str], fellows: Fellows
+def _read_told(
+    told: tuple[int, int], lineage: Sequence[Process], masks: Collection[str], inherited: Launch
 ) -> Launch:
-    own, launcher = lineage[0], place.launcher
-    starter = lineage[place.depth] if place.depth < len(lineage) else Process({})
-    launch_id = f"{launcher.name} {starter.pid}"
-    if placed := _as_placed(Launch(place.rank, place.ranks, launcher, launch_id), own):
+    """Such ranks may start at any time, as in a task farm. They meet only to divide a binding."""
+    own, parent = lineage[0], lineage[1] if lineage[1:] else Process({})
+    launch = Launch(*told, own, own, id=f"{told[1]} children of {parent.pid}", can_meet=bool(parent.pid))
+    if placed := _as_placed(launch):
         return placed
-    copied, task = own.environment.get("LOCAL_RANK"), lineage[place.depth - 1]
-    launch = Launch(
-        place.rank,
-        place.ranks,
-        launcher,
-        launch_id,
+    lists = _gpu_lists(own.environment, masks)
+    is_inherited = lists == _gpu_lists(parent.environment, masks)
+    # A single GPU is likely to be this rank's own, and every rank's mask to be as long.
+    count = len(next(iter(lists.values()), ()))
+    launch = launch._replace(
         cpus=own.cpus,
-        pool=tuple(sorted({*starter.cpus, *own.cpus})),
-        picks_device=launcher.picks_device
-        or (copied == str(place.rank) != starter.environment.get("LOCAL_RANK")),
-        outer=_outer_launch(lineage[place.depth :], masks, fellows),
+        pool=parent.cpus or own.cpus,
+        masks=Masks.COMMON if is_inherited and count != 1 else _judge_order(lists),
+        gpu_count=count * launch.ranks or None,
+        picks_device=own.environment.get("LOCAL_RANK") == str(launch.rank),
     )
-    others = cache(lambda: fellows(starter, launcher, launch_id, place.ranks) if place.ranks > 1 else [own])
-    launch = _with_cpus(launch, own, task, lineage[place.depth :], others)
-    return _with_gpus(launch, own, task, starter, masks, others) if place.ranks > 1 else launch
+    if not inherited.are_cpus_asked:  # A launcher's default binding is no limit.
+        launch = launch._replace(pool=own.cpus, outer=inherited._replace(rank=0, ranks=1))
+    return launch._replace(cpus_of_ranks=[launch.cpus] * launch.ranks if launch.cpus == launch.pool else ())
 
 
-def _as_placed(launch: Launch, own: Process) -> Launch | None:
+def _read_place(place: LocalRank, lineage: Sequence[Process], masks: Collection[str]) -> Launch:
+    own, task, launcher = lineage[0], lineage[place.depth - 1], place.launcher
+    starter = lineage[place.depth] if place.depth < len(lineage) else Process({})
+    job = [own.environment[name] for name in launcher.job_variables if name in own.environment]
+    # A process that hides its variables may be a container's, and then is one of this rank alone.
+    if job and not (starter.environment or starter.program in launcher.starters):
+        starter = Process({})
+    # Slurm can run several nodes on one host.
+    words = (launcher.name, place.ranks, starter.pid, *job, own.environment.get("SLURMD_NODENAME", ""))
+    launch = Launch(place.rank, place.ranks, own, task, place, " ".join(map(str, words)))
+    if placed := _as_placed(launch):
+        return placed
+    has_copied_rank = (
+        own.environment.get("LOCAL_RANK") == str(place.rank) != starter.environment.get("LOCAL_RANK")
+    )
+    launch = launch._replace(
+        can_meet=bool(starter.pid or job),
+        cpus=own.cpus,
+        pool=starter.cpus,
+        picks_device=launcher.picks_device or has_copied_rank,
+        outer=_read_outer(lineage[place.depth :], masks),
+    )
+    if launcher is not SRUN:
+        return _read_binding(launch, starter)._replace(masks=_judge_masks(launch, starter, masks))
+    launch = _read_step(launch, starter, masks)
+    return _read_terminal(launch, lineage[1 : place.depth]) if slurm.has_terminal(own.environment) else launch
+
+
+def _as_placed(launch: Launch) -> Launch | None:
     """A share that this very rank has already must not be cut again."""
-    if own.environment.get(PLACED, "").partition("\n")[0] != launch.id:
+    own = launch.process
+    if own.environment.get(PLACED) != launch.mark:
         return None
-    alone = Launch(0, 1, launch.launcher, launch.id, own.cpus, own.cpus, [own.cpus])
     devices = tuple(own.environment.get(DEVICE_INDICES, "").split(","))
-    return alone._replace(placed_as=(launch.rank, launch.ranks), placed_devices=devices)
+    return _alone_on(launch, own.cpus)._replace(placed_as=(launch.rank, launch.ranks), placed_devices=devices)
 
 
-def _outer_launch(lineage: Sequence[Process], masks: Collection[str], fellows: Fellows) -> Launch | None:
+def _alone_on(launch: Launch, cpus: CpuSet) -> Launch:
+    alone = Launch(0, 1, launch.process, launch.task, launch.place, launch.id)
+    return alone._replace(cpus=cpus, pool=cpus, is_bound=True)
+
+
+def _read_outer(lineage: Sequence[Process], masks: Collection[str]) -> Launch | None:
     try:
         place = innermost_rank(lineage) if lineage else None
     except UnknownPlaceError:
         return None
-    # Of `srun --pty`, only one task runs.
-    if not place or (place.launcher is SRUN and "SLURM_PTY_PORT" in lineage[0].environment):
-        return None
-    # The outer ranks are launchers, and not ours to look at.
-    return _launch_at(place, lineage, masks, lambda *_: [])
+    return _read_place(place, lineage, masks) if place else None
 
 
-def _with_cpus(
-    launch: Launch,
-    own: Process,
-    task: Process,
-    starters: Sequence[Process],
-    others: Callable[[], list[Process]],
-) -> Launch:
-    environment = own.environment
-    if launch.launcher is SRUN:
-        if cpu_masks := slurm.cpu_masks(environment, launch.ranks):
-            launch = launch._replace(pool=tuple(sorted(set().union(*cpu_masks))))
-            if cpu_masks[launch.rank] == own.cpus:
-                return launch._replace(
-                    cpus_of_ranks=cpu_masks, may_trade_cpus=slurm.has_chosen_masks(environment)
-                )
-        elif "none" in environment.get("SLURM_CPU_BIND_TYPE", ""):
-            launch = launch._replace(cpu_count=slurm.number_in(environment, "SLURM_CPUS_ON_NODE"))
-    elif launch.launcher is OPEN_MPI:
-        launch = launch._replace(are_cpus_asked=task.cpus != own.cpus or _has_asked_open_mpi(own, starters))
-    elif launch.launcher is HYDRA and "I_MPI_PIN_INFO" in environment:
-        is_pinned = environment["I_MPI_PIN_INFO"].split(",") == list(map(str, own.cpus))
+def _read_binding(launch: Launch, starter: Process) -> Launch:
+    """Read how a launcher other than srun has bound the rank."""
+    environment, launcher = launch.process.environment, launch.place and launch.place.launcher
+    if launcher is OPEN_MPI:
+        is_asked = launch.task.cpus != launch.cpus or _has_asked_open_mpi(environment, starter)
+        return launch._replace(are_cpus_asked=is_asked, is_bound=_OPEN_MPI_HAS_BOUND in environment)
+    if launcher is HYDRA and "I_MPI_PIN_INFO" in environment:
+        is_pinned = environment["I_MPI_PIN_INFO"].split(",") == list(map(str, launch.cpus))
         is_told = any(name.startswith(_INTEL_SETTINGS) for name in environment)
-        launch = launch._replace(are_cpus_asked=not is_pinned or is_told)
-    if launch.are_cpus_asked is False or launch.cpus == launch.pool:
-        return launch
-    return launch._replace(cpus_of_ranks=[other.cpus for other in others()])
+        return launch._replace(are_cpus_asked=not is_pinned or is_told)
+    if launcher and launcher.picks_device and launch.cpus == (launch.pool or launch.cpus):
+        return launch._replace(pool=launch.cpus, cpus_of_ranks=[launch.cpus] * launch.ranks)
+    return launch
 
 
-def _has_asked_open_mpi(own: Process, starters: Sequence[Process]) -> bool | None:
+def _has_asked_open_mpi(environment: Mapping[str, str], starter: Process) -> bool | None:
     """Tell a user's binding from Open MPI's own. Version 5 shows its options only on the node of mpirun."""
-    choices = [value for name, value in own.environment.items() if re.match(_OPEN_MPI_SETTING, name)]
-    program, words = (starters[0].program, starters[0].command) if starters else ("", ())
-    for word, following in pairwise(words) if program == "prterun" else ():
+    choices = [value for name, value in environment.items() if re.match(_OPEN_MPI_SETTING, name)]
+    for word, following in pairwise(starter.command) if starter.program == "prterun" else ():
         if option := re.fullmatch(_OPEN_MPI_OPTION, word):
             choices.append(option[3] or following)
     if not all(re.fullmatch(_PLAIN_MAPPING, choice) for choice in choices):
         return True
-    return None if {"PRTE_LAUNCHED", "OMPI_MCA_orte_bound_at_launch"} & own.environment.keys() else True
+    return None if {"PRTE_LAUNCHED", _OPEN_MPI_HAS_BOUND} & environment.keys() else True
 
 
-def _with_gpus(
-    launch: Launch,
-    own: Process,
-    task: Process,
-    starter: Process,
-    masks: Collection[str],
-    others: Callable[[], list[Process]],
-) -> Launch:
-    environment = own.environment
-    lists = [name for name in masks if re.search(r"\d|^$", environment.get(name, "none"))]
-    changed = [name for name in lists if environment[name] != starter.environment.get(name)]
-    # A script may have given this rank the very mask that the launcher has, and the others another.
-    if not (lists := changed or (lists if task is not own else [])):
-        return launch
-    entries = tuple(environment[lists[0]].split(","))
-    if launch.launcher is SRUN:
-        count, (kind, value) = (
-            slurm.number_in(environment, "SLURM_GPUS_ON_NODE"),
-            slurm.gpu_binding(environment),
-        )
-        of_step = environment.get(_STEP_GPUS, environment[lists[0]]).split(",")
-        if len(of_step) < count if count else kind not in ("", "none"):
-            table = slurm.gpus_of_tasks(kind, value, launch.ranks, count or launch.ranks * len(entries))
-            told = [tuple(map(str, gpus)) for gpus in table]
-            # A step does not tell which of the node's GPUs it has, so its tasks look at each other.
-            return launch._replace(
-                has_own_gpus=True,
-                gpus_of_ranks=_entries_of(others(), _STEP_GPUS) or told,
-                gpu_count=count,
-                has_nearest_gpus=kind in ("closest", ""),
-            )
-        if count == len(entries):
-            return launch
-    elif option := re.search(_HYDRA_GPUS, " ".join(starter.command)):
-        each = int(option[1])
-        told = [tuple(str(rank * each + n) for n in range(each)) for rank in range(launch.ranks)]
-        return launch._replace(has_own_gpus=True, gpus_of_ranks=told)
-    # A mask that a program has set for itself does not show from outside.
-    if (seen := _entries_of(others(), lists[0])) and seen[launch.rank] == entries:
-        return launch._replace(has_own_gpus=len(set(seen)) > 1, gpus_of_ranks=seen)
-    # Nothing tells the others' masks. Those that a script of the rank has set are likely to differ.
-    is_of_a_script = environment[lists[0]] != task.environment.get(lists[0])
-    return launch._replace(has_own_gpus=bool(changed) and (len(entries) == 1 or is_of_a_script))
+def _read_step(launch: Launch, starter: Process, masks: Collection[str]) -> Launch:
+    environment = launch.process.environment
+    launch = launch._replace(gpu_count=slurm.gpus_on_node(environment))
+    if cpu_masks := slurm.cpu_masks(environment, launch.ranks):
+        launch = launch._replace(pool=slurm.step_cpus(environment))
+        if cpu_masks[launch.rank] == launch.cpus:
+            launch = launch._replace(cpus_of_ranks=cpu_masks, is_bound=launch.ranks == 1)
+            launch = launch._replace(may_trade_cpus=slurm.has_chosen_masks(environment))
+    elif "none" in environment.get("SLURM_CPU_BIND_TYPE", ""):
+        launch = launch._replace(cpu_count=slurm.number_in(environment, "SLURM_CPUS_ON_NODE"))
+        if launch.cpus == launch.pool or len(launch.cpus) == launch.cpu_count:
+            launch = launch._replace(pool=launch.cpus, cpus_of_ranks=[launch.cpus] * launch.ranks)
+    return launch._replace(masks=_judge_step_masks(launch, starter, masks))
 
 
-def _entries_of(ranks: Sequence[Process], variable: str) -> list[tuple[str, ...]]:
-    return [tuple(rank.environment.get(variable, "").split(",")) for rank in ranks]
+def _read_terminal(launch: Launch, ancestors: Sequence[Process]) -> Launch:
+    """Of `srun --pty`, the other tasks read an empty input. A shell ends at that, and other programs may."""
+    if launch.rank == 0 and any(map(_is_interactive_shell, ancestors)):
+        return _alone_on(launch, launch.pool if launch.may_trade_cpus else launch.cpus)
+    masks = Masks.ASKED if launch.masks is Masks.ASKED else Masks.SEPARATE
+    return launch._replace(cpus_of_ranks=(), is_bound=True, masks=masks)
 
 
-def given_masks(environment: Mapping[str, str], masks: Collection[str]) -> dict[str, str]:
-    """Pick the variables that fellow ranks may ask about."""
-    return {name: environment[name] for name in (*masks, _STEP_GPUS) if name in environment}
+def _is_interactive_shell(process: Process) -> bool:
+    options = process.command[1:]
+    has_no_script = all(word.startswith("-") for word in options) and "-c" not in options
+    return process.program.removeprefix("-") in _SHELLS and (has_no_script or "-i" in options)
 
 
-def has_users_threads(lineage: Sequence[Process]) -> bool:
-    """Whether OMP_NUM_THREADS is the user's. torchrun sets it to 1 where it was started without it."""
-    environment = lineage[0].environment
-    if environment.get(THREADS) in (None, "", environment.get(OWN_THREADS)):
-        return False
-    if environment[THREADS] != "1" or "TORCHELASTIC_RUN_ID" not in environment:
-        return True
-    above = (
-        p for p in lineage if p.environment.get(TORCHRUN.local_rank) != environment.get(TORCHRUN.local_rank)
-    )
-    return THREADS in next(above, lineage[0]).environment
+def _judge_step_masks(launch: Launch, starter: Process, masks: Collection[str]) -> Masks:
+    """Under a device cgroup Slurm numbers each task's GPUs from 0, so only the lengths of its lists tell."""
+    environment, count = launch.process.environment, launch.gpu_count
+    lists, kind = _gpu_lists(environment, masks), slurm.gpu_binding(environment)
+    entries = next(iter(lists.values()), [])
+    of_task = slurm.task_gpus(environment) or entries
+    has_a_part = 0 < len(of_task) < count if count else kind not in ("", "none")
+    if kind == "closest" and launch.cpus != launch.pool:
+        return Masks.SEPARATE
+    if has_a_part or kind in ("map_gpu", "mask_gpu"):
+        return Masks.SEPARATE if kind in ("", "closest") else Masks.ASKED
+    if len(entries) == count and _judge_order(lists) is Masks.UNKNOWN:
+        return Masks.COMMON
+    return _judge_masks(launch, starter, masks)
+
+
+def _judge_masks(launch: Launch, starter: Process, masks: Collection[str]) -> Masks:
+    lists = _gpu_lists(launch.process.environment, masks)
+    if re.search(_HYDRA_GPUS, " ".join(starter.command)):
+        return Masks.ASKED
+    if not starter.environment or lists != _gpu_lists(starter.environment, masks):
+        return _judge_order(lists)
+    # Such a program keeps its whole mask, so a wrong guess loses no GPU.
+    return Masks.COMMON if launch.picks_device and launch.task is launch.process else Masks.INHERITED
+
+
+def _judge_order(lists: Mapping[str, Sequence[str]]) -> Masks:
+    """A script may show each rank all GPUs, with its own one first."""
+    numbers = ([int(entry[:9]) for entry in entries if entry.isdecimal()] for entries in lists.values())
+    return Masks.UNKNOWN if all(own == sorted(own) for own in numbers) else Masks.SEPARATE
+
+
+def _gpu_lists(environment: Mapping[str, str], masks: Collection[str]) -> dict[str, list[str]]:
+    """Split those masks that are lists of devices, and not patterns."""
+    names = (name for name in masks if re.search(r"\d|^$", environment.get(name, "none")))
+    return {name: environment[name].split(",") for name in names}

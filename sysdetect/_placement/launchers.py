@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -14,6 +15,7 @@ _FLUX_SECONDS = 30
 # mpiexec's come first: inside a Slurm job, it may start its own helpers with srun.
 _WORLD_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 _SLURM_WORLD_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
+_OF_TORCH, _OF_PMIX, _OF_PALS = ("MASTER_ADDR", "MASTER_PORT"), ("PMIX_NAMESPACE",), ("PALS_APID",)
 
 
 class Launcher(NamedTuple):
@@ -23,32 +25,49 @@ class Launcher(NamedTuple):
     world_rank: str
     # Its processes that start ranks.
     starters: tuple[str, ...] = ()
+    # The variables that tell one of its launches from every other on a node.
+    job_variables: tuple[str, ...] = ()
     # Whether its programs take the device of their local rank.
     picks_device: bool = False
     # What keeps its library from binding a rank again.
     settings: tuple[tuple[str, str], ...] = ()
 
 
-TORCHRUN = Launcher("torchrun", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "RANK", picks_device=True)
+TORCHRUN = Launcher("torchrun", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "RANK", (), _OF_TORCH, picks_device=True)
 OPEN_MPI = Launcher(
     "Open MPI",
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_SIZE",
     "OMPI_COMM_WORLD_RANK",
-    ("orted", "prted", "prterun"),
+    ("orted", "prted", "prterun", "mpirun", "mpiexec"),
+    _OF_PMIX,
 )
 # Intel MPI's mpiexec is MPICH's too.
 HYDRA = Launcher("mpiexec", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PMI_RANK", ("hydra_pmi_proxy",))
 # These two tell no local size as such.
-FLUX = Launcher("Flux", "FLUX_TASK_LOCAL_ID", "FLUX_JOB_SIZE", "FLUX_TASK_RANK", ("flux-shell",))
-SRUN = Launcher("srun", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", "SLURM_PROCID", ("slurmstepd:",))
+FLUX = Launcher(
+    "Flux", "FLUX_TASK_LOCAL_ID", "FLUX_JOB_SIZE", "FLUX_TASK_RANK", ("flux-shell",), ("FLUX_JOB_ID",)
+)
+SRUN = Launcher(
+    "srun",
+    "SLURM_LOCALID",
+    "SLURM_STEP_TASKS_PER_NODE",
+    "SLURM_PROCID",
+    ("slurmstepd:",),
+    slurm.STEP_VARIABLES,
+)
 
 # Where the process tree does not tell which is the innermost, the earlier one is.
 LAUNCHERS = (
     TORCHRUN,
-    Launcher("DeepSpeed", "LOCAL_RANK", "LOCAL_SIZE", "RANK", picks_device=True),
+    Launcher("DeepSpeed", "LOCAL_RANK", "LOCAL_SIZE", "RANK", (), _OF_TORCH, picks_device=True),
     Launcher(
-        "jsrun", "JSM_NAMESPACE_LOCAL_RANK", "JSM_NAMESPACE_LOCAL_SIZE", "JSM_NAMESPACE_RANK", ("jsmd",)
+        "jsrun",
+        "JSM_NAMESPACE_LOCAL_RANK",
+        "JSM_NAMESPACE_LOCAL_SIZE",
+        "JSM_NAMESPACE_RANK",
+        ("jsmd",),
+        _OF_PMIX,
     ),
     OPEN_MPI,
     Launcher(
@@ -60,8 +79,8 @@ LAUNCHERS = (
         settings=(("MV2_ENABLE_AFFINITY", "0"),),
     ),
     HYDRA,
-    Launcher("PALS", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", "PALS_RANKID", ("palsd",)),
-    Launcher("PALS", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE", "PMI_RANK", ("palsd",)),
+    Launcher("PALS", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", "PALS_RANKID", ("palsd",), _OF_PALS),
+    Launcher("PALS", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE", "PMI_RANK", ("palsd",), _OF_PALS),
     FLUX,
     SRUN,
 )
@@ -97,6 +116,9 @@ def innermost_rank(lineage: Sequence[Process]) -> LocalRank | None:
     for launcher, depth in depths.items():
         if numbers := _read_numbers(launcher, environment):
             places.append(LocalRank(launcher, *numbers, depth))
+    places = [
+        _renumber_virtual(place, lineage) for place in places if not _repeats_srun(place, places, lineage)
+    ]
     # Scripts often copy a launcher's rank into LOCAL_RANK, which starts no ranks of its own.
     if "TORCHELASTIC_RUN_ID" not in environment:
         real = {(place.rank, place.ranks) for place in places if not place.launcher.picks_device}
@@ -106,6 +128,31 @@ def innermost_rank(lineage: Sequence[Process]) -> LocalRank | None:
         if not is_outer:
             _require_size(launcher, environment)
     return places[0] if places else None
+
+
+def _repeats_srun(place: LocalRank, places: Sequence[LocalRank], lineage: Sequence[Process]) -> bool:
+    """Slurm's MPI plugins copy its numbers into other launchers' variables, such as PALS's on a Cray."""
+    is_seen = any(process.program in place.launcher.starters for process in lineage)
+    return place.launcher is not SRUN and place._replace(launcher=SRUN) in places and not is_seen
+
+
+def _renumber_virtual(place: LocalRank, lineage: Sequence[Process]) -> LocalRank:
+    """With --virtual-local-rank, torchrun gives every worker LOCAL_RANK=0 and a mask of one GPU."""
+    environment = lineage[0].environment
+    rank, nodes, size = (
+        slurm.number_in(environment, name) for name in ("RANK", "GROUP_WORLD_SIZE", "WORLD_SIZE")
+    )
+    if place.launcher is not TORCHRUN or place.rank or not rank:
+        return place
+    is_told = any(
+        re.fullmatch("--virtual.local.rank", word) for process in lineage for word in process.command
+    )
+    has_one_gpu = any(
+        name.endswith("_VISIBLE_DEVICES") and "," not in value for name, value in environment.items()
+    )
+    # A node's workers have consecutive ranks. Where nodes are alike, a true first worker is a multiple.
+    is_virtual = is_told or (has_one_gpu and size == place.ranks * (nodes or 0))
+    return place._replace(rank=rank % place.ranks) if is_virtual else place
 
 
 def launched_ranks(environment: Mapping[str, str]) -> str | None:

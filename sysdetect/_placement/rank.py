@@ -1,8 +1,10 @@
 """From the calling process to its share: the steps that `run` and `bind` have in common."""
 
+import contextlib
 import glob
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, SupportsIndex
 
 import attrs
@@ -10,6 +12,7 @@ import attrs
 from .._core.base.cpu_list import MAX_CPUS, format_cpu_list, format_ranges
 from .._core.base.errors import InputError, NoDeviceError
 from .._core.base.fit import as_integer
+from .._core.base.forks import ForkDelay
 from .._core.detection.registry import usable_plugins
 from .._core.detection.runner import Request
 from .._core.host.places import DEVICES
@@ -24,12 +27,13 @@ from .._queries.completeness import require_all
 from .._queries.join import accelerators_of, cpu_of
 from .._system import System, detect_in, devices_of, hidden_devices_of
 from .binding import bind_cpus, bind_memory
-from .launch import Launch, given_masks, has_users_threads, read_launch
+from .launch import Launch, read_launch
 from .launchers import Process
 from .planner.policy import Policy, UnmetPolicyError
-from .processes import BINDING, PLACED, fellow_ranks, lineage, mark_of, set_process_name
-from .share import Placement, place
-from .variables import OWN_THREADS, THREADS, is_pinned, share_variables, threads_in
+from .processes import lineage
+from .share import Meet, Placement, place
+from .threads import count_workers, has_users_threads
+from .variables import OWN_THREADS, PLACED, THREADS, is_pinned, share_variables, threads_in
 
 _FILES_OF_GPUS_OFF_THE_BUS = ("/dev/dri/renderD*", "/dev/mali*", "/dev/kgsl*")
 
@@ -40,38 +44,43 @@ class Rank(NamedTuple):
     lineage: list[Process]
     plugins: Mapping[str, Plugin]
     launch: Launch
+    meet: Meet
 
     @property
-    def is_first(self) -> bool:
-        """Whether it speaks for the job."""
-        launcher, environment = self.launch.launcher, self.lineage[0].environment
-        return self.launch.rank == 0 and (not launcher or environment.get(launcher.world_rank, "0") == "0")
+    def rank_in_job(self) -> str | None:
+        place = self.launch.place
+        return self.lineage[0].environment.get(place.launcher.world_rank) if place else None
 
 
 class Placed(NamedTuple):
     """What a command is to start with, and what is to be said about that."""
 
-    variables: dict[str, str]
+    environment: dict[str, str]
     notes: Sequence[str]
     report: str | None = None
 
 
-def read_rank(
+@contextlib.contextmanager
+def as_rank(
     environment: Mapping[str, str],
     rank: SupportsIndex | None,
     ranks: SupportsIndex | None,
     keeps_gpus: bool,
     timeout: float,
-    command: Sequence[str] = (),
-) -> Rank:
-    """Raises `UnknownPlaceError`. Call it before detecting, while the fellow ranks are still there."""
+) -> Iterator[Rank]:
+    """Read this process's launch, and check in with its fellows for the block. Raises `UnknownPlaceError`."""
     told = None if rank is None and ranks is None else _check_rank(as_integer(rank), as_integer(ranks))
-    plugins, processes = usable_plugins(timeout), lineage(environment)
-    launch = read_launch(processes, masks_of(plugins.values()), fellow_ranks, told)
-    # DeepSpeed's programs work out their LOCAL_RANK by themselves, when MPI starts them.
-    if keeps_gpus or any(word.startswith("--deepspeed") for word in command):
+    plugins, processes = usable_plugins(timeout), lineage(environment, is_rank=bool(told))
+    launch = read_launch(processes, masks_of(plugins.values()), told)
+    if keeps_gpus:
         launch = launch._replace(picks_device=launch.ranks > 1, keeps_gpus=True)
-    return Rank(processes, plugins, launch)
+    if sys.platform != "linux" or (launch.ranks == 1 and not launch.outer):
+        yield Rank(processes, plugins, launch, lambda launch, holding: {launch.rank: holding})
+        return
+    with ForkDelay():
+        from .meeting import attend  # type: ignore[attr-defined, unused-ignore]
+    with attend(launch, environment, timeout) as meet:
+        yield Rank(processes, plugins, launch, meet)
 
 
 def _check_rank(rank: int | None, ranks: int | None) -> tuple[int, int]:
@@ -80,35 +89,40 @@ def _check_rank(rank: int | None, ranks: int | None) -> tuple[int, int]:
     return rank, ranks
 
 
+def picks_its_own_gpu(command: Sequence[str]) -> bool:
+    """DeepSpeed's programs work out their LOCAL_RANK by themselves, when MPI starts them."""
+    return any(word.startswith("--deepspeed") for word in command)
+
+
 def bind_for_command(
     rank: Rank,
+    command: Sequence[str],
     policy: Policy,
-    read_system: Callable[[], System] | None,
-    timeout: float,
-    max_age: float | None,
+    read_system: Callable[[], System],
     *,
     is_strict: bool,
 ) -> Placed:
-    """Bind this process, which is to become a command. `read_system` stands in for a detection."""
+    """Bind this process, which is to become a command."""
+    environment = dict(rank.lineage[0].environment)
     try:
-        if read_system:
-            system = _fit_to_this_machine(read_system(), rank, timeout)
-        else:
-            system = detect_as_rank(rank, timeout, max_age)
+        system = read_system()
         share = placement_of(rank, system, policy).share
         bind_memory(share)
-        set_process_name(BINDING)
         bind_cpus(share.cpus, cpu_of(system))
     except UnmetPolicyError:
         raise
     except Exception as error:  # No job should be lost to its wrapper.
         if is_strict:
             raise NoDeviceError(f"the command is not run, as it cannot be placed: {error}") from None
-        return Placed({}, [f"the command runs unplaced: {error}"])
+        return Placed(environment, [f"the command runs unplaced: {error}"])
+    environment |= {**share.environment, **share_variables(share)}
+    if THREADS in share.environment:
+        del environment[THREADS], environment[OWN_THREADS]
+        if workers := count_workers(command):
+            environment |= dict.fromkeys((THREADS, OWN_THREADS), str(max((share.threads or 1) // workers, 1)))
+    speaks_for_the_job = rank.launch.rank == 0 and rank.rank_in_job in (None, "0")
     report = _describe_share(rank, share, system.host.hostname or "this node")
-    return Placed(
-        {**share.environment, **share_variables(share)}, share.notes if rank.is_first else (), report
-    )
+    return Placed(environment, share.notes if speaks_for_the_job else (), report)
 
 
 def detect_as_rank(rank: Rank, timeout: float, max_age: float | None) -> System:
@@ -154,7 +168,7 @@ def _may_have_other_gpus(system: System) -> bool:
     return all(device.kind != "gpu" for device in devices) and any(map(glob.glob, _FILES_OF_GPUS_OFF_THE_BUS))
 
 
-def _fit_to_this_machine(told: System, rank: Rank, timeout: float) -> System:
+def fit_to_this_machine(told: System, rank: Rank, timeout: float) -> System:
     """Take a snapshot or a sysroot for this machine, with this process's own limits. Raises if it is not."""
     tree, given = Tree(), "the machine that it was given"
     here = detect_in(tree, Request.of_types("cpu", environment=os.environ, timeout=timeout))
@@ -181,15 +195,16 @@ def placement_of(rank: Rank, system: System, policy: Policy) -> Placement:
     require_all(system, Cpu, Accelerator)
     if policy.nic:
         require_all(system, NetworkAdapter)
-    share, gpus = place(system, launch, policy)
+    share, gpus = place(system, launch, policy, rank.meet)
     variables, notes = dict(share.environment), share.notes
-    if len(launch.pool) < launch.ranks and is_pinned(own.environment):
+    if 0 < len(launch.pool) < launch.ranks and is_pinned(own.environment):
         notes += ("OMP_PROC_BIND may have bound the launcher itself; set it only for the ranks' command",)
     if launch.id and not launch.placed_as:
-        masks = given_masks(own.environment, masks_of(rank.plugins.values()))
-        variables[PLACED] = mark_of(launch.id, own, masks)
-    if launch.launcher:
-        variables |= {name: own.environment.get(name, value) for name, value in launch.launcher.settings}
+        variables[PLACED] = launch.mark
+    if launch.place:
+        variables |= {
+            name: own.environment.get(name, value) for name, value in launch.place.launcher.settings
+        }
     if not has_users_threads(rank.lineage):
         variables |= dict.fromkeys((THREADS, OWN_THREADS), str(share.threads))
     else:
@@ -198,8 +213,7 @@ def placement_of(rank: Rank, system: System, policy: Policy) -> Placement:
 
 
 def _describe_share(rank: Rank, share: Share, hostname: str) -> str:
-    launch = rank.launch
-    in_job = rank.lineage[0].environment.get(launch.launcher.world_rank) if launch.launcher else None
+    launch, in_job = rank.launch, rank.rank_in_job
     count = launch.placed_as[1] if launch.placed_as else launch.ranks
     gpus = [" ".join(filter(None, pair)) for pair in zip(share.gpu_names, share.gpus, strict=True)]
     facts = {

@@ -1,37 +1,28 @@
-"""A rank's share of its node, from its launch and the hardware alone.
+"""A rank's share of its node: from its launch, the hardware, and what its fellow ranks hold.
 
-What the user told the launcher stands, what it did unasked is ours to improve, and the rest follows.
-Each rank works out the same table of all ranks' CPUs and GPUs, and takes its own row.
+What the user told the launcher stands, and what it did unasked is ours to improve. A rank leaves the CPUs
+that it was given only where every rank's holding is known.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
-from .._core.base.groups import grouped
 from .._core.model.answers import Share
-from .._queries.cpus import allowed_cpus, cores_of
-from .._queries.join import cpu_of
 from .._system import System
-from .given_gpus import is_given_a_part, nearest_gpus, table_of_gpus
-from .launch import Launch
-from .planner import cores_for, deal
-from .planner.cores import share_cores
-from .planner.gpus import (
-    Gpu,
-    assign_evenly,
-    deal_by_cpus,
-    distance_table,
-    plannable_gpus,
-    require_gpus,
-    visible_gpus,
-)
-from .planner.limits import drop_reserved, reserved_cpus, trim_launcher_cpus
-from .planner.notes import notes_on, on_masks, on_nearness, on_shared_cores
+from .holding import Holding, from_json, given_to, has_common_gpus, holding_of, known_cpu_sets, to_json
+from .launch import Launch, Masks
+from .partial import plan_for_some
+from .planner.gpus import Gpu, visible_gpus
+from .planner.job import Job, Layout
+from .planner.layout import share_out
 from .planner.policy import Policy
-from .planner.pools import CpuSet, Pools
+from .planner.pools import CpuSet
 from .planner.shares import Shares
+
+# Tells the other ranks of a launch one holding, and gives that of each rank that takes part.
+Meet = Callable[[Launch, Any], Mapping[int, Any]]
 
 
 class Placement(NamedTuple):
@@ -39,213 +30,111 @@ class Placement(NamedTuple):
     gpus: Sequence[Gpu]
 
 
-class _Table(NamedTuple):
-    cpu_sets: Sequence[CpuSet]
-    owned: Sequence[Sequence[Gpu]]
+class _Seat(NamedTuple):
+    """One rank's row of a layout."""
+
+    layout: Layout
     row: int
     # The GPUs that the rank is to see, in order.
     shown: Sequence[Gpu]
-    notes: tuple[str, ...]
     # The ranks of the node, with those of the launchers beside this one.
     rank_count: int
+    # How many ranks must be assumed to use its CPUs, where it stays unbound.
+    sharers: int
 
 
-def place(system: System, launch: Launch, policy: Policy) -> Placement:
+def place(system: System, launch: Launch, policy: Policy, meet: Meet) -> Placement:
     """Raises `UnmetPolicyError`."""
     visible = visible_gpus(system)
     placed = [gpu for gpu in visible if str(gpu.index) in launch.placed_devices]
-    table = _table(system, launch, placed or visible, policy)
-    owned, row = list(table.owned), table.row
-    if not {*owned[row]} <= {*table.shown}:  # The table was a guess, and the rank's own mask is none.
-        owned[row] = table.shown
-    rank, rank_count = launch.placed_as or (launch.rank, table.rank_count)
-    is_kept = launch.keeps_gpus or placed or table.shown == visible
-    shares = Shares(system, policy, table.cpu_sets, owned)
-    share = shares.describe(row, rank_count, visible, None if is_kept else table.shown)
-    notes = () if launch.placed_as else (*table.notes, *share.notes)
-    return Placement(attrs.evolve(share, rank=rank, notes=notes), owned[row])
+    seat = _find_seat(system, launch, placed or visible, policy, meet)
+    rank, rank_count = launch.placed_as or (launch.rank, seat.rank_count)
+    is_kept = launch.keeps_gpus or placed or seat.shown == visible
+    shares = Shares(system, policy, seat.layout.cpu_sets, seat.layout.owned)
+    share = shares.describe(seat.row, rank_count, visible, None if is_kept else seat.shown, seat.sharers)
+    notes = () if launch.placed_as else (*seat.layout.notes, *share.notes)
+    return Placement(attrs.evolve(share, rank=rank, notes=notes), seat.layout.owned[seat.row])
 
 
-def _table(system: System, launch: Launch, gpus: Sequence[Gpu], policy: Policy) -> _Table:
-    launch, gpus, beside = _within_outer(system, launch, gpus, policy)
-    (whole_pool, given), reserved = _given_cpus(system, launch), reserved_cpus(cpu_of(system), policy)
-    pools = Pools(system, pool := drop_reserved(reserved, whole_pool, "the job"))
-    cpu_sets: Sequence[CpuSet] = [drop_reserved(reserved, cpus, f"rank {n}") for n, cpus in enumerate(given)]
-    is_given = launch.has_own_gpus and launch.ranks > 1
-    launch = launch._replace(
-        has_own_gpus=is_given and (bool(launch.gpus_of_ranks) or is_given_a_part(system, gpus))
-    )
-    owned, row, shown = _settled_gpus(system, launch, gpus, bool(given), policy.gpus_per_rank)
-
-    if not cpu_sets and owned is None:
-        cpu_sets, owned = deal(system, pools, gpus, launch.ranks, policy)
-        notes, shown = notes_on(system, pools, cpu_sets, owned, policy), owned[row]
-    elif owned is not None and not cpu_sets:
-        cpu_sets = cores_for(pools, owned, policy)
-        notes = notes_on(system, pools, cpu_sets, owned, policy, needs_masks=False)
-    else:
-        if owned is None:
-            owned = _gpus_for_cpus(system, launch, cpu_sets, gpus, policy.gpus_per_rank)
-            notes, shown = tuple(on_masks([owned[row]] if launch.has_own_gpus else owned)), owned[row]
-        elif launch.may_trade_cpus and len(owned) == len(cpu_sets) and all(owned):
-            notes, cpu_sets = (), _swap_cpus_toward_gpus(system, cpu_sets, owned)
-        else:
-            notes, owned, row = (), _with_row_moved(owned, row, launch), launch.rank
-        if policy.gpus_per_rank is not None:
-            owned = _nearest_few(system, cpu_sets, owned, policy.gpus_per_rank)
-            shown = shown if launch.picks_device and owned[row] else owned[row]
-        cpu_sets = _split_shared_cpu_sets(system, cpu_sets, owned)
-        notes = (*on_nearness(pools, cpu_sets, owned), *notes)
-        if policy.cores_per_rank:
-            cpu_sets = trim_launcher_cpus(pools, cpu_sets, owned, policy.cores_per_rank)
-        notes = (*on_shared_cores(pools, cpu_sets), *notes)
-    if launch.cpu_count and launch.cpu_count < len(pool) and not policy.cores_per_rank:
-        cpu_sets = [
-            _first_cores(system, cpus, len(cpus) * launch.cpu_count // len(pool)) for cpus in cpu_sets
-        ]
-    return _Table(cpu_sets, owned, row, shown, notes, launch.ranks * beside)
-
-
-def _settled_gpus(
-    system: System, launch: Launch, gpus: Sequence[Gpu], has_cpus: bool, each: int | None
-) -> tuple[Sequence[Sequence[Gpu]] | None, int, Sequence[Gpu]]:
-    """Find each rank's GPUs, where the launch leaves no choice; this rank's row; and what it is to see."""
-    if launch.has_own_gpus:
-        require_gpus(len(gpus), 1, each)
-        if has_cpus and launch.has_nearest_gpus and not launch.picks_device:
-            return None, launch.rank, gpus
-        owned, row = table_of_gpus(system, launch, gpus)
-        owned[row] = list(gpus) if {*owned[row]} == {*gpus} else owned[row]
-        require_gpus(len({gpu for own in owned for gpu in own}), len(owned) if gpus else 0, each)
-        # Ranks that have their CPUs keep the GPUs that are nearest to those.
-        return (owned, row, gpus) if has_cpus else ([own[:each] for own in owned], row, gpus[:each])
-    if gpus and launch.picks_device and each != 0:
-        require_gpus(len(gpus), launch.ranks, each)
-        # The first of each is the device of its rank.
-        owned = [list(gpus[rank % len(gpus) :: launch.ranks][: each or 1]) for rank in range(launch.ranks)]
-        return owned, launch.rank, gpus
-    return None, launch.rank, gpus
-
-
-def _within_outer(
-    system: System, launch: Launch, gpus: Sequence[Gpu], policy: Policy
-) -> tuple[Launch, Sequence[Gpu], int]:
-    """Narrow a launch to its launcher's own share. Also counts the launchers that share the node."""
-    if not (outer := launch.outer):
-        return launch, gpus, 1
-    if outer.ranks == 1:
-        pool, cpu_sets = _given_cpus(system, outer)
-        own, shown, count = cpu_sets[0] if cpu_sets else pool, gpus, 1
-    else:
-        to_deal = [] if launch.has_own_gpus or launch.keeps_gpus else gpus
-        # The policy's numbers are for the innermost ranks.
-        table = _table(system, outer, to_deal, Policy(reserve=policy.reserve))
-        own, shown, count = table.cpu_sets[table.row], table.shown or gpus, table.rank_count
+def _find_seat(system: System, launch: Launch, gpus: Sequence[Gpu], policy: Policy, meet: Meet) -> _Seat:
+    if not launch.outer:
+        return _plan_seat(system, launch, gpus, policy, meet)
+    outer = _find_outer_seat(system, launch, launch.outer, gpus, policy, meet)
+    share = outer.layout.cpu_sets[outer.row]
     # Each rank's device must stay visible.
-    if launch.picks_device and len(shown) < launch.ranks <= len(gpus):
-        shown = gpus
-    if launch.cpus == launch.pool or not launch.are_cpus_asked:
-        launch = launch._replace(cpus=own, pool=own)
-    return launch, shown, count
+    if outer.shown and not (launch.picks_device and len(outer.shown) < launch.ranks <= len(gpus)):
+        gpus = outer.shown
+    limit = share if outer.rank_count > 1 else launch.outer.pool
+    seat = _plan_seat(system, launch := _move_into(launch, share), gpus, policy, meet, limit)
+    # To bind the ranks of a launcher that stays unbound could pile them on another launcher's.
+    if outer.sharers > 1 and launch.cpus == share and not policy.needs_binding:
+        layout = seat.layout._replace(cpu_sets=[share] * len(seat.layout.cpu_sets))
+        seat = seat._replace(layout=layout, sharers=outer.sharers * launch.ranks)
+    return seat._replace(rank_count=launch.ranks * outer.rank_count)
 
 
-def _given_cpus(system: System, launch: Launch) -> tuple[CpuSet, Sequence[CpuSet]]:
-    """Find the CPUs that the ranks have together; and each rank's own, if those stand."""
-    cpu = cpu_of(system)
-    limit = set(cpu.online_cpus or ()).intersection(cpu.cpuset or cpu.online_cpus or ())
-    own = tuple(number for number in launch.cpus if number in limit) or allowed_cpus(cpu)
-    pool = tuple(number for number in launch.pool if number in limit) or own
-    is_asked = launch.are_cpus_asked
-    if is_asked is None:  # Open MPI's own binding is to one core, node or socket.
-        parts = (part.cpus for parts in (cpu.cores, cpu.numa_nodes, cpu.sockets) for part in parts)
-        is_asked = len(own) > 1 and all({*own} != {*cpus}.intersection(pool) for cpus in parts)
-    if launch.ranks == 1 and launch.cpus_of_ranks and is_asked:
-        return pool, [own]
-    if own == pool or not is_asked:
-        return pool, ()
-    table = [tuple(number for number in cpus if number in limit) for cpus in launch.cpus_of_ranks]
-    if table and all(table) and table[launch.rank] == own:
-        return (own, ()) if len(set(table)) == 1 else (pool, table)
-    # The others cannot be seen. If shares like this one fill the pool, those are theirs.
-    cores, size = cores_of(cpu, pool), len(cores_of(cpu, own))
-    blocks = [tuple(sorted(sum(cores[n : n + size], ()))) for n in range(0, len(cores), size)]
-    if len(blocks) == launch.ranks and own in blocks:
-        blocks.remove(own)
-        blocks.insert(launch.rank, own)
-        return pool, blocks
-    return pool, [own if rank == launch.rank else () for rank in range(launch.ranks)]
+def _plan_seat(
+    system: System, launch: Launch, gpus: Sequence[Gpu], policy: Policy, meet: Meet, limit: CpuSet = ()
+) -> _Seat:
+    """`limit` holds the CPUs beyond which no rank may be moved, if there is an outer launch."""
+    own = holding_of(system, launch, gpus, policy)
+    holdings, are_all = _gather_holdings(system, launch, gpus, own, policy, meet)
+    if are_all:
+        job = _make_job(launch, list(holdings.values()), limit)
+        layout, row, is_unbound = share_out(system, job, policy), launch.rank, False
+    else:
+        layout, row, is_unbound = plan_for_some(system, launch, holdings, policy)
+    shown = gpus if launch.picks_device and layout.owned[row] else layout.owned[row]
+    return _Seat(layout, row, shown, launch.ranks, launch.ranks if is_unbound else 1)
 
 
-def _gpus_for_cpus(
-    system: System, launch: Launch, cpu_sets: Sequence[CpuSet], gpus: Sequence[Gpu], each: int | None
-) -> Sequence[Sequence[Gpu]]:
-    if gpus and launch.has_own_gpus and launch.has_nearest_gpus:
-        owned = nearest_gpus(system, launch, cpu_sets, gpus)
-        require_gpus(len(owned[launch.rank]), 1, each)
-        require_gpus(len({gpu for own in owned for gpu in own}), len(owned), each)
-        return owned
-    usable = plannable_gpus(system, gpus, launch.ranks, each)
-    # Without the others' CPUs, only the order of the ranks keeps their GPUs apart.
-    return deal_by_cpus(system, cpu_sets if all(cpu_sets) else [()] * launch.ranks, usable)
+def _find_outer_seat(
+    system: System, launch: Launch, outer: Launch, gpus: Sequence[Gpu], policy: Policy, meet: Meet
+) -> _Seat:
+    """Find the share of the launcher itself. The policy's numbers are for the innermost ranks."""
+    has_launchers_gpus = launch.masks in (Masks.COMMON, Masks.INHERITED) and not launch.keeps_gpus
+    to_deal = gpus if has_launchers_gpus and outer.ranks > 1 else []
+    return _find_seat(system, outer, to_deal, Policy(reserve=policy.reserve), meet)
 
 
-def _nearest_few(
-    system: System, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], each: int
-) -> list[list[Gpu]]:
-    kept = []
-    for cpus, own in zip(cpu_sets, owned, strict=True):
-        (distances,) = distance_table(system, [cpus], [gpu.near for gpu in own])
-        nearest = sorted(range(len(own)), key=lambda n: (own[n].device.kind != "gpu", distances[n]))
-        kept.append([own[n] for n in sorted(nearest[:each])])
-    return kept
+def _move_into(launch: Launch, share: CpuSet) -> Launch:
+    """Let a launcher's share take the place of its own CPUs."""
+    if launch.is_bound or launch.cpus != launch.pool:
+        return launch._replace(pool=share)
+    return launch._replace(cpus=share, pool=share, cpus_of_ranks=[share] * len(launch.cpus_of_ranks))
 
 
-def _swap_cpus_toward_gpus(
-    system: System, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
-) -> Sequence[CpuSet]:
-    """Deal the same CPU sets again, if that brings ranks nearer to their GPUs."""
-    gpus = list(dict.fromkeys(gpu for own in owned for gpu in own))
-    distances = [
-        dict(zip(gpus, row, strict=True)) for row in distance_table(system, cpu_sets, [g.near for g in gpus])
-    ]
-    groups = list(grouped(range(len(owned)), lambda rank: tuple(owned[rank])).values())
-    if len(set(map(len, groups))) > 1:
-        groups = [[rank] for rank in range(len(owned))]
-    costs = [[sum(row[gpu] for gpu in owned[group[0]]) for group in groups] for row in distances]
-    columns = assign_evenly(costs)
-    before = sum(costs[rank][column] for column, group in enumerate(groups) for rank in group)
-    if sum(costs[row][column] for row, column in enumerate(columns)) >= before:
-        return cpu_sets
-    takers = [iter(group) for group in groups]
-    return [
-        cpus
-        for _, cpus in sorted(
-            (next(takers[column]), cpus) for column, cpus in zip(columns, cpu_sets, strict=True)
-        )
-    ]
+def _gather_holdings(
+    system: System, launch: Launch, gpus: Sequence[Gpu], own: Holding, policy: Policy, meet: Meet
+) -> tuple[dict[int, Holding], bool]:
+    """Work out the ranks' holdings where the variables settle them, and else ask. Tells if those are all."""
+    if launch.ranks == 1:
+        return {0: own}, True
+    cpu_sets = known_cpu_sets(system, launch, own.given.cpus)
+    # Where each program takes the GPU of its rank, only a trade can bring it nearer, and that needs all.
+    wants_trade = launch.may_trade_cpus and own.given.keeps_gpus and len(set(cpu_sets)) > 1
+    if cpu_sets and has_common_gpus(system, launch) and not wants_trade:
+        rows = (given_to(system, launch, rank, cpus, gpus, policy) for rank, cpus in enumerate(cpu_sets))
+        return {rank: own._replace(given=given, may_trade=False) for rank, given in enumerate(rows)}, True
+    # The ranks of a task farm come and go, so what they hold now says nothing of those that follow.
+    if cpu_sets and not launch.place:
+        return {launch.rank: own}, False
+    told = from_json(meet(launch, to_json(own)), (*own.given.gpus, *gpus))
+    holdings = {rank: holding for rank, holding in told.items() if holding.terms == own.terms}
+    return holdings, bool(launch.place) and len(holdings) == launch.ranks
 
 
-def _with_row_moved(owned: Sequence[Sequence[Gpu]], row: int, launch: Launch) -> Sequence[Sequence[Gpu]]:
-    """Make a table by rank. Where its rows are not the ranks', only this rank's GPUs are known."""
-    if row == launch.rank and len(owned) == launch.ranks:
-        return owned
-    return [owned[row] if rank == launch.rank else [] for rank in range(launch.ranks)]
-
-
-def _split_shared_cpu_sets(
-    system: System, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]]
-) -> list[CpuSet]:
-    """Share out each CPU set that several ranks were given."""
-    shares = list(cpu_sets)
-    for cpus, ranks in grouped(range(len(cpu_sets)), cpu_sets.__getitem__).items():
-        if cpus and len(ranks) > 1:
-            parts = share_cores(Pools(system, cpus), [owned[rank] if all(owned) else [] for rank in ranks])
-            for rank, own in zip(ranks, parts, strict=True):
-                shares[rank] = own
-    return shares
-
-
-def _first_cores(system: System, cpus: CpuSet, count: int) -> CpuSet:
-    """Keep the first cores of a share. Slurm reserves the last ones, and without a cgroup hides none."""
-    cores = cores_of(cpu_of(system), cpus)
-    return tuple(sorted(sum(cores[: max(count // len(cores[0]), 1)], ()))) if cores else ()
+def _make_job(launch: Launch, holdings: Sequence[Holding], limit: CpuSet) -> Job:
+    ranks = [holding.given for holding in holdings]
+    if all(holding.is_default for holding in holdings):
+        pool = set[int]().union(*{holding.pool for holding in holdings})
+        cpus = tuple(sorted(pool.intersection(limit or pool)))
+        return Job([given._replace(cpus=cpus) for given in ranks], is_launched=True)
+    is_lone_binding = launch.ranks == 1 and (launch.is_bound or ranks[0].cpus != holdings[0].pool)
+    return Job(
+        ranks,
+        is_launched=True,
+        is_bound=is_lone_binding or len({given.cpus for given in ranks}) > 1,
+        may_trade_cpus=all(holding.may_trade for holding in holdings),
+        cpu_count=launch.cpu_count,
+    )

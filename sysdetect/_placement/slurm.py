@@ -8,18 +8,21 @@ Environment = Mapping[str, str]
 
 # Above this, step ids stand for the batch script, the interactive shell and the like.
 LAST_NORMAL_STEP = 0xFFFFFFF0
+STEP_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_ID")
 _TASKS_OF_NODES = re.compile(r"(\d{1,9})(?:\(x(\d{1,9})\))?")
 # Slurm spells its own masks so, and a user's without the prefix.
 _OWN_MASKS = re.compile(r"0x[0-9A-Fa-f]+(,0x[0-9A-Fa-f]+)*")
 _MASKS = re.compile(r"(0x)?[0-9A-Fa-f]+(,(0x)?[0-9A-Fa-f]+)*")
-_GPU_BINDING = re.compile(r"gpu[:=](?:verbose,)?(\w+):?([^+;]*)")
-_LIST_ENTRY = re.compile(r"(?i)(0x[0-9a-f]{1,64}|[0-9a-f]{1,64})(?:\*(\d{1,5}))?")
 
 
 def is_step(environment: Environment) -> bool:
     """Tell a step from an sbatch script's own shell, which has the job's numbers too."""
     step = environment.get("SLURM_STEP_ID") or environment.get("SLURM_STEPID") or ""
     return step.isdecimal() and int(step) <= LAST_NORMAL_STEP
+
+
+def step_of(environment: Environment) -> tuple[str | None, ...]:
+    return tuple(map(environment.get, STEP_VARIABLES))
 
 
 def local_size(environment: Environment) -> str | None:
@@ -49,36 +52,65 @@ def cpu_masks(environment: Environment, ranks: int) -> list[tuple[int, ...]]:
     return list(islice(cycle(_bits(int(mask, 16)) for mask in text.split(",")), ranks))
 
 
+def step_cpus(environment: Environment) -> tuple[int, ...]:
+    """List the CPUs of all of the step's tasks on this node, if their masks tell."""
+    count = environment.get("SLURM_CPU_BIND_LIST", "").count(",") + 1
+    return tuple(sorted(set[int]().union(*cpu_masks(environment, count))))
+
+
+def job_cpus(environment: Environment, own: tuple[int, ...], cpuset: tuple[int, ...]) -> tuple[int, ...]:
+    """List the CPUs that a process's job is known to have. Without a cgroup, the cpuset is the whole node."""
+    if of_step := step_cpus(environment):
+        return of_step
+    count = number_in(environment, "SLURM_CPUS_ON_NODE")
+    return own if count and count < len(cpuset) else cpuset
+
+
+def cpus_on_each_node(environment: Environment) -> int | None:
+    """Count the CPUs that the job has on its first node."""
+    match = re.match(r"\d{1,9}", environment.get("SLURM_JOB_CPUS_PER_NODE", ""))
+    return int(match[0]) if match else number_in(environment, "SLURM_CPUS_ON_NODE")
+
+
+def node_count(environment: Environment) -> int | None:
+    return number_in(environment, "SLURM_JOB_NUM_NODES") or number_in(environment, "SLURM_NNODES")
+
+
+def threads_per_core(environment: Environment) -> int | None:
+    """Read how many of each core's threads the job's steps may use."""
+    is_hinted = "nomultithread" in environment.get("SLURM_HINT", "")
+    return number_in(environment, "SLURM_THREADS_PER_CORE") or (1 if is_hinted else None)
+
+
+def inherited_task_size(environment: Environment) -> str | None:
+    """Name a variable from which srun would take its --cpus-per-task."""
+    names = ("SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
+    return next((name for name in names if re.search(r"^\d|cpu[=:]", environment.get(name, ""))), None)
+
+
 def has_chosen_masks(environment: Environment) -> bool:
     """Whether it was Slurm that decided which task gets which mask, and no memory was bound to match."""
     is_own = _OWN_MASKS.fullmatch(environment.get("SLURM_CPU_BIND_LIST", ""))
     return bool(is_own) and environment.get("SLURM_MEM_BIND_TYPE", "none") == "none"
 
 
-def gpu_binding(environment: Environment) -> tuple[str, str]:
-    """Read the step's own binding, such as `per_task` and `2`. SLURM_GPUS_PER_TASK may be the job's."""
+def gpu_binding(environment: Environment) -> str:
+    """Read the kind of the step's own binding, such as `per_task`. SLURM_GPUS_PER_TASK may be the job's."""
     told = environment.get("SLURMD_TRES_BIND") or environment.get("SLURM_TRES_BIND") or ""
-    if match := _GPU_BINDING.search(told):
-        return match[1], match[2]
-    per_task = environment.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2]
-    return ("per_task", per_task) if per_task else ("", "")
+    if match := re.search(r"gpu[:=](?:verbose,)?(\w+)", told):
+        return match[1]
+    return "per_task" if environment.get("SLURM_GPUS_PER_TASK") else ""
 
 
-def gpus_of_tasks(kind: str, value: str, ranks: int, gpu_count: int) -> list[tuple[int, ...]]:
-    """Work out which of the step's GPUs a binding gives to each task."""
-    if kind in ("per_task", "single") and value.isdecimal() and (each := int(value[:9])) and gpu_count:
-        if kind == "single":
-            return [(rank // each % gpu_count,) for rank in range(ranks)]
-        return [
-            tuple((rank * each + n) % gpu_count for n in range(min(each, gpu_count))) for rank in range(ranks)
-        ]
-    if kind not in ("map_gpu", "mask_gpu"):
-        return []
-    entries = []
-    for text, repeats in _LIST_ENTRY.findall(value):
-        number = int(text, 10 if kind == "map_gpu" and text.isdecimal() else 16)
-        entries += [(number,) if kind == "map_gpu" else _bits(number)] * int(repeats or 1)
-    return list(islice(cycle(entries), ranks))
+def task_gpus(environment: Environment) -> list[str]:
+    """List the task's GPUs by the node's numbers. Under a device cgroup, only their count is right."""
+    text = environment.get("SLURM_STEP_GPUS", "")
+    return text.split(",") if re.fullmatch(r"\d+(,\d+)*", text) else []
+
+
+def has_terminal(environment: Environment) -> bool:
+    """Tell a step of `srun --pty`."""
+    return "SLURM_PTY_PORT" in environment
 
 
 def _bits(mask: int) -> tuple[int, ...]:

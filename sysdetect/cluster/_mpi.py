@@ -24,7 +24,7 @@ from .._formats.snapshots.document import to_json
 from .._placement.audit import detect_unmasked
 from .._placement.audit.checks import Running, check_placement, scope_of
 from .._placement.audit.watching import memory_of, text_of
-from .._placement.slurm import gpus_on_node
+from .._placement.slurm import gpus_on_node, job_cpus
 from .._placement.variables import is_pinned, threads_in
 from .._queries.join import accelerators_of, cpu_of, cpus_near
 from .._system import System, detect
@@ -62,6 +62,8 @@ class Answer(NamedTuple):
     memory: tuple[tuple[int, int], ...] = ()
     # How many GPUs its scheduler gave the job here.
     gpu_count: int | None = None
+    # Slurm's variables, which tell which CPUs the job was given.
+    slurm_variables: tuple[tuple[str, str], ...] = ()
 
 
 def gather(
@@ -117,6 +119,7 @@ def _answer(comm: "MPI.Intracomm", setting: _Setting, timeout: float, max_age: f
             threads=None if is_pinned(os.environ) else threads_in(os.environ),
             memory=tuple(memory_of(text_of(os.getpid(), "numa_maps") or "")[0].items()),
             gpu_count=gpus_on_node(os.environ),
+            slurm_variables=tuple(pair for pair in os.environ.items() if pair[0].startswith("SLURM_CPU")),
         )
     try:
         if comm.rank == node_leader:
@@ -213,11 +216,11 @@ def _audit_node(
     system: System, ranks: list[Rank], gpus: list[UsedGpu], answers: list[Answer]
 ) -> Iterator[Finding]:
     names = {_id_of(gpu): str(gpu.views[0]) for gpu in accelerators_of(system)}
-    running = []
+    cpu, running = cpu_of(system), []
     for rank in ranks:
         answer, cpus = answers[rank.rank], rank.cpus or ()
         own, threads = tuple(names.get(gpu, gpu) for gpu in rank.gpus), ((answer.threads or 0, cpus),)
-        cpuset = cpu_of(system).cpuset or ()
+        cpuset = job_cpus(dict(answer.slurm_variables), cpus, cpu.cpuset or cpu.online_cpus or ())
         running.append(Running(rank.rank, cpus, cpuset, own, threads, answer.memory, answer.gpu_count))
     scope = scope_of(system, running)
     # A MIG slice may show only under a mask, and so has no name on the node.

@@ -149,6 +149,7 @@ def placement(folder):
         (seconds,) = medians(partial(sysdetect.detect(sysroot=root).plan, 256))
         report(f"a plan for 256 ranks on {name}, ms", seconds * 1000, 20)
     warm_run()
+    compare("64 ranks that must meet / that need not", step("gpu:map_gpu:0"), step("gpu:none"), 1.5, rounds=3)
     script, last = folder / "place.sh", max(os.sched_getaffinity(0))
     script.write_text(cli("plan", 2, "--format", "sh").stdout)
     ours = process("sh", script, "--rank", "1", "--ranks", "2", "true")
@@ -157,6 +158,19 @@ def placement(folder):
     os.environ["HWLOC_PLUGINS_PATH"] = str(folder)
     compare("The same, without hwloc's plugins", ours, peer, 0.5, 201)
     del os.environ["HWLOC_PLUGINS_PATH"]
+
+
+def step(gpu_binding):
+    """64 tasks of one step, which meet if each may have other GPUs."""
+    variables = {"SLURM_STEP_ID": "0", "SLURM_STEP_TASKS_PER_NODE": "64", "SLURMD_TRES_BIND": gpu_binding}
+    command = (sys.executable, "-m", "sysdetect", "--timeout=60", "run", "--strict", "true")
+
+    def launch():
+        environments = (os.environ | variables | {"SLURM_LOCALID": str(rank)} for rank in range(64))
+        tasks = [subprocess.Popen(command, env=each, stderr=subprocess.DEVNULL) for each in environments]
+        assert [task.wait() for task in tasks] == [0] * 64
+
+    return launch
 
 
 def warm_run():

@@ -69,6 +69,42 @@ def test_only_threads_that_work_or_are_asked_for_count(start):
     assert audited(start("0", busy=3))[1] == crowded
 
 
+def test_processes_that_crowd_their_cpus_only_together(start):
+    pids = [start("0,1", busy=2) for _ in range(2)]
+    assert (audited(pids[0])[1], audited(*pids)[1]) == ([], ["processes have more threads than CPUs"])
+
+
+def test_cpus_that_slurm_did_not_give_the_job_are_not_idle(start):
+    for step in (
+        {"SLURM_CPU_BIND_TYPE": "mask_cpu:", "SLURM_CPU_BIND_LIST": "0x1"},
+        {"SLURM_CPUS_ON_NODE": "1"},
+    ):
+        assert audited(start("0", **step), start("0", **step))[1] == []
+
+
+def test_under_a_device_cgroup_only_run_tells_a_tasks_gpu(start, tmp_path, monkeypatch):
+    install_nvidia(tmp_path, monkeypatch, cards=2)
+    step = {"CUDA_VISIBLE_DEVICES": "0", "SLURM_STEP_GPUS": "0", "SLURM_GPUS_ON_NODE": "2"}
+    pids = start("0", **step), start("1", **step, SYSDETECT_SHARE_GPUS="0000:00:07.0")
+    processes, faults = audited(*pids)
+    assert ([process["gpus"] for process in processes], faults) == ([None, ["cuda.1"]], [])
+    without_cgroup = start("1", **step | {"CUDA_VISIBLE_DEVICES": "1", "SLURM_STEP_GPUS": "1"})
+    assert [process["gpus"] for process in audited(pids[0], without_cgroup)[0]] == [["cuda.0"], ["cuda.1"]]
+
+
+def test_a_process_that_has_ended_costs_only_its_row(start):
+    found = json.loads(cli("audit", (1 << 31) - 1, pid := start("0"), "--json").stdout)
+    assert [process["pid"] for process in found["processes"]] == [pid]
+    assert [finding["evidence"] for finding in found["findings"]] == ["there is no process 2147483647"]
+
+
+def test_a_job_without_cpus_on_its_gpus_socket_is_not_to_blame(tree):
+    scope = AuditScope(sysdetect.detect("cpu", sysroot=tree(trees.server())).cpu, {"a": (4,)}, ())
+    for cpuset, is_fault in (((0, 1), False), ((0, 4), True)):
+        (finding,) = check_placement(scope, [Running(0, (0,), cpuset, ("a",))])
+        assert finding.is_fault == is_fault
+
+
 def test_gpus_follow_from_masks_ranks_and_bind(start, tmp_path, monkeypatch):
     install_nvidia(tmp_path, monkeypatch, {"mask:0": "0", "mask:1": "1"}, cards=2)
     first, second = (start(cpu, CUDA_VISIBLE_DEVICES="0") for cpu in "01")

@@ -98,27 +98,6 @@ def test_a_loaded_openmp_gets_the_number_of_threads(plan):
     assert answer(code, **SECOND, OMP_NUM_THREADS="7") == 7
 
 
-def test_a_late_rank_knows_what_a_bound_one_was_given(plan, tmp_path):
-    """The ranks come with the same CPUs, by a script that the launcher knows nothing of."""
-    (file := tmp_path / "rank.py").write_text(f"""{HEAD}
-from sysdetect._placement import processes
-processes._SCRIPT_SECONDS = 0.2
-is_late = os.environ["MPI_LOCALRANKID"] == "1"
-while is_late and not os.path.exists("bound"): time.sleep(0.02)
-if is_late:
-    import psutil
-    from sysdetect._placement.launchers import HYDRA
-    proxy = processes.read_process(psutil.Process().parent())
-    print(*processes.fellow_ranks(proxy, HYDRA, f"mpiexec {{proxy.pid}}", 2)[0].cpus)
-    open("seen", "w").close()
-else:
-    sysdetect.bind(); open("bound", "w").close()
-    while not os.path.exists("seen"): time.sleep(0.02)
-""")
-    output = run("timeout", 60, mpich(), "-n", 2, sys.executable, file, cwd=tmp_path).stdout
-    assert output.split() == [*map(str, sorted(os.sched_getaffinity(0)))]
-
-
 @pytest.mark.parametrize(("policy", "shown"), [("bind",) * 2, ("prefer", "preferred"), ("interleave",) * 2])
 def test_numactl_shows_the_memory_policy(policy, shown, tmp_path):
     show = (program("numactl", "numactl"), "--show")

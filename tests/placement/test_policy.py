@@ -1,13 +1,14 @@
 """A policy's limits, memory and adapters in plans."""
 
 import json
+from itertools import product
 
 import pytest
 from hypothesis import given, strategies as st
 
 import sysdetect
-from support import adapters, cli, detected, recording, trees
-from support.systems import document_of, gpu, with_accelerators, with_cpu
+from support import RECORDINGS, adapters, cli, detected, recording, require, trees
+from support.systems import document_of, gpu, loaded, with_accelerators, with_cpu
 from sysdetect.plugin import parse_cpu_list
 
 
@@ -172,7 +173,7 @@ def cxi(bus):
             adapters.adapter(8, "InfiniBand", 200) | adapters.adapter(16, "InfiniBand", 200),
             "hca8f0:1,hca16f0:1",
             "NCCL_IB_HCA==hca8f0:1,hca16f0:1",
-            "FI_VERBS_DEVICE_NAME=hca8f0,hca16f0",
+            "FI_VERBS_DEVICE_NAME=hca8f0",
         ),
         (
             adapters.adapter(8, "RoCE", 100),
@@ -234,3 +235,57 @@ def test_looking_up_by_several_numbers_and_by_names():
     lines = cli(*ask, "select", "type=net", "near=cuda.4").stdout.splitlines()
     assert [line.split()[1] for line in lines] == ["mlx5_2:1", "mlx5_3:1"]
     assert "socket" in cli(*ask, "select", "type=net", "name=mlx5_0:1", "near=cuda.4", status=1).stderr
+
+
+def test_nccl_gets_one_list_on_all_ranks(tree):
+    files = adapters.adapter(8, "InfiniBand", 200) | adapters.adapter(16, "InfiniBand", 200, node=1)
+    plan = sysdetect.detect(sysroot=tree(trees.server() | files)).plan(2, nic="ucx,nccl")
+    assert [list(share.environment.values()) for share in plan.ranks] == [
+        [own, "=hca8f0:1,hca16f0:1"] for own in ("hca8f0:1", "hca16f0:1")
+    ]
+
+
+def test_socket_libraries_get_a_bond_and_not_its_members(tree):
+    files = trees.server() | adapters.bond(8, 25, has_rdma=False)
+    for share in sysdetect.detect(sysroot=tree(files)).plan(2, nic="ucx,nccl,ofi").ranks:
+        assert list(share.environment.values()) == ["bond8", "=bond8", "bond8"]
+
+
+@pytest.mark.parametrize(
+    "name", ["azure-hbv4", "cascadelake-2lm-v3", "quartz-broadwell", "ray-p100x4-v1", "thunderx2-v1"]
+)
+def test_ranks_of_a_given_size_keep_within_a_node_wherever_all_can(name):
+    require((path := RECORDINGS / f"hwloc/{name}.xml.gz").exists(), "the machines in ../shared")
+    system = sysdetect.load(path)
+    sizes = [len(system.cpus(node=node.id, one_per_core=True)) for node in system.cpu.numa_nodes]
+    for ranks, count in product([*range(3, 9), 10, 12, 16], [2, 4, 6, 8, 12, 16]):
+        if ranks <= sum(size // count for size in sizes):
+            shares = system.plan(ranks, cores_per_rank=count).ranks
+            assert {(len(share.numa_nodes), share.core_count) for share in shares} == {(1, count)}
+            cpus = [cpu for share in shares for cpu in share.cpus]
+            assert len(cpus) == len(set(cpus))
+
+
+def test_a_rank_that_outgrows_its_gpus_socket_has_a_note():
+    system = detected("fabric", "xe8640-h100x4")
+    assert system.plan(1, gpus_per_rank=1, cores_per_rank=56).notes == ()
+    (note,) = system.plan(1, gpus_per_rank=1, cores_per_rank=64).notes
+    assert note.startswith("rank 0 has cores on another socket")
+    (note,) = system.plan(2, cores_per_rank=8).notes
+    assert note == "ranks 0-1 straddle NUMA nodes, as their GPUs do"
+
+
+def test_on_a_hybrid_chip_the_weakest_share_is_as_strong_as_it_can_be():
+    kinds = [{"cpus": [*range(8)]}, {"cpus": [*range(8, 24)]}]
+    system = loaded(
+        with_cpu(online_cpus=[*range(24)], cores=[{"cpus": [n]} for n in range(24)], core_kinds=kinds)
+    )
+
+    def counts(plan):
+        return sorted(
+            (sum(n < 8 for n in share.cpus), sum(n >= 8 for n in share.cpus)) for share in plan.ranks
+        )
+
+    assert (counts(system.plan(16)), system.plan(16).notes) == ([(0, 2)] * 8 + [(1, 0)] * 8, ())
+    assert counts(system.plan(4)) == [(2, 4)] * 4
+    assert "different kinds of core" in system.plan(16, cores_per_rank=1).notes[0]

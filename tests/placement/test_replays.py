@@ -8,13 +8,12 @@ import pytest
 
 from support import SCRATCH, recording, require, trees, unpacked
 from support.drivers import build
-from support.launchers import LAUNCHERS, TIOGA, XE8640, Server, Task, check
+from support.launchers import LAUNCHERS, TIOGA, XE8640, Server, Task, check, place_all
 from sysdetect._core.detection.runner import Request
 from sysdetect._core.host.tree import Tree
-from sysdetect._placement.launch import has_users_threads, read_launch
+from sysdetect._placement.launch import read_launch
 from sysdetect._placement.launchers import Process
-from sysdetect._placement.planner.policy import Policy
-from sysdetect._placement.share import place
+from sysdetect._placement.threads import has_users_threads
 from sysdetect._system import detect_in
 from sysdetect.testing import write_tree
 
@@ -69,7 +68,7 @@ def hardware_of(server, masks):
     buses = "0000:4e,0000:5f" + ",0000:cb,0000:db" * (server == "xe8640")
     environment = {"LD_LIBRARY_PATH": str(folder), "CUDA_STANDIN_BUSES": buses, **dict(masks)}
     request = Request.of_types("cpu", "rocm" if server == "tioga" else "cuda", environment=environment)
-    return detect_in(Tree(root_of(server)), request)
+    return detect_in(Tree(root_of(server)), request._replace(reads_bus=True))
 
 
 def lineage_of(task):
@@ -79,17 +78,16 @@ def lineage_of(task):
     return [Process(task["environment"], tuple(task["cpus"])), *ancestors]
 
 
-def replay(server, tasks, *, sees_fellows):
-    def fellows(starter, launcher, launch_id, ranks):
-        by_rank = sorted(tasks, key=lambda task: int(task["environment"][launcher.local_rank]))
-        return [lineage_of(task)[0] for task in by_rank] if sees_fellows and len(tasks) == ranks else []
-
-    for number, task in enumerate(tasks):
-        lineage, environment = lineage_of(task), task["environment"]
+def replay(server, tasks, *, can_meet):
+    def rank_of(number, task):
+        environment = task["environment"]
         told = (number, len(tasks)) if "--rank" in task["command"] else None
         hardware = hardware_of(server, tuple((n, environment[n]) for n in MASKS if n in environment))
-        share, _ = place(hardware, read_launch(lineage, MASKS, fellows, told), Policy())
-        after = environment | dict(share.environment)
+        return hardware, read_launch(lineage_of(task), MASKS, told)
+
+    shares = place_all([rank_of(*pair) for pair in enumerate(tasks)], None if can_meet else [])
+    for task, share in zip(tasks, shares, strict=True):
+        after = task["environment"] | dict(share.environment)
         mask = after.get("ROCR_VISIBLE_DEVICES" if server == "tioga" else MASKS[0])
         count = {"two": 2, "xe8640": 4, "tioga": 8}[server]
         gpus = (
@@ -100,15 +98,14 @@ def replay(server, tasks, *, sees_fellows):
         )
 
 
-@pytest.mark.parametrize("sees_fellows", [True, False])
 @pytest.mark.parametrize("name", launches() or ["absent"])
-def test_a_recorded_launch(name, sees_fellows, monkeypatch, without_hsa):
+def test_a_recorded_launch(name, monkeypatch, without_hsa):
     require(ARCHIVE.exists(), "the recorded launches in ../shared/launchers")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(224))
     (machine, case, *_), recorded = name.split("/"), launches()[name]
     key = machine.partition("-")[0]
     server = {"two": TWO_CORES, "xe8640": XE8640, "tioga": TIOGA}[key]
-    tasks, first = list(replay(key, recorded, sees_fellows=sees_fellows)), recorded[0]
+    tasks, first = list(replay(key, recorded, can_meet=True)), recorded[0]
     of_step = {cpu for task in recorded for cpu in task["cpus"]}
     is_default = "default" in case and "ompi" in case
     assert {cpu for task in tasks for cpu in task.cpus} <= ({*range(224)} if is_default else of_step)

@@ -12,7 +12,7 @@ import sysdetect
 from support import COMMAND, mpich, opencl, program, require, run, trees, wait_until
 from support.drivers import CUDA, install_nvidia, logged_processes, nvidia_answers, write_table
 from sysdetect._core.host.tree import Tree
-from sysdetect._placement.rank import detect_as_rank, read_rank
+from sysdetect._placement.rank import as_rank, detect_as_rank
 
 # One write, so that two ranks' lines cannot mix.
 TELL = (
@@ -46,6 +46,11 @@ def told(*command, **variables):
     return sorted(map(json.loads, result.stdout.splitlines())), result.stderr
 
 
+def detected_by_run():
+    with as_rank({}, None, None, False, 15) as own:
+        return detect_as_rank(own, 15, 0).device_types
+
+
 def shares(ranks, masks):
     plan = sysdetect.detect("cpu").plan(ranks)
     return [[list(s.cpus), str(s.core_count), mask] for s, mask in zip(plan.ranks, masks, strict=True)]
@@ -74,6 +79,13 @@ def test_alone_it_is_rank_0_of_1():
         ([], {"MV2_COMM_WORLD_LOCAL_RANK": "1", "MV2_COMM_WORLD_LOCAL_SIZE": "2"}, 1, SECOND),
         ([], FLUX | {"FLUX_JOB_SIZE": "2", "FLUX_JOB_NNODES": "1"}, 1, SECOND),
         ([], {"LOCAL_RANK": "1", "LOCAL_SIZE": "2"}, 1, None),
+        (
+            [],
+            TORCH | {"RANK": "3", "WORLD_SIZE": "4", "GROUP_WORLD_SIZE": "2", "CUDA_VISIBLE_DEVICES": "1"},
+            1,
+            "1",
+        ),
+        ([], TORCH | {"RANK": "3", "WORLD_SIZE": "5", "GROUP_WORLD_SIZE": "2"}, 0, None),
         ([], {"LOCAL_RANK": "1", "MPI_LOCALRANKID": "1", "MPI_LOCALNRANKS": "2"}, 1, None),
     ],
 )
@@ -104,9 +116,37 @@ def test_a_batch_shell_is_no_step():
     assert told(*RUN, **STEP | {"SLURM_STEP_ID": "4294967291"})[0] == shares(1, [None])
 
 
+def test_a_crays_copies_of_slurms_numbers_start_no_ranks():
+    cpus = sorted(os.sched_getaffinity(0))
+    step = STEP | {
+        "SLURM_CPU_BIND_TYPE": "mask_cpu:",
+        "SLURM_CPU_BIND_LIST": f"{1 << cpus[-1]:x},{1 << cpus[0]:x}",
+    }
+    step |= {"PALS_LOCAL_RANKID": "1", "PMI_LOCAL_RANK": "1", "PMI_LOCAL_SIZE": "2"}
+    # Only Slurm's masks tell that the other task has the later CPU, and so the later GPU.
+    assert told("taskset", "-c", cpus[0], *RUN, **step) == ([[[cpus[0]], "1", FIRST]], "")
+
+
+def test_ranks_of_a_task_farm_keep_a_binding_of_their_own():
+    line = (
+        'for r in 0 1; do taskset -c $((1 - r)) "$0" -m sysdetect run --rank $r --ranks 2 "$@" & done; wait'
+    )
+    assert told("sh", "-c", line, sys.executable)[0] == [[[0], "1", SECOND], [[1], "1", FIRST]]
+
+
+@pytest.mark.parametrize(
+    ("words", "is_divided"),
+    [(["torchrun", "--nproc_per_node", "2"], True), (["/usr/bin/mpirun", "-n", "2"], False)],
+)
+def test_a_launchers_workers_do_not_each_get_all_threads(words, is_divided):
+    cores = sysdetect.detect("cpu").plan(1).ranks[0].core_count
+    found = run(*RUN, *RUN, "sh", "-c", 'echo "${OMP_NUM_THREADS-unset}"', *words).stdout
+    assert found == (f"{cores // 2}\n" if is_divided else "unset\n")
+
+
 def test_a_rank_that_was_bound_keeps_its_cpus_and_says_nothing():
     last = max(os.sched_getaffinity(0))
-    assert told("taskset", "-c", last, *RUN, **STEP | {"SLURM_LOCALID": "0"}) == ([[[last], "1", SECOND]], "")
+    assert told("taskset", "-c", last, *RUN, **STEP | {"SLURM_LOCALID": "0"}) == ([[[last], "1", FIRST]], "")
 
 
 @pytest.mark.parametrize(
@@ -122,7 +162,9 @@ def test_a_rank_that_was_bound_keeps_its_cpus_and_says_nothing():
 def test_one_of_several_whose_place_is_unknown_is_refused(variables):
     refusal = run(*RUN, "echo", "ran", env=os.environ | variables, status=2)
     assert (refusal.stdout, "pass --rank and --ranks" in refusal.stderr) == ("", True)
-    assert told(*RUN, "--rank", 1, "--ranks", 2, **variables)[0] == shares(2, [FIRST, SECOND])[1:]
+    # A program that takes the device of LOCAL_RANK must still see it.
+    mask = None if variables.get("LOCAL_RANK") == "1" else SECOND
+    assert told(*RUN, "--rank", 1, "--ranks", 2, **variables)[0] == shares(2, [mask] * 2)[1:]
 
 
 def test_a_world_size_alone_is_one_rank_here():
@@ -265,11 +307,10 @@ def test_opencl_is_asked_only_for_a_gpu_that_no_native_runtime_has(has_render_no
     monkeypatch.setattr(
         "sysdetect._placement.rank._FILES_OF_GPUS_OFF_THE_BUS", [str(tmp_path)] * has_render_node
     )
-    own = read_rank({}, None, None, False, 15)
-    assert "opencl" not in detect_as_rank(own, 15, 0).device_types
+    assert "opencl" not in detected_by_run()
     monkeypatch.delenv("LD_LIBRARY_PATH")
     if sysdetect.detect().host.pci_cards == ():
-        types = detect_as_rank(own, 15, 0).device_types
+        types = detected_by_run()
         assert ("opencl" in types and types["opencl"].devices[0].name == "Mali") == has_render_node
 
 
@@ -279,4 +320,4 @@ def test_opencl_is_asked_for_the_card_of_a_maker_without_a_plugin(class_code, tr
         trees.server() | trees.card("0000:00:06.0") | trees.card("0000:03:00.0", 0x1ED5, "mtgpu", class_code)
     )
     monkeypatch.setattr("sysdetect._placement.rank.Tree", lambda: Tree(root))
-    assert "opencl" in detect_as_rank(read_rank({}, None, None, False, 15), 15, 0).device_types
+    assert "opencl" in detected_by_run()

@@ -140,6 +140,7 @@ def test_what_a_form_cannot_hold_goes_to_stderr(tmp_path, tree):
         " --mem-bind=list:0:0:0:0:1:1:1:1 --env OMP_NUM_THREADS=1",
         "",
     )
+    assert "--gpu-bind" not in printed(4, "pals")[0]
     assert "cannot set these GPUs, this memory policy" in printed(8, "srun", "--memory=interleave")[1]
     text, notes = printed(2, "rankfile", "--nodes=2")
     assert (text.splitlines()[-1], "cannot set GPUs" in notes) == ("rank 3=+n1 slot=4-7", True)
@@ -166,3 +167,53 @@ def test_a_launchers_options_hold_only_the_variables_that_all_ranks_share(tree):
         False,
         True,
     )
+
+
+@pytest.mark.parametrize("shell", ["dash", "bash"])
+def test_the_script_runs_under_a_strict_shell(script, shell):
+    path, cores = script
+    strict = (program(shell, shell), "-eu", path, "--rank", 1, "--ranks", 2)
+    assert run(*strict, *TELL).stdout.split() == [str(cores[1]), "1", "1"]
+    options = run("env", "SHELLOPTS=nounset", "bash", path, *strict[3:], "printenv", "SHELLOPTS").stdout
+    assert "nounset" in options
+
+
+def test_the_script_tells_torchruns_virtual_ranks_apart(script):
+    path, cores = script
+    worker = TORCH | {"LOCAL_RANK": "0", "RANK": "3", "WORLD_SIZE": "4", "GROUP_WORLD_SIZE": "2"}
+    found = run(path, *TELL, env=os.environ | worker | {"CUDA_VISIBLE_DEVICES": "1"}).stdout
+    assert found.split() == [str(cores[1]), "1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("job", "words", "start"),
+    [
+        ({}, [], "--ntasks-per-node=2 --cpu-bind"),
+        ({}, ["--nodes=3"], "--ntasks-per-node=2 --nodes=3 --ntasks=6 --cpu-bind"),
+        ({"SLURM_JOB_NUM_NODES": "4"}, [], "--ntasks-per-node=2 --ntasks=8 --cpu-bind"),
+        (
+            {"SLURM_CPUS_PER_TASK": "2"},
+            [],
+            "--ntasks-per-node=2 --cpus-per-task=8 --cpu-bind=mask_cpu:101,1010",
+        ),
+        (
+            {"SLURM_TRES_PER_TASK": "cpu=2", "SLURM_JOB_CPUS_PER_NODE": "12(x2)"},
+            [],
+            "--ntasks-per-node=2 --cpus-per-task=6",
+        ),
+        ({"SLURM_HINT": "nomultithread"}, [], "--ntasks-per-node=2 --cpu-bind=mask_cpu:1,10 "),
+    ],
+)
+def test_sruns_options_fit_the_job_that_prints_them(job, words, start, tree, monkeypatch):
+    for name, value in job.items():
+        monkeypatch.setenv(name, value)
+    plan = ("--sysroot", tree(trees.server()), "plan", 2, "--cores-per-rank=1", "--format=srun")
+    assert cli(*plan, *words).stdout.startswith(start)
+
+
+def test_options_that_srun_would_refuse_are_not_printed(tree, monkeypatch):
+    plan = ("--sysroot", tree(trees.server()), "plan", 3, "--format=srun")
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "2")
+    assert "unset SLURM_CPUS_PER_TASK" in cli(*plan, status=2).stderr
+    monkeypatch.setenv("SLURM_THREADS_PER_CORE", "1")
+    assert "the job has 1" in cli(*plan, "--threads-per-core=2", status=2).stderr

@@ -11,13 +11,18 @@ pytestmark = [pytest.mark.installs, pytest.mark.xdist_group("torch")]
 ALL, RANK = range(4), "OMPI_COMM_WORLD_RANK"
 SBATCH = "sbatch -QW -o out -N1 --exclusive {} --wrap '{}'; cat out"
 TORCHRUN = "torchrun --master-addr 127.0.0.1 --no-python"
+IN_A_TERMINAL = (
+    "script -qec 'srun -N1 -n4 -c56 --gres=gpu:4 --pty sh' /dev/null"
+    r" | tr -d '\r' | grep -o '\[\[.*\|sysdetect: .*'"
+)
 # The line, in which W is the task; its GPUs; each task's cores; and whether they can be near the GPUs.
+# None: they can only be on their GPUs' sockets, which is worth no note.
 LINES = [
     ("srun -N1 -n4 -c56 --gres=gpu:4 W", ALL, 28, True),
     ("srun -N1 -n8 -c28 --gres=gpu:4 W", ALL, 14, True),
     ("srun -N1 -n2 -c112 --gres=gpu:4 W", ALL, 56, True),
     ("srun -N1 -n4 -c56 --gres=gpu:4 --cpu-bind=none W", ALL, 28, True),
-    ("srun -N1 -n4 -c8 --gres=gpu:4 --cpu-bind=none W", ALL, 4, False),
+    ("srun -N1 -n4 -c8 --gres=gpu:4 --cpu-bind=none W", ALL, 4, None),
     ("srun -N1 -n4 -c56 --gpus-per-task=1 W", ALL, 28, True),
     ("srun -N1 -n4 -c56 --gpus-per-task=1 --cpu-bind=none W", ALL, 28, True),
     ("srun -N1 -n2 -c112 --gpus-per-task=2 W", ALL, 56, True),
@@ -52,8 +57,16 @@ LINES = [
         28,
         True,
     ),
+    ("taskset -c 0-27,112-139 mpirun -n 4 --map-by ppr:2:socket:PE=28 W", ALL, 28, True),
+    ("taskset -c 0-27,112-139 mpirun -n 4 W", ALL, 14, False),
+    (f"echo ' W; exit' | {IN_A_TERMINAL}", ALL, 112, True),
+    (f"echo 'mpirun -n 4 W; exit' | {IN_A_TERMINAL}", ALL, 28, True),
+    (f"echo 'mpirun -n 4 --map-by ppr:2:socket:PE=28 W; exit' | {IN_A_TERMINAL}", ALL, 28, True),
+    ("srun -N1 -n4 -c56 --gpus-per-task=1 sh -c 'sysdetect run true; W'", ALL, 28, True),
+    (f"mpirun -n 2 {TORCHRUN} --standalone --nproc-per-node=2 W", ALL, 28, True),
+    (f"srun -N1 -n1 -c224 --gres=gpu:4 {TORCHRUN} --virtual-local-rank --nproc-per-node=4 W", ALL, 28, True),
     (
-        "for r in 0 1; do CUDA_VISIBLE_DEVICES=0,1 PALS_LOCAL_RANKID=$r PALS_LOCAL_SIZE=2 W; done",
+        "for r in 0 1; do CUDA_VISIBLE_DEVICES=0,1 PALS_LOCAL_RANKID=$r PALS_LOCAL_SIZE=2 W & done; wait",
         [0, 1],
         28,
         True,
@@ -99,7 +112,7 @@ def launch(tmp_path_factory):
 def test_each_rank_has_cores_of_its_own_beside_its_gpus(launch, line, gpus, cores, is_near):
     (tasks,), text = launch(line)
     check(XE8640, tasks, gpus=gpus, cores=cores, is_near=is_near)
-    assert ("sysdetect:" in text) != is_near
+    assert ("sysdetect:" in text) == (is_near is False)
 
 
 def test_a_heterogeneous_step(launch):
@@ -136,6 +149,12 @@ POLICY = "--reserve=0,56 --cores-per-rank=5 --threads-per-core=1"
         (4, POLICY, SBATCH.format("--gres=gpu:4", "srun $(PLAN srun) tell")),
         (8, "", "srun -N1 --gres=gpu:4 $(PLAN srun) tell"),
         (2, "", SBATCH.format("--gres=gpu:4", "srun $(PLAN srun) tell")),
+        (4, "", SBATCH.format("--gres=gpu:4 --ntasks-per-node=8", "srun $(PLAN srun) tell")),
+        (
+            4,
+            POLICY,
+            SBATCH.format("--gres=gpu:4 -n4", "export SRUN_CPUS_PER_TASK=16; srun $(PLAN srun) tell"),
+        ),
         (4, POLICY, "PLAN sh >place.sh; srun -N1 -n4 --exclusive --gres=gpu:4 sh place.sh tell"),
         (8, "", "PLAN sh >place.sh; mpirun -n 8 sh place.sh tell"),
         (4, "", f"PLAN sh >place.sh; {TORCHRUN} --nproc-per-node=4 sh place.sh tell"),
@@ -154,6 +173,39 @@ def test_a_printed_plan_is_what_the_ranks_get(launch, ranks, policy, line):
     assert sorted(tasks) == sorted(
         (s["cpus"], own, s["threads"]) for s, own in zip(shares, gpus, strict=True)
     )
+
+
+@pytest.mark.parametrize("options", ["-n2", "--hint=nomultithread", "--hint=nomultithread -c4"])
+def test_sruns_options_start_the_plan_on_each_node_of_their_job(launch, options):
+    step = "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK; " if "-c4" in options else ""
+    step += "srun $(sysdetect plan 4 --format srun) tell"
+    nodes, text = launch(SBATCH.format(f"--gres=gpu:4 {options}", step).replace("-N1", "-N2"))
+    assert list(map(len, nodes)) == [4, 4], text
+    for tasks in nodes:
+        check(XE8640, tasks, gpus=ALL, cores=28)
+        assert {len(task.cpus) for task in tasks} == {28 if "nomulti" in options else 56}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "printf '0 tell\\n1-3 W\\n' >tasks; srun -N1 -n4 -c56 --gpus-per-task=1 --multi-prog tasks",
+        "mpirun -n 1 tell : -n 4 W",
+    ],
+)
+def test_no_rank_moves_onto_a_task_that_does_not_use_run(launch, line):
+    (tasks,), _ = launch(line)
+    cpus = [cpu for task in tasks for cpu in task.cpus]
+    assert len(cpus) == len(set(cpus))
+    placed = [gpu for task in tasks if task.threads for gpu in task.gpus]
+    assert len(set(placed)) == len(placed) == len(tasks) - 1
+
+
+def test_the_workers_of_a_launcher_under_run_divide_its_threads(launch):
+    (tasks,), _ = launch(f"sysdetect run {TORCHRUN} --nproc-per-node=4 tell")
+    assert [task.threads for task in tasks] == [28] * 4
+    (tasks,), _ = launch("sysdetect run mpirun -n 4 tell")
+    assert [task.threads for task in tasks] == [0] * 4
 
 
 def test_torchruns_ranks_that_share_gpus_are_beside_theirs(launch):

@@ -272,7 +272,7 @@ def test_another_user_s_file_is_refused(monkeypatch):
 def test_a_reply_from_the_future_is_a_miss(driver, monkeypatch):
     starts = driver()
     ask()
-    monkeypatch.setattr(sharing, "_now", lambda: 0)
+    monkeypatch.setattr(sharing, "now", lambda: 0)
     assert (ask().age, starts()) == (0, 2)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 
 from support import cli, detect_live, level_zero as ze, opencl as icd, trees
 from support.drivers import h200, install_hsa, install_nvidia
-from sysdetect._placement.planner.gpus import assign_evenly
+from sysdetect._placement.planner.matching import assign_evenly
 
 BUS = trees.server()
 for number in range(4):

@@ -4,7 +4,6 @@ import json
 import random
 from collections import Counter
 from functools import cache
-from itertools import product
 from operator import le
 
 import pytest
@@ -86,11 +85,15 @@ def check_cores(cpu, plan, cores, owned, gpus):
     assert not any(is_far) or (is_within_nodes and all(map(le, is_far, map(bool, is_moved))))
     assert all(own <= bound for own, bound in zip(owned, bounds, strict=True))
     assert set().union(*owned) == set().union(*bounds)
-    for bound, kind in product(set(bounds), [cpu.online_cpus, *(kind.cpus for kind in cpu.core_kinds)]):
-        if len({*homes}) == 1 or len(cpu.core_kinds) < 2:
-            shares = [own & within(kind) for own, its in zip(owned, bounds, strict=True) if its == bound]
-            assert spread(list(map(len, shares))) <= 1
+    if len(cpu.core_kinds) > 1 and len({*homes}) == 1:
+        # No share is so much stronger than another that it could give up a core and still be stronger.
+        worth = {core: 0.6**n for n, kind in enumerate(cpu.core_kinds) for core in within(kind.cpus)}
+        strengths = [sum(map(worth.get, own)) for own in owned]
+        for own, strength in zip(owned, strengths, strict=True):
+            assert strength - min(map(worth.get, own)) <= min(strengths) + 1e-9
     if len(cpu.core_kinds) < 2:
+        for bound in set(bounds):
+            assert spread([len(own) for own, its in zip(owned, bounds, strict=True) if its == bound]) <= 1
         for size, bound in set(zip(map(len, owned), bounds, strict=True)):
             assert all(len(other) <= size + 1 or len(other & bound) <= 1 for other in owned)
     l3s = [cache for cache in cpu.caches if cache.level == 3]

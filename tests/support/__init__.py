@@ -87,10 +87,9 @@ def cli(*args, status=0):
     return result
 
 
-def run(*command, status=0, **options):
-    result = subprocess.run(
-        [str(word) for word in command], capture_output=True, text=True, timeout=600, **options
-    )
+def run(*command, status=0, timeout=600, **options):
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
     assert status is None or result.returncode == status, result.stdout + result.stderr
     return result
 

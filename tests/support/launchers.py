@@ -9,6 +9,9 @@ from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
+from sysdetect._placement.planner.policy import Policy, UnmetPolicyError
+from sysdetect._placement.share import place
+
 from . import BIN, RECORDINGS, SCRATCH, program, require, run
 
 LAUNCHERS = RECORDINGS.parent / "launchers"
@@ -117,3 +120,24 @@ def torch_folder():
     conda = program("micromamba", "micromamba")
     run(conda, "create", "-y", "-p", SCRATCH / "torch", "-c", "conda-forge", "pytorch-cpu", "nomkl")
     return SCRATCH / "torch/bin"
+
+
+def place_all(ranks, groups=None, **policy):
+    """Place (system, launch) pairs as `run` does. Each group lists ranks that meet, and by default all do."""
+    groups = [range(len(ranks))] if groups is None else groups
+    told = [{} for _ in ranks]
+
+    def place_one(number):
+        def meet(launch, holding):
+            told[number][launch.id] = launch.rank, json.loads(json.dumps(holding))
+            group = next((group for group in groups if number in group), [number])
+            return dict(told[other][launch.id] for other in group if launch.id in told[other])
+
+        return place(*ranks[number], Policy(**policy), meet).share
+
+    # In the earlier rounds, each rank tells what it holds: to an outer launch, and then to its own.
+    for _ in range(1 + any(launch.outer for _, launch in ranks)):
+        for number in range(len(ranks)):
+            with contextlib.suppress(UnmetPolicyError):
+                place_one(number)
+    return [place_one(number) for number in range(len(ranks))]

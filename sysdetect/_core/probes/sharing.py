@@ -85,8 +85,8 @@ class Replies:
             data, file_age = self._folder.read(key)
             ((own_key, moment, reply),) = unpack(bytearray(data))
             # Neither clock is enough: one can be set, and the other differs between containers.
-            ages = (_now() - moment, file_age)
-            max_age = _now() - _own_start() if self._max_age is None else self._max_age
+            ages = (now() - moment, file_age)
+            max_age = now() - start_of("self") if self._max_age is None else self._max_age
         except (OSError, ValueError, TypeError, EOFError):
             return None
         if own_key != key or ages[0] < 0 or max(ages) > max_age:
@@ -115,7 +115,7 @@ class Replies:
     def note(self, key: str, reply: object) -> None:
         """Pack a reply at once, since the plugin may change the value."""
         with contextlib.suppress(TypeError, ValueError, RecursionError):
-            self._fresh[key] = pack((key, _now(), reply))
+            self._fresh[key] = pack((key, now(), reply))
 
     def keep(self) -> None:
         with contextlib.suppress(OSError):
@@ -145,13 +145,13 @@ class Replies:
                 time.sleep(_POLL_SECONDS)
 
 
-def _now() -> float:
+def now() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def _own_start() -> float:
-    """Read when this process began, on the clock of `_now`."""
-    with open("/proc/self/stat", "rb") as file:
+def start_of(pid: int | str) -> float:
+    """Read when a process began, on the clock of `now`."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
         return int(file.read().rpartition(b")")[2].split()[_START_FIELD]) / os.sysconf("SC_CLK_TCK")
 
 
@@ -191,6 +191,12 @@ class Folder:
             raise PermissionError(name)
         return descriptor
 
+    def open_log(self, name: str) -> int:
+        """Open or make a file to which several processes append. The oldest files make room."""
+        with self._opened() as folder:
+            _make_room(folder)
+        return self.open(name, os.O_RDWR | os.O_CREAT | os.O_APPEND)
+
     def read(self, name: str) -> tuple[bytes, float]:
         """Its content, and the seconds since it was written."""
         with open(self.open(name, os.O_RDONLY), "rb") as file:
@@ -201,10 +207,7 @@ class Folder:
         """Whole or not at all. The oldest files make room."""
         draft = f"{name}.{os.getpid()}.{threading.get_ident()}"
         with self._opened() as folder:
-            names = os.listdir(folder)
-            if len(names) >= _MOST_FILES:
-                for old in sorted(names, key=lambda name: _written(folder, name))[: -_MOST_FILES // 2]:
-                    _remove(folder, old)
+            _make_room(folder)
             try:
                 with open(self.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
                     file.write(data)
@@ -237,6 +240,13 @@ def _is_own(path: str) -> bool:
     with contextlib.suppress(OSError):
         return os.stat(path).st_uid == os.geteuid() and os.access(path, os.W_OK)
     return False
+
+
+def _make_room(folder: int) -> None:
+    names = os.listdir(folder)
+    if len(names) >= _MOST_FILES:
+        for old in sorted(names, key=lambda name: _written(folder, name))[: -_MOST_FILES // 2]:
+            _remove(folder, old)
 
 
 def _written(folder: int, name: str) -> float:

@@ -15,6 +15,7 @@ from ..._system import System
 from ..planner.gpus import plannable_gpus, visible_gpus
 
 _USE_RUN = "start each rank as `sysdetect run -- COMMAND`"
+_FEWER_THREADS = f"start fewer threads, or ask for more CPUs; or unset OMP_NUM_THREADS, and {_USE_RUN}"
 # Some memory of every process lies elsewhere, from before it was bound.
 _MOST_FAR_PART, _MOST_FAR_BYTES = 0.25, 16 << 20
 
@@ -34,6 +35,8 @@ class Running(NamedTuple):
     memory: tuple[tuple[int, int], ...] = ()
     # How many GPUs the scheduler gave its job on this node.
     job_gpu_count: int | None = None
+    # The CPUs of each thread that was seen to work.
+    busy: tuple[tuple[int, ...], ...] = ()
 
 
 class AuditScope(NamedTuple):
@@ -50,7 +53,7 @@ class AuditScope(NamedTuple):
 def scope_of(system: System, running: Sequence[Running]) -> AuditScope:
     """Describe the node on which processes are judged. The system must have been detected without masks."""
     gpus = visible_gpus(system)
-    spare = [gpu.name for gpu in plannable_gpus(system, gpus, 1) if not gpu.device.process_ids]
+    spare = [gpu.name for gpu in plannable_gpus(gpus, 1) if not gpu.device.process_ids]
     used = {name for process in running for name in process.gpus or ()}
     # A scheduler may have given the node's other GPUs to other jobs.
     is_all_used = all(0 < (process.job_gpu_count or 0) <= len(used) for process in running)
@@ -62,6 +65,7 @@ def scope_of(system: System, running: Sequence[Running]) -> AuditScope:
 def check_placement(scope: AuditScope, running: Sequence[Running]) -> Iterator[Finding]:
     yield from _shared_cores(scope, running)
     yield from _piled_gpus(scope, running)
+    yield from _crowded_node(scope, running)
     for process in running:
         who = f"{scope.place}{scope.singular} {process.number}"
         yield from _crowded_threads(scope, process, who)
@@ -99,11 +103,28 @@ def _piled_gpus(scope: AuditScope, running: Sequence[Running]) -> Iterator[Findi
             yield Finding.fault(f"{scope.plural} share a GPU while others are idle", evidence, _USE_RUN)
 
 
+def _crowded_node(scope: AuditScope, running: Sequence[Running]) -> Iterator[Finding]:
+    """Find CPUs for which processes together have too many busy threads, though each has few enough."""
+    counts = Counter((frozenset(cpus), process.number) for process in running for cpus in process.busy)
+    masks = {cpus for cpus, _ in counts}
+    for place in sorted(
+        masks | {frozenset[int]().union(*masks)}, key=lambda cpus: (-len(cpus), sorted(cpus))
+    ):
+        inside = Counter[int]()
+        for (cpus, number), count in counts.items():
+            inside[number] += count if cpus <= place else 0
+        if inside.total() > len(place) >= max(inside.values(), default=0):
+            who = f"{scope.place}{scope.plural} {format_ranges(+inside, 8)}"
+            room = f"{counted(len(place), 'CPU')}, {format_ranges(place, 8)}"
+            evidence = f"{who} together have {inside.total()} busy threads for {room}"
+            yield Finding.fault(f"{scope.plural} have more threads than CPUs", evidence, _FEWER_THREADS)
+            return
+
+
 def _crowded_threads(scope: AuditScope, process: Running, who: str) -> Iterator[Finding]:
     for count, cpus in [crowd for crowd in process.threads if crowd[0] > len(crowd[1]) > 0][:1]:
         evidence = f"{who} has {count} threads for {counted(len(cpus), 'CPU')}, {format_ranges(cpus, 8)}"
-        step = f"lower its number of threads or give it more CPUs; or unset OMP_NUM_THREADS, and {_USE_RUN}"
-        yield Finding.fault(f"{scope.plural} have more threads than CPUs", evidence, step)
+        yield Finding.fault(f"{scope.plural} have more threads than CPUs", evidence, _FEWER_THREADS)
 
 
 def _far_gpus(scope: AuditScope, process: Running, who: str, running: Sequence[Running]) -> Iterator[Finding]:
@@ -112,15 +133,20 @@ def _far_gpus(scope: AuditScope, process: Running, who: str, running: Sequence[R
     near = {number for place in places for number in place}
     if not (process.cpus and places and all(places) and near.isdisjoint(process.cpus)):
         return
+    job_cpus = process.cpuset or scope.cpu.online_cpus or tuple(near)
     evidence = f"{who} runs on CPUs {format_ranges(process.cpus, 8)}"
     evidence += f", and its GPU is nearest to CPUs {format_ranges(near, 8)}"
+    if are_on_other_sockets(scope.cpu, job_cpus, near):
+        step = "ask the scheduler for CPUs beside the GPUs, as with Slurm's --gres-flags=enforce-binding"
+        yield Finding.note("the job was given no CPU on a GPU's socket", evidence, step)
+        return
     if are_on_other_sockets(scope.cpu, process.cpus, near):
         yield Finding.fault(f"{scope.plural} have their GPUs on another socket", evidence, _USE_RUN)
         return
     # It is no loss if each of those cores serves just one process, whose own GPU is near it.
     holders = Counter(number for other in running for number in near.intersection(other.cpus))
     served = {n for p in running for gpu in p.gpus or () for n in {*scope.near.get(gpu, ())} & {*p.cpus}}
-    if not near <= served or max(holders.values()) > 1:
+    if not near.intersection(job_cpus) <= served or max(holders.values(), default=0) > 1:
         yield Finding.note(f"{scope.plural} sit far from their GPUs", evidence, _USE_RUN)
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from ..._core.base.cpu_list import parse_cpu_list
+from ..._core.base.cpu_list import format_ranges, parse_cpu_list
 from ..._core.base.errors import InputError, NoDeviceError
 from ..planner.pools import CpuSet
 from ..processes import marked_variables, threads_of
@@ -37,17 +37,22 @@ class Watched(NamedTuple):
     interleaved: Mapping[int, int]
 
 
-def watch(pids: Sequence[int]) -> list[Watched]:
+def watch(pids: Sequence[int]) -> tuple[list[Watched], list[int]]:
+    """Give the processes that still run, and the ids of the others. Raises if none runs."""
     if sys.platform != "linux":
         raise NoDeviceError("only Linux tells where another process's threads and memory are")
-    leaders = list(dict.fromkeys(map(_leader_of, pids)))
+    leaders = list(dict.fromkeys(_leader_of(pid) for pid in pids))
     running = Counter[int]()
     for _ in range(_SAMPLES):
         threads = (thread for pid in leaders for thread in _read_threads(pid))
         running.update(thread["pid"] for thread in threads if thread["status"] == psutil.STATUS_RUNNING)
         time.sleep(_SAMPLE_SECONDS)
     busy = {thread for thread, count in running.items() if 2 * count >= _SAMPLES}
-    return [_describe(pid, busy) for pid in leaders]
+    described = {pid: _describe(pid, busy) for pid in leaders}
+    ended = [pid for pid, process in described.items() if not process]
+    if len(ended) == len(leaders):
+        raise InputError(f"there is no process {format_ranges(ended, 8)}")
+    return list(filter(None, described.values())), ended
 
 
 def memory_of(numa_maps: str) -> tuple[dict[int, int], dict[int, int]]:
@@ -70,9 +75,8 @@ def text_of(pid: int, name: str) -> str | None:
 
 def _leader_of(pid: int) -> int:
     """A thread's id stands for its process."""
-    if not (match := re.search(r"^Tgid:\s*(\d+)", text_of(pid, "status") or "", re.MULTILINE)):
-        raise InputError(f"there is no process {pid}")
-    return int(match[1])
+    match = re.search(r"^Tgid:\s*(\d+)", text_of(pid, "status") or "", re.MULTILINE)
+    return int(match[1]) if match else pid
 
 
 def _read_threads(pid: int) -> list[dict[str, Any]]:
@@ -84,14 +88,14 @@ def _read_threads(pid: int) -> list[dict[str, Any]]:
     return [each for each in threads if each["status"] not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)]
 
 
-def _describe(pid: int, busy: set[int]) -> Watched:
+def _describe(pid: int, busy: set[int]) -> Watched | None:
     masks = {each["pid"]: tuple(sorted(each["cpu_affinity"] or ())) for each in _read_threads(pid)}
+    if not masks:
+        return None
     try:
         told = psutil.Process(pid).as_dict(["name", "environ"])
     except psutil.NoSuchProcess:
-        masks = {}
-    if not masks:
-        raise InputError(f"process {pid} has ended")
+        return None
     # A helper that sleeps may have been started before the process was bound.
     at_work = [cpus for tid, cpus in masks.items() if tid in busy or tid == pid] or list(masks.values())
     bound = [cpus for cpus in masks.values() if len(cpus) <= max(map(len, at_work))]

@@ -6,10 +6,12 @@ from collections.abc import Collection
 import attrs
 
 from ..._core.base.text import printable
+from ..._core.model.cpu import Cpu
 from ..._system import System
+from .. import slurm
 from ..planner import assign
 from ..planner.gpus import Gpu, visible_gpus
-from ..planner.policy import Policy
+from ..planner.policy import Policy, UnmetPolicyError
 from .options import write_pals_options, write_rankfile, write_srun_options
 from .script import write_script
 
@@ -21,12 +23,14 @@ def write_launch_form(
 ) -> tuple[str, list[str]]:
     """Give the text of one form, and notes. `is_here` says that the system was detected by this process."""
     gpus = [_name_by_number(system, gpu, os.environ if is_here else ()) for gpu in visible_gpus(system)]
+    if form == "srun":
+        policy = _fit_to_the_job(policy, system.cpu)
     assignment = assign(system, ranks, policy, gpus)
     notes = list(assignment.plan.notes)
     if form == "sh":
         return write_script(assignment, system), notes
     if form == "srun":
-        text, missing = write_srun_options(assignment, system.cpu)
+        text, missing = write_srun_options(assignment, system.cpu, node_count, os.environ)
     elif form == "pals":
         text, missing = write_pals_options(assignment)
     else:
@@ -34,6 +38,18 @@ def write_launch_form(
     if missing:
         notes.append(f"the {form} form cannot set {', '.join(missing)}; --format sh sets the whole plan")
     return "".join(f"{printable(line)}\n" for line in text.splitlines()), notes
+
+
+def _fit_to_the_job(policy: Policy, cpu: Cpu) -> Policy:
+    """srun refuses masks that hold more threads of a core than its job was given."""
+    most = slurm.threads_per_core(os.environ)
+    if not most or most >= (cpu.threads_per_core or 1):
+        return policy
+    if (policy.threads_per_core or 0) > most:
+        raise UnmetPolicyError(
+            f"cannot bind {policy.threads_per_core} threads of each core: the job has {most}"
+        )
+    return policy._replace(threads_per_core=policy.threads_per_core or most)
 
 
 def _name_by_number(system: System, gpu: Gpu, set_variables: Collection[str]) -> Gpu:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ..._core.base.cpu_list import format_cpu_list, format_ranges
-from ..._core.base.errors import NoDeviceError
+from ..._core.base.errors import InputError, NoDeviceError
 from ..._core.model.answers import Share
 from ..._core.model.cpu import Cpu
 from ..._core.model.devices import POSITION
 from ..._queries.cpus import logical_cores
+from .. import slurm
 from ..planner import Assignment
 from ..planner.gpus import Gpu
 from ..variables import THREADS
@@ -17,12 +18,19 @@ from ..variables import THREADS
 Written = tuple[str, list[str]]
 
 
-def write_srun_options(assignment: Assignment, cpu: Cpu) -> Written:
+def write_srun_options(
+    assignment: Assignment, cpu: Cpu, node_count: int | None, environment: slurm.Environment
+) -> Written:
+    """The environment is that of the job in which srun will run, if there is one."""
     shares, missing = assignment.plan.ranks, []
     words = [f"--ntasks-per-node={len(shares)}"]
-    # So the step has these CPUs even outside a job. Of a part of a node, Slurm would pick others.
-    if {len(share.cpus) * len(shares) for share in shares} == {len(cpu.online_cpus or ())}:
-        words.append(f"--cpus-per-task={len(shares[0].cpus)}")
+    if node_count:
+        words.append(f"--nodes={node_count}")
+    # A job's own number of tasks would win over the number for each node.
+    if node_count := node_count or slurm.node_count(environment):
+        words.append(f"--ntasks={len(shares) * node_count}")
+    if size := _choose_task_size(shares, cpu, environment):
+        words.append(f"--cpus-per-task={size}")
     # `run` tells a user's masks from Slurm's own by the missing 0x.
     words.append(f"--cpu-bind=mask_cpu:{_masks(share.cpus for share in shares)}")
     if binding := _srun_gpu_binding(assignment):
@@ -40,6 +48,22 @@ def write_srun_options(assignment: Assignment, cpu: Cpu) -> Written:
     return " ".join([*words, ",".join(["--export=ALL", *common])]), missing + differing
 
 
+def _choose_task_size(shares: Sequence[Share], cpu: Cpu, environment: slurm.Environment) -> int | None:
+    """Make the step take the whole node. Of a part, Slurm would pick other CPUs than those of the masks."""
+    count = len(cpu.online_cpus or ())
+    if threads := slurm.threads_per_core(environment):
+        count = min(count, len(cpu.cores) * threads or count)
+    count = min(count, slurm.cpus_on_each_node(environment) or count)
+    size, rest = divmod(count, len(shares))
+    if not (inherited := slurm.inherited_task_size(environment)):
+        # In a job, a step without the option has everything.
+        return size if not rest and all(len(share.cpus) == size for share in shares) else None
+    if rest:
+        reason = f"{len(shares)} ranks do not divide the node's {count} CPUs, so no -c covers them"
+        raise InputError(f"{reason}, and srun would take the job's own; unset {inherited}")
+    return size
+
+
 def _srun_gpu_binding(assignment: Assignment) -> str | None:
     if not (entries := _gpu_entries(assignment, r"\d+")):
         return None
@@ -51,7 +75,8 @@ def _srun_gpu_binding(assignment: Assignment) -> str | None:
 def write_pals_options(assignment: Assignment) -> Written:
     shares, missing = assignment.plan.ranks, []
     words = [f"--ppn {len(shares)}", f"--cpu-bind=list:{':'.join(format_cpu_list(s.cpus) for s in shares)}"]
-    if entries := _gpu_entries(assignment, r"\d+(\.\d+)?"):
+    # Aurora's mpiexec takes only CARD.TILE, and no other is known to take the option at all.
+    if entries := _gpu_entries(assignment, r"\d+\.\d+"):
         words.append(f"--gpu-bind=list:{':'.join(map(','.join, entries))}")
     elif assignment.visible:
         missing.append("these GPUs")

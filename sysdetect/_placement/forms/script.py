@@ -12,7 +12,7 @@ from ..._core.model.answers import Share
 from ..._core.model.machine import Machine
 from ..._queries.join import cpu_of, cpus_out_of_sight
 from ..._system import System
-from ..launchers import FLUX, LAUNCHERS, SRUN, Launcher
+from ..launchers import FLUX, LAUNCHERS, SRUN, TORCHRUN, Launcher
 from ..planner import Assignment
 from ..planner.gpus import indices_of, masks_for
 from ..slurm import LAST_NORMAL_STEP
@@ -25,6 +25,10 @@ _NUMACTL = {"bind": "--membind", "prefer": "--preferred", "interleave": "--inter
 _HEAD = r"""#!/bin/sh
 # Places a rank, and becomes its command: LAUNCHER ./THIS [--rank R --ranks N] COMMAND...
 # Written by `sysdetect plan`, for one number of ranks on one kind of node.
+
+# It reads variables that may be unset. The command gets the options back, as bash may export them.
+_sd_options=$-
+set +eu
 
 refuse() { printf '%s: %s\n' "$0" "$1" >&2; exit 2; }
 
@@ -94,12 +98,17 @@ _SLURM_SIZE = r"""    _sd_rest=${SLURM_STEP_TASKS_PER_NODE:-$SLURM_TASKS_PER_NOD
 _FLUX_SIZE = """    _sd_ranks="$FLUX_JOB_SIZE on ${FLUX_JOB_NNODES:-an unknown number of} nodes"
     [ -z "$FLUX_JOB_NNODES" ] || [ $((FLUX_JOB_SIZE % FLUX_JOB_NNODES)) != 0 ] ||
         _sd_ranks=$((FLUX_JOB_SIZE / FLUX_JOB_NNODES))"""
+# With --virtual-local-rank, every worker has LOCAL_RANK=0. Where nodes are alike, RANK tells them apart.
+_VIRTUAL_RANK = """    [ "$_sd_rank" != 0 ] || [ "$WORLD_SIZE" != $((_sd_ranks * ${GROUP_WORLD_SIZE:-0})) ] ||
+        _sd_rank=$((${RANK:-0} % _sd_ranks))"""
 # The user's own number stands, but not torchrun's or an outer placement's.
 _TAIL = f"""if [ "${{{THREADS}:-${OWN_THREADS}}}" = "${OWN_THREADS}" ] ||
     [ "${{TORCHELASTIC_RUN_ID:+${THREADS}}}" = 1 ]; then
     export {THREADS}="$SYSDETECT_SHARE_THREADS" {OWN_THREADS}="$SYSDETECT_SHARE_THREADS"
 fi
 export SYSDETECT_SHARE_THREADS="${{{THREADS}%%,*}}"
+case $_sd_options in *e*) set -e ;; esac
+case $_sd_options in *u*) set -u ;; esac
 exec taskset -c "$SYSDETECT_SHARE_CPUS" "$@"
 """
 
@@ -138,6 +147,8 @@ def _branch_of(launcher: Launcher) -> Iterator[str]:
     yield f'elif [ -n "${launcher.local_rank}" ] && {has_size}; then'
     yield f"    _sd_rank=${launcher.local_rank}"
     yield _FLUX_SIZE if launcher is FLUX else size
+    if launcher is TORCHRUN:
+        yield _VIRTUAL_RANK
     yield from (f'    export {name}="${{{name}-{value}}}"' for name, value in launcher.settings)
 
 

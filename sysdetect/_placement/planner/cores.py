@@ -85,8 +85,9 @@ def _share_slots(
     places = _places_for_ranks(pools, reaches)
     room, kinds = list(map(len, places)), [slots[0].kind for slots in places]
     quotas, reaches = first_cores(room, kinds, reaches, gpu_nodes)
+    strengths = [slots[0].strength for slots in places]
     for _, of_kind in sorted(grouped(pools.everywhere, kinds.__getitem__).items()):
-        add_the_rest(room, set(of_kind), reaches, quotas)
+        add_the_rest(room, set(of_kind), reaches, quotas, strengths)
 
     # Ranks of one reach are a group. It takes its cores together, and then cuts them along nodes and caches.
     groups = grouped(range(len(reaches)), reaches.__getitem__)
@@ -234,8 +235,10 @@ def first_cores(
     return quotas, [granted[rank] for rank in range(len(reaches))]
 
 
-def add_the_rest(room: list[int], pools: set[int], reaches: list[NearbyPools], quotas: Quotas) -> None:
-    """Share out the pools of one kind of core."""
+def add_the_rest(
+    room: list[int], pools: set[int], reaches: list[NearbyPools], quotas: Quotas, strengths: list[int]
+) -> None:
+    """Share out the pools of one kind of core. Each core goes to the rank whose share is the weakest."""
     gpu_nodes = {pool for reach in set(reaches) for pool in reach.of_nodes}
 
     def cost(rank: int, pool: int) -> tuple[int, ...]:
@@ -249,16 +252,16 @@ def add_the_rest(room: list[int], pools: set[int], reaches: list[NearbyPools], q
     options = {reach: [pool for pool in reach.of_sockets if pool in pools] for reach in set(reaches)}
     matching.options = {rank: options[reach] for rank, reach in enumerate(reaches)}
     queue = sorted(
-        (sum(count for pool, count in quota.items() if pool in pools), quota.total(), False, rank)
+        (sum(count * strengths[pool] for pool, count in quota.items()), False, rank)
         for rank, quota in enumerate(quotas)
     )
     left = sum(room[pool] for pool in pools)
     while queue and left:
-        of_kind, in_all, has_waited, rank = heapq.heappop(queue)
+        strength, has_waited, rank = heapq.heappop(queue)
         if not has_waited and not any(room[pool] for pool in reaches[rank].of_nodes if pool in pools):
             # Of equally poor ranks, those that can stay in their GPUs' nodes go first.
-            heapq.heappush(queue, (of_kind, in_all, True, rank))
+            heapq.heappush(queue, (strength, True, rank))
         elif matching.claim(rank):
-            heapq.heappush(queue, (of_kind + 1, in_all + 1, has_waited, rank))
+            heapq.heappush(queue, (strength + strengths[min(pools)], has_waited, rank))
             left -= 1
     matching.add_to(quotas)

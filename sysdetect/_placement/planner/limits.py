@@ -8,7 +8,9 @@ from ..._core.base.groups import grouped
 from ..._core.base.text import counted
 from ..._core.model.cpu import Cpu
 from ..._queries.cpus import cores_of, l3_caches
+from .cores import share_cores
 from .gpus import Gpu
+from .nesting import choose_parts
 from .policy import Policy, UnmetPolicyError
 from .pools import AllowedCore, CpuSet, Pools, cpus_of_cores
 
@@ -42,25 +44,32 @@ def first_threads(cpu: Cpu, cpus: CpuSet, count: int | None) -> CpuSet:
     return tuple(sorted(number for core in cores_of(cpu, cpus) for number in core[:count]))
 
 
-def trim_launcher_cpus(
-    pools: Pools, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], count: int
-) -> list[CpuSet]:
-    """Keep so many of the cores that the launcher gave each rank. An unknown set stays empty."""
-    shares = []
-    for rank, (cpus, own) in enumerate(zip(cpu_sets, owned, strict=True)):
-        if 0 < len(slots := pools.slots_of(cpus)) < count:
-            given = counted(len(slots), "core")
-            raise UnmetPolicyError(
-                f"each rank needs {count} cores, and the launcher left rank {rank} {given}"
-            )
-        kept = list(dict.fromkeys([*_beside(pools, slots, own), *sorted(slots, key=_by_kind)]))[:count]
-        shares.append(tuple(number for number in cpus_of_cores(kept) if number in cpus))
+def keep_first_cores(pools: Pools, cpu_sets: Sequence[CpuSet], cpu_count: int) -> list[CpuSet]:
+    """Cut shares to so many CPUs in all. Slurm reserves the last cores, and without a cgroup hides none."""
+    total, shares = sum(len(slot.cpus) for slots in pools.slots for slot in slots), []
+    for cpus in cpu_sets:
+        cores = sorted(pools.slots_of(cpus), key=lambda slot: slot.cpus)
+        shares.append(cpus_of_cores(cores[: max(len(cores) * cpu_count // total, 1)]))
     return shares
 
 
-def trim_planned_cpus(
+def choose_cores(pools: Pools, owned: Sequence[Sequence[Gpu]], count: int | None) -> list[CpuSet]:
+    """Choose the CPUs of ranks that have these GPUs: all of the pools' cores, or `count` for each rank."""
+    cpu_sets = share_cores(pools, owned)
+    if not count:
+        return cpu_sets
+    shares = _trim(pools, cpu_sets, owned, count)
+    cpu_sets = list(map(cpus_of_cores, shares))
+    for cpus, ranks in choose_parts(pools, shares, owned).items():
+        inside = choose_cores(pools.within(cpus), [owned[rank] for rank in ranks], count)
+        for rank, own in zip(ranks, inside, strict=True):
+            cpu_sets[rank] = own
+    return cpu_sets
+
+
+def _trim(
     pools: Pools, cpu_sets: Sequence[CpuSet], owned: Sequence[Sequence[Gpu]], count: int
-) -> list[CpuSet]:
+) -> list[list[AllowedCore]]:
     """Give each rank just so many cores: the nearest of its share, or of those that the others leave."""
     if count * len(cpu_sets) > (total := pools.size(pools.everywhere)):
         raise UnmetPolicyError(
@@ -89,7 +98,7 @@ def trim_planned_cpus(
             raise UnmetPolicyError(
                 f"rank {rank} needs {count} cores, and its processor group has {len(share)}"
             )
-    return [cpus_of_cores(share) for share in _closed_up(pools, shares)]
+    return _close_up(pools, shares)
 
 
 def _beside(pools: Pools, slots: Iterable[AllowedCore], own: Sequence[Gpu]) -> list[AllowedCore]:
@@ -102,7 +111,7 @@ def _beside(pools: Pools, slots: Iterable[AllowedCore], own: Sequence[Gpu]) -> l
     return list(dict.fromkeys(slot for turn in zip_longest(*queues) for slot in turn if slot))
 
 
-def _closed_up(pools: Pools, shares: list[list[AllowedCore]]) -> list[list[AllowedCore]]:
+def _close_up(pools: Pools, shares: list[list[AllowedCore]]) -> list[list[AllowedCore]]:
     """Move the shares within each last-level cache to its first cores. Their distances stay as they are."""
     rank_of = {slot: rank for rank, share in enumerate(shares) for slot in share}
     moved: list[list[AllowedCore]] = [[] for _ in shares]

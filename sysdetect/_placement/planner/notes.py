@@ -10,27 +10,29 @@ from ..._core.base.text import counted
 from ..._queries.join import cpu_of, unlisted_cards_of
 from ..._system import System
 from .gpus import Gpu
+from .job import Job, Layout
 from .policy import Policy
 from .pools import AllowedCore, Pools
 
-CpuSets = Sequence[Collection[int]]
+Cores = Sequence[Sequence[AllowedCore]]
 Owned = Sequence[Sequence[Gpu]]
 
 _VGA_CLASS = 0x0300
 
 
-def notes_on(
-    system: System, pools: Pools, cpu_sets: CpuSets, owned: Owned, policy: Policy, *, needs_masks: bool = True
-) -> tuple[str, ...]:
-    cores = [pools.slots_of(cpus) for cpus in cpu_sets]
+def notes_on(system: System, pools: Pools, job: Job, layout: Layout, policy: Policy) -> tuple[str, ...]:
+    """A binding that stands is the user's choice, so only its grave faults get a note."""
+    cores, owned = [pools.slots_of(cpus) for cpus in layout.cpu_sets], layout.owned
+    if job.is_bound:
+        return *_on_shared_cores(cores), *_on_nearness(pools, job, layout)
+    were_dealt = all(given.gpus == job.ranks[0].gpus and not given.keeps_gpus for given in job.ranks)
     return (
         *_on_cores(system, pools, len(cores)),
         *_on_missing_plugins(system),
-        *_on_gpus(owned),
-        *on_nearness(pools, cpu_sets, owned, is_cut=bool(policy.cores_per_rank)),
-        *(() if policy.cores_per_rank else _on_balance(pools, cores)),
+        *(_on_gpus(owned) if were_dealt else ()),
+        *_on_nearness(pools, job, layout),
+        *(_on_kinds(cores) if policy.cores_per_rank else _on_balance(pools, cores)),
         *_on_straddling(pools, cores, owned),
-        *(on_masks(owned) if needs_masks else ()),
     )
 
 
@@ -44,12 +46,10 @@ def _on_cores(system: System, pools: Pools, ranks: int) -> Iterator[str]:
         yield f"a quota holds all {ranks} ranks to the time of {cpu.cpu_quota:g} CPUs"
 
 
-def on_shared_cores(pools: Pools, cpu_sets: CpuSets) -> Iterator[str]:
-    users = Counter(slot for cpus in cpu_sets for slot in pools.slots_of(cpus))
-    if ranks := [
-        n for n, cpus in enumerate(cpu_sets) if any(users[slot] > 1 for slot in pools.slots_of(cpus))
-    ]:
-        yield f"ranks {format_ranges(ranks)} share cores, as the launcher gave them no whole ones"
+def _on_shared_cores(cores: Cores) -> Iterator[str]:
+    users = Counter(slot for own in cores for slot in own)
+    if ranks := [rank for rank, own in enumerate(cores) if any(users[slot] > 1 for slot in own)]:
+        yield f"ranks {format_ranges(ranks)} share cores, as the launcher gave them none of their own"
 
 
 def _on_missing_plugins(system: System) -> Iterator[str]:
@@ -73,21 +73,27 @@ def _on_gpus(owned: Owned) -> Iterator[str]:
             yield f"{what.format(_span(different))}, as {len(owned)} ranks and {len(uses)} GPUs do not divide"
 
 
-def on_nearness(pools: Pools, cpu_sets: CpuSets, owned: Owned, *, is_cut: bool = False) -> Iterator[str]:
+def _on_nearness(pools: Pools, job: Job, layout: Layout) -> Iterator[str]:
     """Name the ranks that are far from a GPU. Another node of its socket will do, once its own is taken."""
-    near = {gpu: pools.node_cpus(gpu.near) for own in owned for gpu in own}
-    well_used: set[int] = set()
-    for cpus, own in zip(cpu_sets, owned, strict=True):
-        well_used.update(*(near[gpu].intersection(cpus) for gpu in own))
-    # Cut shares leave cores idle that are too few for one more rank.
-    misused = set[int]().union(*cpu_sets if is_cut else near.values()) - well_used
-    far = defaultdict(list)
-    for rank, (cpus, own) in enumerate(zip(cpu_sets, owned, strict=True)):
-        for place in _distant_places(pools, cpus, [near[gpu] for gpu in own]):
-            if why := _why_far(pools, cpus, place, misused):
-                far[why].append(rank)
+    rows = list(zip(layout.cpu_sets, layout.owned, strict=True))
+    near = {gpu: pools.node_cpus(gpu.near) for own in layout.owned for gpu in own}
+    well_used = {number for cpus, own in rows for gpu in own for number in near[gpu].intersection(cpus)}
+    misused = set[int]().union(*layout.cpu_sets) - well_used
+    far, strays = defaultdict(list), []
+    for rank, (cpus, own) in enumerate(rows):
+        places = [near[gpu] for gpu in own]
+        reasons = [
+            _why_far(pools, job, cpus, place, misused) for place in _distant_places(pools, cpus, places)
+        ]
+        for why in filter(None, reasons):
+            far[why].append(rank)
+        is_judged = own and all(places) and not (any(reasons) or job.is_bound)
+        if is_judged and pools.sockets_of(cpus) - pools.sockets_of(set[int]().union(*places)):
+            strays.append(rank)
     for why, ranks in far.items():
         yield f"{_ranks(ranks, 'is', 'are each')} far from a GPU: {why}"
+    if strays:
+        yield f"{_ranks(strays, 'has', 'each have')} cores on another socket, as its GPUs' socket has too few"
     if not all(near.values()) and pools.node_count > 1:
         yield "the system does not tell which CPUs are near each GPU"
 
@@ -99,45 +105,52 @@ def _distant_places(pools: Pools, cpus: Collection[int], places: list[set[int]])
     return [] if distant and is_beside_one and len(pools.slots_of(cpus)) < len(places) else distant
 
 
-def _why_far(pools: Pools, cpus: Collection[int], place: set[int], misused: set[int]) -> str | None:
-    if not (slots := pools.slots_of(place)):
-        return "the job may use no CPU near it"
-    if any(slot.cpus[0] in misused for slot in slots):
+def _why_far(pools: Pools, job: Job, cpus: Collection[int], place: set[int], misused: set[int]) -> str | None:
+    is_on_its_socket = not pools.sockets_of(cpus).isdisjoint(pools.sockets_of(place))
+    if job.is_bound:
+        return None if is_on_its_socket else "the launcher has bound it to another socket"
+    if not pools.slots_of(place):
+        return None if is_on_its_socket and job.is_launched else "the job may use no CPU near it"
+    if not misused.isdisjoint(place):
         return "other ranks have the CPUs near it"
-    if len({slot.socket for slot in (*slots, *pools.slots_of(cpus))}) > 1:
-        return "its socket has too few cores"
-    return None
+    return None if is_on_its_socket else "its socket has too few cores"
 
 
-def _on_balance(pools: Pools, cores: Sequence[Sequence[AllowedCore]]) -> Iterator[str]:
+def _on_kinds(cores: Cores) -> Iterator[str]:
+    if len({tuple(sorted(slot.kind for slot in own)) for own in cores}) > 1:
+        yield "ranks have different kinds of core, as there are too few of the fastest kind"
+
+
+def _on_balance(pools: Pools, cores: Cores) -> Iterator[str]:
     cause = "each keeps to its GPUs' sockets"
     if pools.group_count > 1:
         cause = "a share keeps within a processor group"
-    if max(sizes := list(map(len, cores))) > min(sizes) + 1:
-        yield f"ranks have {_span(sizes)} cores, as {cause}"
-    used = {slot for own in cores for slot in own}
+    used, strengths = set[AllowedCore]().union(*cores), [sum(slot.strength for slot in own) for own in cores]
+    if max(strengths) - min(strengths) > max(slot.strength for slot in used):
+        yield f"ranks have {_span(list(map(len, cores)))} cores, as {cause}"
     sockets = {slot.socket for slot in used}
     if idle := sum(slot.socket in sockets and slot not in used for slots in pools.slots for slot in slots):
         yield f"{idle} cores are idle, as {cause}"
 
 
-def _on_straddling(pools: Pools, cores: Sequence[Sequence[AllowedCore]], owned: Owned) -> Iterator[str]:
+def _on_straddling(pools: Pools, cores: Cores, owned: Owned) -> Iterator[str]:
     """Name the ranks that lie in more sockets, nodes or caches than their size needs."""
     told: set[int] = set()
     for level, parts in (("socket", "sockets"), ("node", "NUMA nodes"), ("last_cache", "last-level caches")):
         sizes = Counter(getattr(slot, level) for slots in pools.slots for slot in slots)
-        ranks = []
+        straddlers = defaultdict(list)
         for rank, own in enumerate(cores):
             spanned = {getattr(slot, level) for slot in own}
             # A large share must span caches, and one more does no harm.
             is_strict = level != "last_cache" or len(own) <= min(sizes.values())
             needed = ceil(len(own) / min(sizes[part] for part in spanned))
             if is_strict and len(spanned) > needed and rank not in told:
-                ranks.append(rank)
-        if ranks:
-            told.update(ranks)
-            have_several = level == "socket" and all(len(owned[rank]) > 1 for rank in ranks)
-            why = "their GPUs do" if have_several else f"{len(cores)} shares do not fit into them"
+                told.add(rank)
+                firsts = (slot for gpu in owned[rank] for slot in pools.slots_of(gpu.near)[:1])
+                straddlers[len({getattr(slot, level) for slot in firsts}) > 1].append(rank)
+        for do_gpus_straddle, ranks in straddlers.items():
+            where = " beside their GPUs" if any(gpu.near for own in owned for gpu in own) else ""
+            why = "their GPUs do" if do_gpus_straddle else f"{len(cores)} shares do not fit into them{where}"
             yield f"{_ranks(ranks, 'straddles', 'straddle')} {parts}, as {why}"
 
 

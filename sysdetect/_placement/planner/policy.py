@@ -27,6 +27,11 @@ class Policy(NamedTuple):
     nic: tuple[str, ...] = ()
     pin_threads: bool = False
 
+    @property
+    def needs_binding(self) -> bool:
+        """Whether it can only be met by ranks that have cores of their own."""
+        return bool(self.cores_per_rank or self.memory or self.pin_threads)
+
 
 def read_policy(keywords: Mapping[str, object], environment: Mapping[str, str]) -> Policy:
     """Read a policy. What the keywords leave open comes from the site's variables."""

@@ -1,5 +1,6 @@
 """The allowed cores, in pools of those that are alike to a rank."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -15,6 +16,8 @@ CpuSet = tuple[int, ...]
 UNKNOWN = -1
 # Windows numbers its CPUs as 64 * group + bit.
 GROUP_SIZE = 64
+# A rough figure: a core of the next slower kind does over half as much work, so that two outdo one.
+_SLOWER_KIND = 0.6
 
 
 class AllowedCore(NamedTuple):
@@ -27,6 +30,11 @@ class AllowedCore(NamedTuple):
     kind: int
     # Its processor group, on Windows.
     group: int
+
+    @property
+    def strength(self) -> int:
+        """Its speed, as a percentage of a core of the fastest kind."""
+        return round(100 * _SLOWER_KIND**self.kind)
 
 
 class NearbyPools(NamedTuple):
@@ -50,9 +58,19 @@ class Pools:
             socket, node, cache = (level.get(core[0], UNKNOWN) for level in levels)
             group = core[0] // GROUP_SIZE if has_groups else 0
             slots.append(AllowedCore(socket, node, cache, core, kinds.get(core[0], 0), group))
+        self.node_count = sum(bool(node.cpus) for node in cpu.numa_nodes)
+        self._fill(slots)
+
+    def within(self, cpus: Iterable[int]) -> "Pools":
+        """Make the pools of some of these CPUs."""
+        narrowed, kept = copy.copy(self), set(cpus)
+        slots = self.slots_of(kept)
+        narrowed._fill([slot._replace(cpus=tuple(n for n in slot.cpus if n in kept)) for slot in slots])
+        return narrowed
+
+    def _fill(self, slots: list[AllowedCore]) -> None:
         self.slots = list(grouped(sorted(slots), lambda s: (s.socket, s.node, s.kind, s.group)).values())
         self.everywhere = tuple(range(len(self.slots)))
-        self.node_count = sum(bool(node.cpus) for node in cpu.numa_nodes)
         self.group_count = len({slot.group for slot in slots})
         self._slot_of = {number: slot for slot in slots for number in slot.cpus}
         self._pool_of = {n: pool for pool in self.everywhere for slot in self.slots[pool] for n in slot.cpus}
@@ -61,7 +79,7 @@ class Pools:
         """Find the reach of a rank whose GPUs are nearest to these CPUs, allowed or not."""
         numbers = self.node_cpus(near)
         of_nodes = sorted({self._pool_of[number] for number in numbers if number in self._pool_of})
-        sockets = {self._sockets.get(number, UNKNOWN) for number in numbers}
+        sockets = self.sockets_of(numbers)
         of_sockets = tuple(pool for pool in self.everywhere if self.slots[pool][0].socket in sockets)
         return NearbyPools(tuple(of_nodes), of_sockets or self.everywhere)
 
@@ -88,6 +106,10 @@ class Pools:
 
     def slots_of(self, cpus: Iterable[int]) -> list[AllowedCore]:
         return sorted({self._slot_of[number] for number in cpus if number in self._slot_of})
+
+    def sockets_of(self, cpus: Iterable[int]) -> set[int]:
+        """Find the sockets of CPUs, allowed or not."""
+        return {self._sockets.get(number, UNKNOWN) for number in cpus}
 
     def node_cpus(self, cpus: Iterable[int]) -> set[int]:
         """Widen CPUs to their whole nodes."""

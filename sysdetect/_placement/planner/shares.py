@@ -1,23 +1,19 @@
 """Describing ranks whose CPUs and GPUs are settled: their threads, memory, adapters and variables."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ..._core.base.cpu_list import format_ranges
-from ..._core.base.groups import grouped
 from ..._core.model.answers import Share
 from ..._core.model.cpu import Cpu, NumaNode
 from ..._core.model.devices import NetworkAdapter, Peripheral
-from ..._queries.fabric import adapters_of, fabric_of, farness
+from ..._queries.fabric import adapters_of, fabric_of
 from ..._queries.join import cpu_of
 from ..._system import ALL_TYPES, System, devices_of
+from .adapters import nic_variables, on_library, share_adapters
 from .gpus import Gpu, indices_of, masks_for
 from .limits import first_threads
-from .packing import even_sizes, pack
 from .policy import Policy, UnmetPolicyError
 from .pools import CpuSet
-
-# These have an RDMA name, but no verbs that UCX's or NCCL's own transports can use.
-_OFI_ONLY = {"Slingshot": "FI_CXI_DEVICE_NAME", "EFA": "FI_EFA_IFACE"}
 
 
 class Shares:
@@ -44,21 +40,29 @@ class Shares:
             )
 
     def describe(
-        self, row: int, rank_count: int, visible: Sequence[Gpu], shown: Sequence[Gpu] | None
+        self, row: int, rank_count: int, visible: Sequence[Gpu], shown: Sequence[Gpu] | None, sharers: int = 1
     ) -> Share:
-        """Describe one of so many ranks. It is to see the GPUs `shown`, or else keeps its masks."""
+        """Describe one of so many ranks. It is to see the GPUs `shown`, or else keeps its masks.
+
+        `sharers` counts the ranks that have its CPUs, if it is unbound.
+        """
         cpu, policy, own = cpu_of(self._system), self._policy, self._owned[row]
         cpus = first_threads(cpu, self._cpu_sets[row], policy.threads_per_core)
         core_count = len({self._core_of.get(number, number) for number in cpus})
-        threads = len(cpus) if policy.threads_per_core else core_count
+        threads = max((len(cpus) if policy.threads_per_core else core_count) // sharers, 1)
         ports = [port for address in self._adapters[row] for port in fabric_of(self._system)[address]]
         variables = {} if shown is None else masks_for(shown, visible)
+        fabric = [port for own_ports in fabric_of(self._system).values() for port in own_ports]
+        every = devices_of(self._system, NetworkAdapter) if policy.nic else ()
+        notes: list[str] = []
         for library in policy.nic:
-            variables |= nic_variables(ports, library)
+            # NCCL fails where the ranks of a node have different lists, and picks the nearest by itself.
+            named = fabric if library == "nccl" else ports
+            variables |= nic_variables(named, library)
+            notes += on_library(named, every, library)
         if policy.pin_threads:
             variables |= {"OMP_PLACES": "cores" if threads == core_count else "threads"}
             variables |= {"OMP_PROC_BIND": "spread"}
-        every = devices_of(self._system, NetworkAdapter) if policy.nic else ()
         return Share(
             rank=row,
             cpus=cpus,
@@ -73,7 +77,7 @@ class Shares:
             nics=tuple(self._adapters[row]),
             nic_names=tuple(port.name for port in ports if port.name),
             environment=variables,
-            notes=tuple(on_libraries(ports, every, policy.nic)),
+            notes=tuple(notes),
         )
 
 
@@ -108,60 +112,3 @@ def _nearest(cpu: Cpu, node: NumaNode, usable: list[NumaNode]) -> NumaNode:
     return min(
         usable, key=lambda other: (not other.cpus, distances.get(other.id, 0), abs(other.id - node.id))
     )
-
-
-def share_adapters(
-    cpu: Cpu, ports: dict[str, list[NetworkAdapter]], anchors: Sequence[Iterable[Peripheral]]
-) -> list[list[str]]:
-    """Give each rank the adapters nearest to each of its anchors: its GPUs, or else its nodes."""
-
-    def nearest(anchor: Peripheral) -> tuple[str, ...]:
-        ties = grouped(ports, lambda address: farness(cpu, anchor, ports[address][0]))
-        return tuple(ties[min(ties)]) if ties else ()
-
-    places = {id(anchor): anchor for own in anchors for anchor in own}
-    tied_at = {key: nearest(anchor) for key, anchor in places.items()}
-    claims = dict.fromkeys((tied_at[id(anchor)], rank) for rank, own in enumerate(anchors) for anchor in own)
-    shares: list[set[str]] = [set() for _ in anchors]
-    for tied, claimants in grouped(claims, lambda claim: claim[0]).items():
-        if len(tied) >= len(claimants):
-            parts = pack(tied, even_sizes(len(tied), len(claimants)), ())
-        else:
-            parts = [list(tied[n * len(tied) // len(claimants) :][:1]) for n in range(len(claimants))]
-        for (_, rank), part in zip(claimants, parts, strict=True):
-            shares[rank].update(part)
-    return list(map(sorted, shares))
-
-
-def nic_variables(ports: Sequence[NetworkAdapter], library: str) -> dict[str, str]:
-    """Gives nothing where the library's name for a port is unknown. The ports are of one kind."""
-    layer, devices = ports[0].link_layer or "", [port.rdma_name for port in ports]
-    with_ports = [port.rdma_name and f"{port.rdma_name}:{port.rdma_port or 1}" for port in ports]
-    interfaces = [port.interface for port in ports]
-    has_verbs = all(devices) and layer not in _OFI_ONLY
-    if library == "ucx":
-        variable, names = "UCX_NET_DEVICES", with_ports if has_verbs or layer == "EFA" else interfaces
-    elif library == "nccl":
-        variable, names = ("NCCL_IB_HCA", with_ports) if has_verbs else ("NCCL_SOCKET_IFNAME", interfaces)
-    elif has_verbs or layer in _OFI_ONLY:
-        variable, names = _OFI_ONLY.get(layer, "FI_VERBS_DEVICE_NAME"), devices
-    else:
-        variable, names = "FI_TCP_IFACE", interfaces[:1]
-    if not all(names):
-        return {}
-    # Without the sign, NCCL takes each name for a prefix, and mlx5_1 would bring mlx5_10.
-    sign = "=" if library == "nccl" else ""
-    return {variable: sign + ",".join(dict.fromkeys(map(str, names)))}
-
-
-def on_libraries(
-    ports: Sequence[NetworkAdapter], every: Collection[NetworkAdapter], libraries: Collection[str]
-) -> Iterator[str]:
-    for library in libraries:
-        if not (variables := nic_variables(ports, library)):
-            kind = ports[0].link_layer or "network"
-            yield f"no variable is set for {library}, as its name for these {kind} ports is unknown"
-        names = variables.get("FI_VERBS_DEVICE_NAME", "").split(",")
-        others = {port.rdma_name or "" for port in every}.difference(names)
-        if any(name and other.startswith(name) for name in names for other in others):
-            yield "libfabric takes each name for a prefix, so some ranks can use more than their own adapters"
