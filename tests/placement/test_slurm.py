@@ -11,8 +11,9 @@ pytestmark = [pytest.mark.installs, pytest.mark.xdist_group("torch")]
 ALL, RANK = range(4), "OMPI_COMM_WORLD_RANK"
 SBATCH = "sbatch -QW -o out -N1 --exclusive {} --wrap '{}'; cat out"
 TORCHRUN = "torchrun --master-addr 127.0.0.1 --no-python"
+# On a real node mpirun starts the ranks itself. Here the host is not named as Slurm's node, so it is told to.
 IN_A_TERMINAL = (
-    "script -qec 'srun -N1 -n4 -c56 --gres=gpu:4 --pty sh' /dev/null"
+    "OMPI_MCA_ras=^slurm script -qec 'srun -N1 -n4 -c56 --gres=gpu:4 --pty sh' /dev/null"
     r" | tr -d '\r' | grep -o '\[\[.*\|sysdetect: .*'"
 )
 # The line, in which W is the task; its GPUs; each task's cores; and whether they can be near the GPUs.
