@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._core.base.forks import ForkDelay, close_own, own_descriptors
-from .._core.probes.sharing import Folder, now, start_of
+from .._core.probes import sharing
 from .launch import Launch
 from .share import Meet
 
@@ -71,7 +71,7 @@ class _Meeting:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         name = hashlib.sha256(ascii((boot, launch.id)).encode()).hexdigest()
         with ForkDelay():
-            self._file = Folder(environment).open_log(f"{name}.meeting")
+            self._file = sharing.Folder(environment).open_log(f"{name}.meeting")
             own_descriptors.add(self._file)
 
     def check_in(self) -> None:
@@ -86,16 +86,16 @@ class _Meeting:
     def agree(self, holding: object, timeout: float) -> dict[int, Any]:
         """Tell what this rank holds. Gives the holding of each rank that takes part, and all get the same."""
         self._append(seat=self._number, holding=holding)
-        deadline, last_arrival, arrived = now() + timeout, now(), set[int]()
-        task_began = start_of(self._launch.task.pid)
+        deadline, last_arrival, arrived = sharing.now() + timeout, sharing.now(), set[int]()
+        task_began = sharing.start_of(self._launch.task.pid)
         while not (decision := self._find_own()):
             if newcomers := {seat.rank for seat in self._open.values()} - arrived:
-                arrived, last_arrival = arrived | newcomers, now()
-            has_lost_patience = now() > last_arrival + _PATIENCE_SECONDS
+                arrived, last_arrival = arrived | newcomers, sharing.now()
+            has_lost_patience = sharing.now() > last_arrival + _PATIENCE_SECONDS
             if missed := self._find_missed(task_began):
-                self._append(seats=[self._number], time=now(), missed=missed.time)
-            elif seats := self._choose_seats(has_lost_patience, is_out_of_time=now() > deadline):
-                self._append(seats=seats, time=now())
+                self._append(seats=[self._number], time=sharing.now(), missed=missed.time)
+            elif seats := self._choose_seats(has_lost_patience, is_out_of_time=sharing.now() > deadline):
+                self._append(seats=seats, time=sharing.now())
             else:
                 time.sleep(_POLL_SECONDS)
         return decision.holdings
@@ -106,7 +106,7 @@ class _Meeting:
     def _find_own(self) -> _Decision | None:
         """Find the decision on this seat; or for a launcher, the first on any of its ranks' seats."""
         self._read_news()
-        began = start_of(self._inner.task.pid) if self._inner else inf
+        began = sharing.start_of(self._inner.task.pid) if self._inner else inf
         for decision in self._decisions:
             if self._number in decision.seats or (
                 decision.time >= began and self._launch.rank in decision.holdings
