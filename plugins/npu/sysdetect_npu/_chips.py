@@ -11,6 +11,15 @@ class Chip(NamedTuple):
     core_count: int | None = None
 
 
+class DeviceClass(NamedTuple):
+    """A folder of /sys/class whose entries have the numbers of device files."""
+
+    name: str
+    entry_prefix: str
+    # Where this driver names its files otherwise than the rest of its family.
+    device_file: str | None = None
+
+
 class Family(NamedTuple):
     """Chips of one maker that share a driver."""
 
@@ -21,14 +30,13 @@ class Family(NamedTuple):
     device_file: str
     # Empty where the driver has gone by several names.
     drivers: tuple[str, ...] = ()
-    # The folders of /sys/class whose entries have the numbers of its device files, and how those begin.
-    classes: tuple[tuple[str, str], ...] = ()
+    classes: tuple[DeviceClass, ...] = ()
     is_integrated: bool = False
     # Only to spare reading the hundreds of other functions that a processor's maker has on the bus.
     pci_classes: tuple[int, ...] = ()
 
 
-ACCEL_CLASS, ACCEL_FILE, VFIO_FILE = ("accel", "accel"), "/dev/accel/accel{}", "/dev/vfio/{}"
+ACCEL_CLASS, ACCEL_FILE, VFIO_FILE = DeviceClass("accel", "accel"), "/dev/accel/accel{}", "/dev/vfio/{}"
 # One device id stands for two TPUs, which the subsystem's id tells apart.
 TPU_V2_OR_V3 = 0x0027
 TPUS_BY_SUBSYSTEM = {0x004E: Chip("TPU v2", 16, 2), 0x004F: Chip("TPU v3", 32, 2)}
@@ -56,6 +64,7 @@ _GAUDI = {
 _ASCEND = {0xD100: "310", 0xD500: "310P", 0xD801: "910", 0xD802: "910B", 0xD803: "910C"}
 _TENSTORRENT = {0xFACA: Chip("Grayskull"), 0x401E: Chip("Wormhole", 12), 0xB140: Chip("Blackhole", 32)}
 _INTEL = {0x7D1D: "Meteor", 0xAD1D: "Arrow", 0x643E: "Lunar", 0xB03E: "Panther", 0xFD3E: "Wildcat"}
+_INTEL |= {0xD71D: "Nova"}
 _XDNA = {
     0x1502: Chip("XDNA NPU (Phoenix, Hawk Point)"),
     0x17F0: Chip("XDNA 2 NPU (Strix/Krackan/Strix Halo)"),
@@ -67,9 +76,17 @@ FAMILIES = (
     # Their driver is no member of today's accel class, and names its files otherwise.
     Family("tpu", "Google", 0x1AE0, _OLD_TPUS, "/dev/accel{}", classes=(ACCEL_CLASS,)),
     Family("tpu", "Google", 0x1AE0, _TPUS, VFIO_FILE, ("vfio-pci",)),
-    Family("neuron", "AWS", 0x1D0F, _NEURON, "/dev/neuron{}", classes=(("neuron_device", "neuron"),)),
     Family(
-        "gaudi", "Intel", 0x1DA3, _GAUDI, ACCEL_FILE, ("habanalabs",), (ACCEL_CLASS, ("habanalabs", "hl"))
+        "neuron", "AWS", 0x1D0F, _NEURON, "/dev/neuron{}", classes=(DeviceClass("neuron_device", "neuron"),)
+    ),
+    Family(
+        "gaudi",
+        "Intel",
+        0x1DA3,
+        _GAUDI,
+        ACCEL_FILE,
+        ("habanalabs",),
+        (ACCEL_CLASS, DeviceClass("habanalabs", "hl", "/dev/hl{}")),
     ),
     Family(
         "ascend",
@@ -85,7 +102,7 @@ FAMILIES = (
         _TENSTORRENT,
         "/dev/tenstorrent/{}",
         ("tenstorrent",),
-        (("tenstorrent", "tenstorrent!"),),
+        (DeviceClass("tenstorrent", "tenstorrent!"),),
     ),
     Family(
         "intel-npu",
@@ -115,7 +132,8 @@ FAMILIES = (
         0x1E60,
         {0x2864: Chip("Hailo-8"), 0x45C4: Chip("Hailo-10H")},
         "/dev/hailo{}",
-        classes=(("hailo_chardev", "hailo"),),
+        # The second is that of driver 5.3 and later.
+        classes=(DeviceClass("hailo_chardev", "hailo"), DeviceClass("hailo1x", "h1x-", "/dev/h1x-{}")),
     ),
 )
 

@@ -7,9 +7,10 @@ from sysdetect import PciCard
 from sysdetect.plugin import Host, merged
 
 from ._chips import ACCEL_CLASS, ACCEL_FILE, FAMILIES, TPU_V2_OR_V3, TPUS_BY_SUBSYSTEM, Family, family_of
-from ._device import NpuDevice
-from ._files import DEVICES, Entry, class_entries, details, device_files
+from ._device import NpuDevice, any_of
+from ._files import DEVICES, Entry, can_open, class_entries, details, device_files
 from ._masks import apply_masks
+from ._rockchip import find_rockchip_npus, is_rockets
 
 _parse_id = partial(int, base=16)
 _OF_LAPTOPS = {driver for family in FAMILIES if family.is_integrated for driver in family.drivers}
@@ -23,12 +24,20 @@ def detect(host: Host) -> list[NpuDevice]:
     for family in FAMILIES:
         if own := [card for its, card in cards if its is family]:
             offered += _of_family(host, family, own)
-    offered += _other_members(host, {card.pci_address for _, card in cards})
-    return list(apply_masks(host, sorted(offered, key=lambda device: device.pci_address or "~")))
+    for device in (*find_rockchip_npus(host), *_other_members(host, {card.pci_address for _, card in cards})):
+        if _is_open(host, device):
+            offered.append(device)
+        else:
+            host.add_hidden(device)
+    return apply_masks(host, sorted(offered, key=lambda device: device.pci_address or "~"))
+
+
+def _is_open(host: Host, device: NpuDevice) -> bool:
+    return all(can_open(host, path) for path in device.device_files or ())
 
 
 def _of_family(host: Host, family: Family, cards: Sequence[PciCard]) -> list[NpuDevice]:
-    entries = {e.pci_address: e for name in reversed(family.classes) for e in class_entries(host, *name)}
+    entries = {e.pci_address: e for each in reversed(family.classes) for e in class_entries(host, each)}
     offered, unjoined = [], []
     for card in cards:
         device = _device(host, family, card, entry := entries.get(card.pci_address))
@@ -36,14 +45,14 @@ def _of_family(host: Host, family: Family, cards: Sequence[PciCard]) -> list[Npu
             host.add_hidden(merged(NpuDevice(available=False), device))
         elif not device.device_files:
             unjoined.append(device)
-        elif all(_can_open(host, path) for path in device.device_files):
+        elif _is_open(host, device):
             offered.append(device)
         else:
             host.add_hidden(device)
     if not unjoined:
         return offered
     taken = {path for device in offered for path in device.device_files or ()}
-    taken |= {ACCEL_FILE.format(e.number) for e in class_entries(host, *ACCEL_CLASS) if e.pci_address}
+    taken |= {ACCEL_FILE.format(e.number) for e in class_entries(host, ACCEL_CLASS) if e.pci_address}
     return offered + _judge_by_counting(host, family, unjoined, taken)
 
 
@@ -51,11 +60,6 @@ def _is_driven(family: Family, card: PciCard) -> bool:
     return (
         card.driver in family.drivers if family.drivers else card.driver not in (None, "vfio-pci", "pci-stub")
     )
-
-
-def _can_open(host: Host, path: str) -> bool:
-    """A recording without /dev tells nothing against a chip."""
-    return not host.denies(path) and (host.exists(path) or not host.exists("/dev"))
 
 
 def _device(host: Host, family: Family, card: PciCard, entry: Entry | None) -> NpuDevice:
@@ -103,13 +107,7 @@ def _judge_by_counting(
             f"this process has {len(files)} of the {len(chips)} {family.name} chips, and no file tells which",
             "to learn their places, ask the maker's tool",
         )
-        # Of each one, only what all have in common is known.
-        common = {
-            name: value
-            for name, value in vars(chips[0]).items()
-            if all(vars(c)[name] == value for c in chips)
-        }
-        chips = [NpuDevice(**common)] * len(chips)
+        chips = [any_of(chips)] * len(chips)
     for chip in chips[len(files) :]:
         host.add_hidden(chip)
     return [merged(chip, NpuDevice(device_files=(path,))) for chip, path in zip(chips, files, strict=False)]
@@ -117,21 +115,18 @@ def _judge_by_counting(
 
 def _other_members(host: Host, known: set[str | None]) -> Iterator[NpuDevice]:
     """List what else is in the kernel's accel class. One that is on no PCI bus is a part of its SoC."""
-    for entry in class_entries(host, *ACCEL_CLASS):
+    for entry in class_entries(host, ACCEL_CLASS):
         if entry.pci_address in known if entry.pci_address else not host.exists(f"{entry.folder}/device"):
+            continue
+        if is_rockets(host, entry):
             continue
         driver, path = host.link_name(f"{entry.folder}/device/driver"), ACCEL_FILE.format(entry.number)
         is_on_chip = "/platform/" in (host.real_path(f"{entry.folder}/device") or "")
-        device = NpuDevice(
-            name=(entry.pci_address and host.product_name(entry.pci_address))
-            or driver
-            or f"accel{entry.number}",
+        product_name = entry.pci_address and host.product_name(entry.pci_address)
+        yield NpuDevice(
+            name=product_name or driver or f"accel{entry.number}",
             pci_address=entry.pci_address,
             driver=driver,
             integrated=True if (is_on_chip and not entry.pci_address) or driver in _OF_LAPTOPS else None,
             device_files=(path,),
         )
-        if _can_open(host, path):
-            yield device
-        else:
-            host.add_hidden(device)

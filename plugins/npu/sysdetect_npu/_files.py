@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sysdetect.plugin import Host, PciAddress, known
 
-from ._chips import VFIO_FILE, Family
+from ._chips import VFIO_FILE, DeviceClass, Family
 from ._device import NpuDevice
 
 DEVICES = "/sys/bus/pci/devices"
@@ -21,15 +21,22 @@ class Entry(NamedTuple):
     folder: str
     number: int
     pci_address: str | None
+    device_class: DeviceClass
 
 
-def class_entries(host: Host, name: str, prefix: str) -> Iterator[Entry]:
+def class_entries(host: Host, device_class: DeviceClass) -> Iterator[Entry]:
+    name, prefix, _ = device_class
     for number in host.numbered(f"/sys/class/{name}", prefix):
         folder = f"/sys/class/{name}/{prefix}{number}"
         address = PciAddress.parse(host.link_name(f"{folder}/device"))
         for file in _ADDRESS_FILES:
             address = address or PciAddress.parse(host.read(f"{folder}/{file}"))
-        yield Entry(folder, number, address and str(address))
+        yield Entry(folder, number, address and str(address), device_class)
+
+
+def can_open(host: Host, path: str) -> bool:
+    """A recording without /dev tells nothing against a chip."""
+    return not host.denies(path) and (host.exists(path) or not host.exists("/dev"))
 
 
 def device_files(host: Host, family: Family, address: str, entry: Entry | None) -> tuple[str, ...] | None:
@@ -41,8 +48,7 @@ def device_files(host: Host, family: Family, address: str, entry: Entry | None) 
         return tuple(map(VFIO_FILE.format, dict.fromkeys(filter(None, groups)))) or None
     if not entry:
         return None
-    is_old_gaudi = entry.folder.startswith("/sys/class/habanalabs/")
-    return (f"/dev/hl{entry.number}" if is_old_gaudi else family.device_file.format(entry.number),)
+    return ((entry.device_class.device_file or family.device_file).format(entry.number),)
 
 
 def details(host: Host, family: Family, address: str, entry: Entry | None) -> NpuDevice:

@@ -138,10 +138,10 @@ def test_other_members_of_the_accel_class(tree):
         | {"/dev/accel/accel0": "", "/dev/accel/accel1": ""}
     )
     files |= {"/sys/class/accel/accel1/device": Path("/sys/devices/platform/npu")}
-    files |= {"/sys/devices/platform/npu/driver": Path("/sys/rocket"), "/sys/rocket/bind": ""}
+    files |= {"/sys/devices/platform/npu/driver": Path("/sys/ethosu"), "/sys/ethosu/bind": ""}
     assert [(d.family, d.driver, d.pci_address, d.integrated) for d in npus(tree(files)).devices] == [
         (None, "qaic", "0000:01:00.0", None),
-        (None, "rocket", None, True),
+        (None, "ethosu", None, True),
     ]
 
 
@@ -178,10 +178,10 @@ def test_masks_only_where_a_file_joins_the_numbers(tree):
     ("files", "variable", "mask", "buses"),
     [
         (gaudis(), GAUDI, "0, 3", [2, 3]),
-        (tenstorrents(), TENSTORRENT, "0", [2]),
+        (tenstorrents(), TENSTORRENT, "0", [1]),
+        (tenstorrents(), TENSTORRENT, "1", [2]),
         (tenstorrents(), TENSTORRENT, "01:00.0", [1]),
         (tenstorrents(), TENSTORRENT, "", []),
-        (trainiums(*range(4)), "NEURON_RT_VISIBLE_CORES", "0-1", [1, 2, 3, 4]),
     ],
 )
 def test_a_users_mask(tree, monkeypatch, files, variable, mask, buses):
@@ -230,3 +230,80 @@ def test_an_accel_entry_without_a_device_is_none(tree):
 def test_no_mask_hides_a_ranks_own_chip(tree):
     shares = detect_live(tree(gaudis(module_id="x"))).plan(4).ranks
     assert [share.environment.get(GAUDI) for share in shares] == [None, "3", "0", "1"]
+
+
+def ascends():
+    chips = {k: v for bus in range(1, 5) for k, v in chip(bus, "19e5:d802", "devdrv_device_driver").items()}
+    return trees.server() | chips | {f"/dev/davinci{number}": "" for number in range(4)}
+
+
+@pytest.mark.parametrize(
+    ("files", "variable", "mask", "count"),
+    [
+        (ascends(), "ASCEND_RT_VISIBLE_DEVICES", "1, 3", 2),
+        (ascends(), "ASCEND_RT_VISIBLE_DEVICES", "2,9", 1),
+        (ascends(), "ASCEND_RT_VISIBLE_DEVICES", "7", 0),
+        # A Trainium2 shows four cores.
+        (trainiums(*range(4)), "NEURON_RT_VISIBLE_CORES", "0-1", 1),
+        (trainiums(*range(4)), "NEURON_RT_VISIBLE_CORES", "3-8", 3),
+        (trainiums(*range(4)), "NEURON_RT_NUM_CORES", "5", 2),
+        (trainiums(*range(4)), "NEURON_RT_NUM_CORES", "0", 4),
+    ],
+)
+def test_a_mask_that_names_no_known_chip_gives_its_count(tree, monkeypatch, files, variable, mask, count):
+    unmasked = detect_live(root := tree(files))
+    monkeypatch.setenv(variable, mask)
+    masked = detect_live(root)
+    handle = masked.device_types["npu"]
+    assert (handle.count, len(handle.hidden_devices)) == (count, 4 - count)
+    assert count == 4 or not any(device.pci_address or device.device_files for device in handle.devices)
+    assert not any(finding.is_fault for finding in masked.diagnose())
+    assert (masked.fingerprint, unmasked.diff(masked)) == (unmasked.fingerprint, ())
+
+
+def test_under_a_mask_that_cannot_be_read_the_count_is_unknown(tree, monkeypatch):
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "first")
+    with pytest.raises(sysdetect.DetectionError, match="how many of the 4 ascend chips"):
+        detect_live(tree(ascends())).get("npu.count")
+
+
+def test_hailos_two_drivers_side_by_side(tree):
+    files = chip(1, "1e60:2864", "hailo") | member("hailo_chardev/hailo0", 1) | {"/dev/hailo0": ""}
+    for bus, number in ((2, 1), (3, 0)):
+        files |= chip(bus, "1e60:45c4", "hailo1x") | member(f"hailo1x/h1x-{number}", bus)
+        files[f"/dev/h1x-{number}"] = ""
+    system = detect_live(tree(files))
+    assert system.get("npu.*.device_files") == (("/dev/hailo0",), ("/dev/h1x-1",), ("/dev/h1x-0",))
+    assert not any(finding.is_fault for finding in system.diagnose())
+
+
+def on_the_soc(name, driver, compatible):
+    folder, drivers = f"/sys/devices/platform/{name}", f"/sys/bus/platform/drivers/{driver}"
+    files = {f"{folder}/uevent": f"OF_COMPATIBLE_0=rockchip,{compatible}", f"{drivers}/bind": ""}
+    return files | {f"{folder}/driver": Path(drivers), f"{drivers}/{name}": Path(folder)}
+
+
+def rockets():
+    files = {"/sys/class/accel/accel0/device": Path("/sys/devices/platform/rknn"), "/dev/accel/accel0": ""}
+    for core in "bcd":
+        files |= on_the_soc(f"fda{core}0000.npu", "rocket", "rk3588-rknn-core")
+    return files | {"/sys/devices/platform/rknn/uevent": ""}
+
+
+RENDER_NODE = {"/sys/devices/platform/fde40000.npu/drm/renderD129/dev": "", "/dev/dri/renderD129": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "core_count", "device_file"),
+    [
+        (on_the_soc("fde40000.npu", "RKNPU", "rk3568-rknpu") | RENDER_NODE, "RK3568", 1, "dri/renderD129"),
+        (on_the_soc("27700000.npu", "RKNPU", "rk3576-rknpu") | {"/dev/rknpu": ""}, "RK3576", 2, "rknpu"),
+        (rockets(), "RK3588", 3, "accel/accel0"),
+    ],
+)
+def test_rockchips_npu_under_each_driver(tree, files, name, core_count, device_file):
+    (device,) = npus(tree(files)).devices
+    assert (device.name, device.core_count, device.integrated) == (f"{name} NPU", core_count, True)
+    assert device.device_files == (f"/dev/{device_file}",)
+    closed = npus(tree({k: v for k, v in files.items() if not k.startswith("/dev/")} | {"/dev/null": ""}))
+    assert (closed.count, len(closed.hidden_devices)) == (0, 1)
