@@ -6,14 +6,17 @@ Its own holds the clock of the moment, so `--benchmark-compare` warns of a machi
 import platform
 from typing import Any
 
+import attrs
+
 import sysdetect
-from sysdetect import Accelerator, Device
+from sysdetect import Device
 
 
-def lasting(device: Device, handle: sysdetect.DeviceType) -> dict[str, Any]:
+def lasting(device: Device) -> dict[str, Any]:
     """The single values that depend on the hardware and its settings alone."""
-    keys = (key for key in handle.attributes.values() if key.scope in ("hardware", "software"))
-    values = {key.name: getattr(device, key.name) for key in keys if not key.approximate}
+    keys = (getattr(type(device), field.name) for field in attrs.fields(type(device)))
+    steady = (key for key in keys if key.scope in ("hardware", "software") and not key.approximate)
+    values = {key.name: getattr(device, key.name) for key in steady}
     return {name: value for name, value in values.items() if isinstance(value, str | int | float)}
 
 
@@ -25,10 +28,6 @@ def pytest_benchmark_generate_machine_info() -> dict[str, Any]:
         "release": system.host.kernel,
         "python_version": platform.python_version(),
         "usable_cpu_count": system.cpu.usable_cpu_count,
-        "cpu": lasting(system.cpu, system.device_types["cpu"]),
-        "gpus": [
-            lasting(view.device, system.device_types[view.type_name])
-            for view in (physical.views[0] for physical in system.physical_devices)
-            if isinstance(view.device, Accelerator) and view.device.kind == "gpu"
-        ],
+        "cpu": lasting(system.cpu),
+        "gpus": [lasting(gpu) for gpu in system.gpus],
     }

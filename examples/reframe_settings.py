@@ -62,9 +62,7 @@ def compiler_target(gpu: Accelerator) -> str:
 
 
 def devices(system: System) -> list[dict[str, Any]]:
-    views = (physical.views[0].device for physical in system.physical_devices)
-    gpus = (view for view in views if isinstance(view, Accelerator) and view.kind == "gpu")
-    counts = Counter((compiler_target(gpu), gpu.product_name or gpu.name or "unknown") for gpu in gpus)
+    counts = Counter((compiler_target(gpu), gpu.name or "unknown") for gpu in system.gpus)
     return [
         {"type": "gpu", "arch": arch, "model": name, "num_devices": n} for (arch, name), n in counts.items()
     ]

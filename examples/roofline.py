@@ -15,9 +15,8 @@ def print_roofline(gpu: Accelerator) -> None:
 
 
 def main() -> None:
-    for physical in sysdetect.detect().physical_devices:
-        if isinstance(gpu := physical.views[0].device, Accelerator) and gpu.kind == "gpu":
-            print_roofline(gpu)
+    for gpu in sysdetect.detect().gpus:
+        print_roofline(gpu)
 
 
 if __name__ == "__main__":

@@ -108,6 +108,17 @@ class System:
         raise NoDeviceError(f"the CPU was not detected: {reason}")
 
     @property
+    def gpus(self) -> tuple[Accelerator, ...]:
+        """The GPUs that this process may use, each once, in their own runtime's order.
+
+        Each is that runtime's record, such as a `CudaDevice`, completed from the other runtimes' views.
+        Raises `DetectionError` if a failed detection may have missed one.
+        """
+        with ForkDelay():
+            from ._queries.gpus import gpus_of
+        return gpus_of(self)
+
+    @property
     def physical_devices(self) -> tuple[PhysicalDevice, ...]:
         """The accelerators, each once however many runtimes offer it."""
         with ForkDelay():

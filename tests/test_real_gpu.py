@@ -331,3 +331,17 @@ def test_an_allocation_shows_in_free_memory_and_in_no_difference(system, gpu):
     assert gpu.free_memory - free > 4 << 30
     assert during.device_types["cuda"].devices[0].process_ids == tuple(sorted(set(map(int, pids.split()))))
     assert system.diff(during) == during.diff(system) == ()
+
+
+def test_the_readmes_example_prints_each_gpu_once():
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    names = run("nvidia-smi", "--query-gpu=name", "--format=csv,noheader").stdout.splitlines()
+    lines = python(example).stdout.splitlines()
+    assert len(lines) == len(names)
+    assert all(line.startswith(name) for line, name in zip(sorted(lines), sorted(names), strict=True))
+
+
+def test_a_mask_hides_the_gpu_in_all_its_views(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert sysdetect.detect().gpus == ()
+    cli("select", "kind=gpu", status=1)

@@ -8,6 +8,7 @@ import click
 
 from .._core.base.errors import InputError
 from .._core.base.text import counted
+from .._core.model.pci import GPU
 from .._core.model.status import UNFINISHED
 from .._formats.capture import pack_capture
 from .._formats.exports import EXPORT_FORMS, write_export
@@ -18,6 +19,7 @@ from .._output.differences import difference_lines, newly_known_note
 from .._queries.compare import compare_with_baseline
 from .._queries.completeness import require_finished
 from .._queries.flags import GPU_COMPILERS, compiler_named, flags_for, targets_of
+from .._queries.gpus import handle_named
 from .._queries.requirements import Requirement, judge, read_requirements
 from .._queries.values import ValuePath
 from ._source import Source, json_option, pass_source, wants_json
@@ -97,8 +99,8 @@ def export(source: Source, form: str, texts: tuple[str, ...], output: str) -> No
     if form not in LANGUAGES or not _holds(output, text.encode()):
         write_output(output, text.encode())
     tell(*notes)
-    named = {path.type_name for path in paths}
-    require_finished(handle for handle in system.device_types.values() if handle.name in named)
+    named = {path.type_name for path in paths} & {*system.device_types, GPU}
+    require_finished(handle_named(system, name) for name in sorted(named))
 
 
 def _holds(path: str, data: bytes) -> bool:

@@ -10,7 +10,9 @@ from .._core.base.errors import InputError, NoDeviceError, unknown_name
 from .._core.base.record import Record, keys_of, values_of
 from .._core.detection.registry import usable_plugins
 from .._core.handles import as_index
+from .._core.model.devices import Accelerator
 from .._core.model.machine import Machine
+from .._core.model.pci import GPU
 from .._queries.join import cpu_of
 from .._queries.values import Value, ValuePath, values_at, why_none
 from .._system import System
@@ -24,7 +26,7 @@ _CONDITIONS = ("node", "socket", "l3", "kind", "near")
 def _complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     plugins = usable_plugins(_COMPLETION_SECONDS)
     names = {name: ("count", "status", *keys_of(plugin.record)) for name, plugin in plugins.items()}
-    names["host"] = tuple(keys_of(Machine))
+    names = {GPU: ("count", *keys_of(Accelerator)), **names, "host": tuple(keys_of(Machine))}
     paths = [f"{type_name}.{name}" for type_name, own in names.items() for name in own]
     return [path for path in (*paths, "fingerprint") if path.startswith(typed)]
 
@@ -36,8 +38,8 @@ def _complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> li
 def get(source: Source, texts: tuple[str, ...]) -> None:
     """Print bare values in base units, a line for each.
 
-    PATH is TYPE[.INDEX].ATTRIBUTE, such as cpu.socket_count, cuda.1.name or cuda.count; or host.ATTRIBUTE;
-    or fingerprint. A * for an index or an item, as in 'cuda.*.name', gives a line for each.
+    PATH is TYPE[.INDEX].ATTRIBUTE, such as cpu.socket_count, gpu.count or cuda.1.name; or host.ATTRIBUTE;
+    or fingerprint. A * for an index or an item, as in 'gpu.*.name', gives a line for each.
     """
     paths = list(map(ValuePath.parse, texts))
     system = source.system_at(paths)

@@ -16,6 +16,7 @@ from .._core.handles import as_index, device_at
 from .._core.model.device_type import Declaration, DeviceType, declaration_of, entry_of
 from .._core.model.devices import shown_name
 from .._core.model.machine import Machine
+from .._core.model.pci import GPU
 from .._output import listings
 from .._output.console import emit, width_of
 from .._output.parts import nest_machine
@@ -26,7 +27,9 @@ from .._output.tree import render_tree
 from .._placement.audit import audit_processes
 from .._placement.forms import LAUNCH_FORMS, write_launch_form
 from .._placement.planner.policy import read_policy
+from .._queries.completeness import require_finished
 from .._queries.fabric import endpoints_of
+from .._queries.gpus import handle_named
 from .._queries.select import Condition
 from .._system import System
 from ._source import DEFAULTS, RANKS, Source, json_option, pass_source, policy_options, wants_json
@@ -36,11 +39,11 @@ _Indices = tuple[int, ...]
 
 
 def _complete_type(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    return [name for name in (*installed(), "host") if name.startswith(typed)]
+    return [name for name in dict.fromkeys((*installed(), GPU, "host")) if name.startswith(typed)]
 
 
 @click.command()
-@click.argument("names", metavar="[TYPE[.INDEX]|host]...", nargs=-1, shell_complete=_complete_type)
+@click.argument("names", metavar="[TYPE[.INDEX]|gpu|host]...", nargs=-1, shell_complete=_complete_type)
 @click.option(
     "--unfold", is_flag=True, help="Show every device and part, and not one for all that are alike."
 )
@@ -50,8 +53,10 @@ def show(source: Source, names: tuple[str, ...], unfold: bool) -> None:
     """Show every attribute, with its unit."""
     asked = [(name.partition(".")[0], _indices_in(name)) for name in names]
     types = [type_name for type_name, _ in asked]
-    system = source.system() if "host" in types else source.system(*types)
+    system = source.system() if {"host", GPU}.intersection(types) else source.system(*types)
     subjects = list(_subjects(system, asked))
+    if GPU in types and GPU not in system.device_types:
+        require_finished([handle_named(system, GPU)])
     if wants_json():
         echo_json(dict(entry for subject in subjects for entry in _entries(*subject)))
         return
@@ -89,7 +94,7 @@ def _subjects(
                 raise InputError("the host has no index; write `show host`")
             yield system.host, ()
             continue
-        for handle in system.enum_dev_type(type_name):
+        for handle in [handle_named(system, GPU)] if type_name == GPU else system.enum_dev_type(type_name):
             for index in indices:
                 device_at(handle, index)
             yield handle, indices

@@ -13,6 +13,7 @@ from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, NetworkAdapter, Peripheral, shown_name
 from .._core.model.pci import slot_of
+from .._queries.combined import completed_record
 from .._queries.join import cpu_of, noun_of, physical_devices_of, place_of, unlisted_cards_of
 from .._queries.pcie_health import faulty_links_above
 from .._system import System
@@ -72,23 +73,27 @@ def captions_of_unlisted_cards(system: System) -> list[Caption]:
 def caption_of(system: System, device: PhysicalDevice | DeviceRef) -> Caption:
     views = device.views if isinstance(device, PhysicalDevice) else (device,)
     first, place = views[0], _place(system, place_of(system, device))
-    values = values_of(first.device)
+    values = values_of(completed_record(device) if isinstance(device, PhysicalDevice) else first.device)
     shown = {
         key: values[name]
         for name, key in system.device_types[first.type_name].attributes.items()
         if key.headline and values.get(name) is not None
     }
-    named = device.combined if isinstance(device, PhysicalDevice) else first.device
-    name = shown_name(named) or "unnamed device"
+    whole = place.get("place", first.device)
+    name = shown_name(whole) or "unnamed device"
     figures = [(key.headline or "").replace("{}", humanize(value, key.unit)) for key, value in shown.items()]
     if isinstance(first.device, NetworkAdapter):
         return _of_adapter(first.device, name, figures, views=views, **place)
+    if isinstance(whole, Accelerator) and whole.kind == "gpu" and whole.integrated:
+        figures.insert(0, "integrated")
+    if isinstance(whole, Accelerator) and whole.available is False:
+        figures.insert(0, "unusable")
     numbers = [rounded(v) if key.approximate and type(v) is int else str(v) for key, v in shown.items()]
     return Caption(
         category=noun_of(system, device) if isinstance(device, PhysicalDevice) else first.type_name,
         name=name,
         figures=tuple(figures),
-        likeness=(name, *numbers, *(view.type_name for view in views)),
+        likeness=(name, "unusable" in figures, *numbers, *(view.type_name for view in views)),
         views=views,
         **place,
     )

@@ -176,7 +176,9 @@ def _adapter_line(group: list[Caption]) -> str:
 
 
 def _missing_rows(system: System) -> Iterator[Row]:
-    for cards in alike(unlisted_cards_of(system), lambda card: card.device.name):
+    # The note of a card's own type says that it is hidden.
+    unexplained = (card for card in unlisted_cards_of(system) if not card.hidden_by)
+    for cards in alike(unexplained, lambda card: card.device.name):
         plugin, more = cards[0].missing_plugin, f" and {len(cards) - 1} more" if cards[1:] else ""
         advice = f"install {plugin}" if plugin else "see `sysdetect doctor`"
         text = f"{placed_name(cards[0].device)}{more}: {advice}"

@@ -1,8 +1,10 @@
 """Why a GPU or a core is missing. Works from a `System` alone, so a snapshot gets the same answers."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from .._core.base.cpu_list import format_ranges
+from .._core.base.groups import alike
 from .._core.base.record import copy_with
 from .._core.base.text import counted, humanize
 from .._core.model.cpu import Cpu
@@ -16,7 +18,8 @@ from .pcie_health import weak_links_of
 
 # These differ between any two nodes, and no rule here may read them: `cluster` gives nodes that differ in
 # nothing else one diagnosis. A test holds the rules to that.
-UNREAD_NAMES = ("hostname", "uuid", "id", "mask_names", "free_memory", "process_ids")
+UNREAD_NAMES = ("hostname", "uuid", "luid", "id", "mask_names", "free_memory", "process_ids")
+_PLACE = re.compile(r" at ([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])\b")
 _REPORT_IT = "if that is unexpected, report it with the output of `sysdetect capture`"
 # What each status means, and the step to try where the plugin names none.
 _STATUSES = {
@@ -41,7 +44,22 @@ def diagnose(system: System) -> tuple[Finding, ...]:
     findings += [*of_cards, *(link.finding for link in weak_links_of(system)), *judge_down_links(system)]
     findings += _of_limits(cpu_of(system), *(_WINDOWS_WORDS if is_windows else _LINUX_WORDS))
     findings += _of_memory_nodes(cpu_of(system))
-    return tuple(sorted(findings, key=lambda finding: not finding.is_fault))
+    return tuple(sorted(_fold(findings), key=lambda finding: not finding.is_fault))
+
+
+def _fold(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Make one finding of those that differ only in their evidence, as they do for several cards."""
+    for same in alike(findings, lambda finding: (finding.summary, finding.next_step, finding.is_fault)):
+        texts = dict.fromkeys(finding.evidence for finding in same)
+        by_wording = alike(texts, lambda text: _PLACE.sub("", text, count=1))
+        yield copy_with(same[0], evidence="; ".join(map(_name_all_places, by_wording)))
+
+
+def _name_all_places(texts: list[str]) -> str:
+    addresses = [match[1] for text in texts if (match := _PLACE.search(text))]
+    if len(addresses) < max(len(texts), 2):
+        return "; ".join(texts)
+    return _PLACE.sub(f" at each of {', '.join(addresses[:-1])} and {addresses[-1]}", texts[0], count=1)
 
 
 def is_memory_limited(cpu: Cpu) -> bool:

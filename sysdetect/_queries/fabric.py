@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from .._core.base.errors import InputError, unknown_name
 from .._core.base.groups import alike, grouped, total
-from .._core.handles import device_at, handles_named
+from .._core.handles import device_at
 from .._core.model.answers import NEAREST_FIRST, DevicePath, DeviceRef, Near
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, Device, Link, NetworkAdapter, Peripheral
-from .._core.model.pci import KNOWN_TYPES, PciAddress, link_bandwidth
+from .._core.model.pci import GPU, KNOWN_TYPES, PciAddress, link_bandwidth
 from .._system import System, devices_of, hidden_devices_of, once_per_system
 from .completeness import require_all
+from .gpus import handle_named
 from .join import cards_of, noun_of, place_of
 from .links import links_of
 from .pcie_health import faulty_links_above, gpus_bypassing_pcie
@@ -110,6 +111,8 @@ def _shared_bridges(first: Peripheral, second: Peripheral) -> int:
 
 
 def _pcie_bandwidth(system: System, first: Peripheral, second: Peripheral) -> int | None:
+    if _tunnels_above(first) != _tunnels_above(second):
+        return None
     shared = _shared_bridges(first, second)
     on_the_way: list[int | None] = []
     for end in (end for end in (first, second) if end.pci_address not in gpus_bypassing_pcie(system)):
@@ -118,6 +121,10 @@ def _pcie_bandwidth(system: System, first: Peripheral, second: Peripheral) -> in
             return None
         on_the_way += bandwidths[min(shared, max(len(bandwidths) - 2, 0)) :]
     return min(filter(None, on_the_way), default=None)
+
+
+def _tunnels_above(end: Peripheral) -> list[str | None]:
+    return [link.pci_address for link in end.pcie_links or () if link.is_tunnel]
 
 
 @once_per_system
@@ -203,13 +210,12 @@ def _named(system: System, text: str) -> Device:
         return ports[text]
     if address := PciAddress.parse(text):
         return _at_address(system, str(address))
-    if type_name not in {*system.device_types, *KNOWN_TYPES} and not dot:
+    if type_name not in {*system.device_types, *KNOWN_TYPES, GPU} and not dot:
         require_all(system, NetworkAdapter)
         raise unknown_name("device", text, [*system.device_types, *sorted(ports)])
     if dot and not (index.isdecimal() and len(index) < 10):
         raise InputError(f"write a device as TYPE.INDEX, such as cuda.0, not {text!r}")
-    (handle,) = handles_named(system.device_types, [type_name])
-    return device_at(handle, int(index or 0))
+    return device_at(handle_named(system, type_name), int(index or 0))
 
 
 def _at_address(system: System, address: str) -> Peripheral:

@@ -8,24 +8,34 @@ from typing import Any
 from .._core.base.record import Record, present_values, values_of
 from .._core.base.text import rounded
 from .._core.model.device_type import Declaration, declaration_of
-from .._core.model.devices import NetworkAdapter
+from .._core.model.devices import Accelerator, Device, NetworkAdapter, has_answered
 from .._core.model.machine import HOST_DECLARATION
 from .._system import System
 from .completeness import require_all_but_adapters
-from .machine_devices import devices_of_cards
+from .join import physical_devices_of
+from .machine_devices import whole_machine
 
 
 def fingerprint(system: System) -> str:
     require_all_but_adapters(system)
-    types = {}
+    types, whole = {}, whole_machine(system)
     for name, handle in system.device_types.items():
         # An earlier release counted the devices that its process got, in their order.
         declaration = declaration_of(handle).earlier or declaration_of(handle)
-        devices = handle.devices if declaration_of(handle).earlier else devices_of_cards(system, handle)
+        devices = handle.devices if declaration_of(handle).earlier else _devices_of_cards(whole, name)
         if devices and not issubclass(declaration.record, NetworkAdapter):
             types[name] = _columns(devices, declaration, "")
     facts = {"host": _columns([system.host], HOST_DECLARATION, ""), "types": types}
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=present_values).encode()).hexdigest()[:32]
+
+
+def _devices_of_cards(system: System, type_name: str) -> list[Device]:
+    """List a type's devices, less its views of the CPU and of the cards that another runtime speaks for."""
+    handle = system.device_types[type_name]
+    if declaration_of(handle).is_native:
+        return list(filter(has_answered, handle.devices))
+    first = {id(each.views[0].device) for each in physical_devices_of(system) if each.combined.kind != "cpu"}
+    return [device for device in handle.devices if not isinstance(device, Accelerator) or id(device) in first]
 
 
 def _columns(items: Iterable[Any], declaration: Declaration, path: str) -> dict[str, Any]:

@@ -1,14 +1,10 @@
 """The one join of cards, devices and places, on which every query and view rests."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import attrs
-
 from .._core.base.groups import grouped
-from .._core.base.record import is_absent, merged
+from .._core.base.record import is_absent
 from .._core.model import pci
 from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
@@ -16,6 +12,8 @@ from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, Peripheral
 from .._core.model.pci import PciAddress, PciCard
 from .._system import ALL_TYPES, System, devices_of, once_per_system
+from .combined import combine
+from .identity import Identities, identify
 
 _3D_CONTROLLER = 0x0302
 
@@ -58,8 +56,27 @@ def cpu_of(system: System) -> Cpu:
 
 
 @once_per_system
+def identities_of(system: System) -> Identities:
+    is_windows = system.host.os == "Windows"
+    cards = (
+        card for card in system.host.pci_cards or () if pci.is_of_class(card.class_code, pci.CARD_CLASSES)
+    )
+    # hwloc's XML does not tell a card's driver.
+    running = [c for c in cards if is_absent(c, "driver") or not _lacks_any_driver(c, is_windows)]
+    real = [card for card in running if (card.vendor_id, card.device_id) not in pci.PARAVIRTUAL_CHIPS]
+    return identify(list(system.device_types.values()), real)
+
+
+def _lacks_any_driver(card: PciCard, is_windows: bool) -> bool:
+    """Whether no runtime can have a card. A driver that is wrong for CUDA may still serve Vulkan."""
+    if is_windows:
+        return bool(pci.driver_fault(card, is_windows=True))
+    return card.driver in (None, *pci.RESERVING_DRIVERS)
+
+
+@once_per_system
 def physical_devices_of(system: System) -> tuple[PhysicalDevice, ...]:
-    return join_views(system.device_types.values())
+    return tuple(map(combine, identities_of(system).devices))
 
 
 @once_per_system
@@ -67,21 +84,15 @@ def accelerators_of(system: System) -> list[PhysicalDevice]:
     """List the GPUs and other accelerators that this process gets, in the order of each maker's runtime."""
     native, others = [], []
     for device in physical_devices_of(system):
-        kind = device.combined.kind
+        if device.combined.kind == "cpu":
+            continue
         if declaration_of(system.device_types[device.views[0].type_name]).is_native:
-            if kind != "cpu":
-                native.append(device)
+            native.append(device)
         # OpenCL also has emulators on the CPU, which are of another kind and on no bus.
-        elif (kind == "gpu" or device.pci_address) and is_card_of_its_own(system, device.combined):
+        elif device.combined.kind == "gpu" or device.pci_address:
             others.append(device)
     native.sort(key=lambda device: (device.views[0].type_name, device.views[0].index))
     return native + others
-
-
-def is_card_of_its_own(system: System, device: Accelerator) -> bool:
-    """Tell whether a device of a runtime such as OpenCL is neither the CPU nor a native runtime's card."""
-    addresses, makers = _native_addresses_and_makers(system)
-    return device.kind != "cpu" and device.pci_address not in addresses and device.vendor_name not in makers
 
 
 @once_per_system
@@ -99,7 +110,8 @@ def cards_of(system: System) -> list[Card]:
 @once_per_system
 def unlisted_cards_of(system: System) -> list[Card]:
     """List the cards of which no type lists a device. Windows does not tell every card's address."""
-    listed = {device.pci_address for device in devices_of(system, Peripheral)}
+    masked = {id(view.device) for view in identities_of(system).masked}
+    listed = {device.pci_address for device in devices_of(system, Peripheral) if id(device) not in masked}
 
     def is_listed(card: Card) -> bool:
         address = card.device.pci_address
@@ -157,13 +169,6 @@ def _combined_by_id(system: System) -> dict[int, Accelerator]:
     return {id(view.device): each.combined for each in physical_devices_of(system) for view in each.views}
 
 
-@once_per_system
-def _native_addresses_and_makers(system: System) -> tuple[set[str | None], set[str | None]]:
-    native = (handle for handle in system.device_types.values() if declaration_of(handle).is_native)
-    devices = [d for h in native for d in (*h.devices, *h.hidden_devices) if isinstance(d, Accelerator)]
-    return {d.pci_address for d in devices} - {None}, {d.vendor_name for d in devices} - {None}
-
-
 def _card(system: System, on_bus: PciCard, offered: Sequence[PhysicalDevice]) -> Card:
     address, vendor, types = on_bus.pci_address, pci.VENDORS.get(on_bus.vendor_id or 0), system.device_types
     hidden = ((handle, device) for handle in types.values() for device in handle.hidden_devices)
@@ -181,86 +186,3 @@ def _may_compute(card: PciCard | None) -> bool:
     if card is None or (card.vendor_id, card.device_id) in pci.PARAVIRTUAL_CHIPS:
         return False
     return pci.is_of_class(card.class_code, (pci.ACCELERATOR_CLASS, _3D_CONTROLLER))
-
-
-class _View(NamedTuple):
-    ref: DeviceRef[Accelerator]
-    uuid: str | None
-    pci_address: str | None
-    # The PCIe port above it, where its own address is unknown.
-    port: str | None
-    is_partition: bool
-    is_native: bool
-
-
-_Group = list[_View]
-
-
-def join_views(handles: Iterable[DeviceType]) -> tuple[PhysicalDevice, ...]:
-    """Join the types' accelerators by UUID, address or port. Devices of one driver are never joined."""
-    by_driver: dict[object, list[_View]] = defaultdict(list)
-    for handle in handles:
-        is_native = declaration_of(handle).is_native
-        for index, device in enumerate(handle.devices):
-            if isinstance(device, Accelerator):
-                ref, is_partition = DeviceRef(handle.name, index, device), device.partition is not None
-                port = device.pci_path[-1] if device.pci_path and not device.pci_address else None
-                view = _View(ref, _bare_uuid(device.uuid), device.pci_address, port, is_partition, is_native)
-                by_driver[handle.name, device.driver_version].append(view)
-    groups: list[_Group] = []
-    for views in by_driver.values():
-        candidates = list(groups)
-        for identity in map(attrgetter, ("uuid", "pci_address", "port")):
-            views, candidates = _join(views, candidates, identity)
-        groups.extend([view] for view in views)
-    return tuple(map(_physical_device, groups))
-
-
-def _join(
-    views: list[_View], groups: list[_Group], identity: Callable[[_View], str | None]
-) -> tuple[list[_View], list[_Group]]:
-    """Add views to the groups of the same identity, and return the views and groups that are left."""
-    for shared, new in grouped(views, identity).items():
-        old = [group for group in groups if shared in map(identity, group)]
-        if shared and _are_the_same(new, [group[0] for group in old]):
-            for view, group in zip(new, old, strict=True):
-                group.append(view)
-            views = [view for view in views if identity(view) != shared]
-            groups = [group for group in groups if shared not in map(identity, group)]
-    return views, groups
-
-
-def _are_the_same(new: list[_View], old: list[_View]) -> bool:
-    """Tell whether two runtimes' views of one identity can be paired in their order."""
-    # Partitions share an identity. Runtimes list them in one order, but a mask may hide some.
-    if len(new) != len(old):
-        return False
-    pairs = list(zip(new, old, strict=True))
-    # Some runtimes number partitions in the function of the address.
-    if any(_contradict(pci.slot_of(one.pci_address), pci.slot_of(other.pci_address)) for one, other in pairs):
-        return False
-    # Two drivers may make up different UUIDs for a whole card, but slices differ by theirs.
-    is_whole_card = len(pairs) == 1 and not (new[0].is_partition or old[0].is_partition)
-    return is_whole_card or not any(_contradict(one.uuid, other.uuid) for one, other in pairs)
-
-
-def _contradict(first: object, second: object) -> bool:
-    return first is not None and second is not None and first != second
-
-
-def _bare_uuid(uuid: str | None) -> str | None:
-    digits = (uuid or "").lower().removeprefix("gpu-").removeprefix("mig-").replace("-", "")
-    return digits if digits.strip("0") else None
-
-
-def _physical_device(views: _Group) -> PhysicalDevice:
-    refs = tuple(view.ref for view in sorted(views, key=lambda view: not view.is_native))
-    devices = [ref.device for ref in refs]
-    # Of two runtimes that read one variable, the native one knows best.
-    masks = {name: entry for device in reversed(devices) for name, entry in (device.mask_names or {}).items()}
-    # A later view's product name must not displace the name that an earlier one gives.
-    named = next((device for device in devices if device.product_name or device.name), Accelerator())
-    combined = merged(Accelerator(), *devices)
-    combined = attrs.evolve(combined, mask_names=masks or None, product_name=named.product_name)
-    names = ("name", "uuid", "pci_address", "partition", "numa_node", "local_cpus")
-    return PhysicalDevice(views=refs, combined=combined, **{name: getattr(combined, name) for name in names})

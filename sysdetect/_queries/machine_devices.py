@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
-from .._core.base.record import copy_with, keys_of, merged
+import attrs
+
+from .._core.base.record import copy_with, is_absent, keys_of, merged
 from .._core.model.device_type import DeviceType, declaration_of
-from .._core.model.devices import Accelerator, Device, NetworkAdapter, has_answered
-from .._core.model.pci import PciAddress
+from .._core.model.devices import Accelerator, Device, NetworkAdapter, Peripheral, has_answered
+from .._core.model.pci import PciAddress, driver_fault
 from .._core.model.status import Status
-from .._system import System
-from .join import is_card_of_its_own, physical_devices_of
+from .._system import System, once_per_system
+from .join import physical_devices_of
 
 _LISTS = ("devices", "hidden_devices")
+_OF_THE_PLACE = ("numa_node", "local_cpus", "partition", "links")
 
 
 class Listed(NamedTuple):
@@ -38,7 +41,7 @@ def machine_devices(system: System, handle: DeviceType) -> list[Listed] | None:
         if (unseen := _views_of_hidden_cards(system, handle)) is None:
             return None
         listed += unseen
-    return sorted(listed, key=_bus_order)
+    return sorted(_on_their_cards(system, handle, listed), key=_bus_order)
 
 
 def _views_of_hidden_cards(system: System, handle: DeviceType) -> list[Listed] | None:
@@ -60,15 +63,32 @@ def _views_of_hidden_cards(system: System, handle: DeviceType) -> list[Listed] |
     return unseen
 
 
-def devices_of_cards(system: System, handle: DeviceType) -> list[Device]:
-    """List each card's devices once, by its native runtime. A closed one takes its model's figures."""
-    listed = machine_devices(system, handle) or [Listed(d, ("devices", 0)) for d in handle.devices]
-    if not declaration_of(handle).is_native:
-        own = (each.device for each in listed if each.steps)
-        return [d for d in own if not isinstance(d, Accelerator) or is_card_of_its_own(system, d)]
-    return [
-        _like_its_model(system, handle, each.device) if each.is_hidden else each.device for each in listed
-    ]
+@once_per_system
+def whole_machine(system: System) -> System:
+    """Give the system that a process would find to which no mask, scheduler or container hides a card.
+
+    Its accelerators are in the bus's order. A closed one has the figures of an open one of its model.
+    """
+    handles = {name: _with_hidden_devices(system, handle) for name, handle in system.device_types.items()}
+    is_unchanged = all(handles[name] is handle for name, handle in system.device_types.items())
+    return system if is_unchanged else attrs.evolve(system, device_types=handles)
+
+
+def _with_hidden_devices(system: System, handle: DeviceType) -> DeviceType:
+    if issubclass(declaration_of(handle).record, NetworkAdapter):
+        return handle
+    is_windows = system.host.os == "Windows"
+    cards = (card for card in system.host.pci_cards or () if not is_absent(card, "driver"))
+    undriven = {card.pci_address for card in cards if driver_fault(card, is_windows=is_windows)} - {None}
+    devices = tuple(
+        _like_its_model(system, handle, each.device) if each.is_hidden else each.device
+        for each in machine_devices(system, handle) or ()
+        if not (each.is_hidden and getattr(each.device, "pci_address", None) in undriven)
+    )
+    if not devices or list(map(id, devices)) == list(map(id, handle.devices)):
+        return handle
+    outcome = {"status": Status.OK, "message": "", "is_withheld": None}
+    return copy_with(handle, devices=devices, count=len(devices), hidden_devices=(), **outcome)
 
 
 def _ports(listed: list[Listed]) -> list[Listed]:
@@ -108,12 +128,38 @@ def _twins(system: System, handle: DeviceType, device: Accelerator) -> list[Acce
 
 
 def _like_its_model(system: System, handle: DeviceType, device: Device) -> Device:
-    """Replace a device that is known only in part by an offered one of its model, put in its place."""
+    """Give a hidden device that is known only in part the hardware facts of an offered one of its model."""
     if not isinstance(device, Accelerator):
         return device
+    if device.is_spare:
+        device = copy_with(device, is_spare=None)
     twins = _twins(system, handle, device)
-    facts = [name for name, key in keys_of(device).items() if key.scope == "hardware"]
-    if not twins or all(getattr(device, n) == getattr(merged(device, twins[0]), n) for n in facts):
+    if not twins:
         return device
-    own = {name: getattr(device, name) for name in ("numa_node", "local_cpus", "partition", "links")}
-    return copy_with(twins[0], **{name: value for name, value in own.items() if value is not None})
+    facts = {
+        name: getattr(twins[0], name) for name, key in keys_of(twins[0]).items() if key.scope == "hardware"
+    }
+    if all(getattr(device, name, None) is not None for name, value in facts.items() if value is not None):
+        return device
+    # The twin's links are as many, and lead to other peers.
+    facts["links"] = twins[0].links and tuple(copy_with(link, peer=None) for link in twins[0].links)
+    own = {name: value for name in _OF_THE_PLACE if (value := getattr(device, name)) is not None}
+    record = device if type(device) is type(twins[0]) else merged(type(twins[0])(), device)
+    return copy_with(record, **facts | own, product_name=twins[0].product_name)
+
+
+def _on_their_cards(system: System, handle: DeviceType, listed: list[Listed]) -> list[Listed]:
+    """Place the devices of which a runtime knows only how many it has, on as many cards of one model."""
+    addresses = [getattr(each.device, "pci_address", None) for each in listed]
+    claimed = (card for card in system.host.pci_cards or () if handle.name in card.claimed_by)
+    free = [card for card in claimed if card.pci_address not in addresses]
+    nameless = [each for each, at in zip(listed, addresses, strict=True) if not at]
+    has_hidden = any(each.is_hidden for each in nameless)
+    if not has_hidden or len(free) != len(nameless) or len({card.device_id for card in free}) != 1:
+        return listed
+    place_names = keys_of(Peripheral).keys() - {*keys_of(Device), "product_name", "device_files"}
+    placed = (
+        each._replace(device=copy_with(each.device, **{name: getattr(card, name) for name in place_names}))
+        for each, card in zip(nameless, free, strict=True)
+    )
+    return [*(each for each, at in zip(listed, addresses, strict=True) if at), *placed]

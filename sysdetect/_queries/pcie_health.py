@@ -10,10 +10,8 @@ from .._core.base.text import humanize
 from .._core.model.devices import Accelerator, NetworkAdapter, PcieLink, Peripheral, shown_name
 from .._core.model.pci import COHERENT_CHIPS, PciCard, link_bandwidth, placed_name, slot_of
 from .._core.model.status import Finding
-from .._system import System, devices_of, once_per_system
+from .._system import System, devices_of, hidden_devices_of, once_per_system
 from .join import cards_of, physical_devices_of
-
-_RESEAT = "look again under load, as idle links may narrow; then reseat the card or its riser"
 
 
 class WeakLink(NamedTuple):
@@ -30,9 +28,11 @@ class WeakLink(NamedTuple):
 def weak_links_of(system: System) -> list[WeakLink]:
     """List the PCIe links that are narrower or slower than they might be, faults or not."""
     places = (place for place in _places_of(system) if place.pci_address not in gpus_bypassing_pcie(system))
-    crossings = [(link, place) for place in places for link in _links_of(place)]
+    accelerators = (*devices_of(system, Accelerator), *hidden_devices_of(system, Accelerator))
+    idle = {device.pci_address for device in accelerators if device.is_link_idle}
+    crossings = [(link, place) for place in places for link in _links_of(place) if not link.is_tunnel]
     by_link = alike(crossings, lambda crossing: slot_of(crossing[0].pci_address))
-    judged = (_judge_link(group[0][0], [place for _, place in group]) for group in by_link)
+    judged = (_judge_link(group[0][0], [place for _, place in group], idle) for group in by_link)
     return list(filter(None, judged))
 
 
@@ -71,7 +71,7 @@ def _places_of(system: System) -> list[Peripheral]:
     return [*cards, *(device for device in devices if device.pci_address not in on_bus)]
 
 
-def _judge_link(link: PcieLink, below: Sequence[Peripheral]) -> WeakLink | None:
+def _judge_link(link: PcieLink, below: Sequence[Peripheral], idle_cards: set[str | None]) -> WeakLink | None:
     """Of several views of one device below the link, the first names it."""
     addresses = frozenset(place.pci_address for place in below)
     is_own, where = _links_of(below[0])[-1] == link, placed_name(below[0])
@@ -79,6 +79,8 @@ def _judge_link(link: PcieLink, below: Sequence[Peripheral]) -> WeakLink | None:
         more = f" and {len(addresses) - 1} more" if len(addresses) > 1 else ""
         where = f"the uplink of the switch {link.pci_address}, above {where}{more},"
     is_card = is_own and any(isinstance(place, PciCard) for place in below)
+    if is_own and below[0].pci_address in idle_cards:
+        link = attrs.evolve(link, is_idle=True)
     found = _judge_width(link, where, is_own, is_card) or _judge_generation(link, where, is_own, below)
     return found and WeakLink(str(link.pci_address), *found, addresses)
 
@@ -102,9 +104,12 @@ def _judge_width(link: PcieLink, where: str, is_own: bool, is_card: bool) -> tup
     if link.port_width:
         evidence += f"; its {'slot' if is_own else 'port'} has x{link.port_width}"
         is_fault = link.width < link.port_width
+    if is_fault and link.is_idle:
+        step = "nothing, unless it stays narrow under load"
+        return shortfall, Finding.note("an idle card saves power on a narrow PCIe link", evidence, step)
     if is_fault:
-        step = _RESEAT if is_own else "reseat the switch's cable or riser, or have the board checked"
-        return shortfall, Finding.fault(summary, evidence, step)
+        step = "reseat the card or its riser" if is_own else "reseat the switch's cable or riser"
+        return shortfall, Finding.fault(summary, evidence, f"{step}, or have the board checked")
     if is_card:
         return shortfall, Finding.note(summary, evidence, "use a wider slot if transfers matter")
     return None

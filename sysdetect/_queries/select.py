@@ -18,12 +18,12 @@ from .._core.handles import handles_named
 from .._core.model.answers import DeviceRef
 from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, Peripheral, shown_name
-from .._core.model.pci import KNOWN_TYPES
+from .._core.model.pci import GPU, KNOWN_TYPES
 from .._system import System
 from .completeness import require_all, require_finished
 from .cpus import are_on_other_sockets
 from .fabric import farness, peripheral_of
-from .join import count_nodes_with_cpus, cpu_of, cpus_near, physical_devices_of, place_of
+from .join import count_nodes_with_cpus, cpu_of, cpus_near, identities_of, place_of
 
 _MAX_LENGTH = 1000
 _FORM = re.compile(r"\s*([A-Za-z_][\w.*@:+/-]*)\s*(==|!=|>=|<=|=|<|>|~)\s*([^\s=<>].*?)\s*", re.DOTALL)
@@ -149,13 +149,17 @@ def select(
         reasons = "".join(f"\n  {refusal}" for refusal in refusals)
         none = f": the types that were detected have no {record.__name__ if record else 'accelerators'}"
         raise NoDeviceError("no device matches" + (reasons or f"{none} ({', '.join(system.device_types)})"))
-    return _best_first(chosen)
+    return _best_first(system, chosen)
 
 
 def match_devices(
     system: System, conditions: Sequence[Condition], record: type[Device] | None = None
 ) -> tuple[list[DeviceRef], list[str]]:
     """Find the devices that meet all conditions, and say why each other one does not."""
+    if GPU not in system.device_types:
+        conditions = [
+            attrs.evolve(c, name="kind") if (c.name, c.wanted) == ("type", GPU) else c for c in conditions
+        ]
     _check_names(system, conditions)
     # These compare the devices that meet all other conditions.
     anchors = [peripheral_of(system, each.wanted) for each in conditions if each.name == "near"]
@@ -166,8 +170,13 @@ def match_devices(
         require_finished(handles)
     else:
         require_all(system, record or Accelerator)
-    candidates = _candidates(system, handles, record or (Device if named else Accelerator))
+    record = record or (Device if named else Accelerator)
+    is_narrowed = bool(named) or not issubclass(Accelerator, record)
+    candidates = _candidates(system, handles, record, is_narrowed=is_narrowed)
     chosen, refusals = _apply_conditions(system, candidates, conditions)
+    for view in identities_of(system).masked:
+        if view.type_name in (named or system.device_types) and isinstance(view.device, record):
+            refusals[_label(view)] = "its own runtime hides that card from this process"
     for anchor in anchors:
         nearest = _nearest(system, anchor, chosen)
         why = "another is nearer" if nearest else "it is no other device on that one's socket"
@@ -183,9 +192,14 @@ def _types_named_in(system: System, conditions: Sequence[Condition]) -> list[str
     return sorted({spellings.get(name.casefold(), name) for name in wanted})
 
 
-def _candidates(system: System, handles: Sequence[DeviceType], record: type[Device]) -> list[list[DeviceRef]]:
+def _candidates(
+    system: System, handles: Sequence[DeviceType], record: type[Device], *, is_narrowed: bool
+) -> list[list[DeviceRef]]:
     """List the views of each device of a record class that these types have, accelerators first."""
-    devices: list[Sequence[DeviceRef]] = [physical.views for physical in physical_devices_of(system)]
+    identities = identities_of(system)
+    devices: list[Sequence[DeviceRef]] = [*identities.devices]
+    if is_narrowed:  # Beside other runtimes' views, these would count a card twice.
+        devices += [[view] for view in identities.unmatched]
     for handle in handles:
         refs = (DeviceRef(handle.name, index, device) for index, device in enumerate(handle.devices))
         devices += [[ref] for ref in refs if not isinstance(ref.device, Accelerator)]
@@ -239,7 +253,8 @@ def _objection(system: System, ref: DeviceRef, conditions: Sequence[Condition]) 
     """Say why a device is passed over, if it is."""
     handle = system.device_types[ref.type_name]
     values = {**values_of(ref.device), "type": ref.type_name}
-    is_unusable = isinstance(ref.device, Accelerator) and ref.device.available is False
+    card = place_of(system, ref)
+    is_unusable = isinstance(card, Accelerator) and False in (card.available, values["available"])
     if is_unusable and all(condition.name != "available" for condition in conditions):
         return "it does not answer, or refuses programs"
     for condition in conditions:
@@ -279,18 +294,19 @@ def _nearest(system: System, anchor: Peripheral, refs: list[DeviceRef]) -> list[
     return [ref for ref, _ in ties[min(ties)]] if ties else []
 
 
-def _best_first(refs: list[DeviceRef]) -> tuple[DeviceRef, ...]:
+def _best_first(system: System, refs: list[DeviceRef]) -> tuple[DeviceRef, ...]:
     """Rank accelerators before CPUs, discrete ones first, GPUs first; then by rate, memory and units."""
 
     def tier(device: Accelerator) -> tuple[bool, ...]:
         return device.kind != "cpu", not device.integrated, device.kind == "gpu"
 
-    accelerators = [ref.device for ref in refs if isinstance(ref.device, Accelerator)]
+    # Runtimes count memory and units differently, so a card is ranked by what its views say together.
+    accelerators = [card for ref in refs if isinstance(card := place_of(system, ref), Accelerator)]
     # An unknown rate is not a low one, so rates rank a tier only where all of its devices have one.
     unrated_tiers = {tier(device) for device in accelerators if device.peak_fp32_rate is None}
 
     def merit(ref: DeviceRef) -> tuple[int, ...]:
-        if not isinstance(device := ref.device, Accelerator):
+        if not isinstance(device := place_of(system, ref), Accelerator):
             return ()
         rate = None if tier(device) in unrated_tiers else device.peak_fp32_rate
         return *tier(device), rate or 0, device.memory_size or 0, device.compute_unit_count or 0

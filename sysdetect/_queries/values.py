@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 from .._core.base.errors import InputError, NoDeviceError, UnknownNameError, unknown_name
 from .._core.base.record import Attr, Record, keys_of, values_of
-from .._core.handles import as_index, descend, get_dev_attr, get_dev_type_attr, handles_named
+from .._core.handles import as_index, descend, get_dev_attr, get_dev_type_attr
 from .._core.model.cpu import unset_limits
 from .._core.model.device_type import PLAIN_KEY, TYPE_ATTRIBUTES, Declaration, DeviceType, declaration_of
 from .._core.model.devices import Device
 from .._core.model.machine import HOST_DECLARATION
-from .._core.model.pci import KNOWN_TYPES
+from .._core.model.pci import GPU, KNOWN_TYPES
 from .._system import System
 from .completeness import require_finished
+from .gpus import handle_named
 
 EVERY, UNKNOWN = "*", "is unknown"
 _COUNTING = ("count", "devices", "hidden_devices", "PAPI_DEV_TYPE_ATTR__INT_COUNT")
@@ -48,7 +49,8 @@ class ValuePath(NamedTuple):
     @property
     def needs_every_type(self) -> bool:
         """Whether it rests on every plugin, as the cards do, which plugins claim and name."""
-        return self.text == "fingerprint" or (self.type_name, *self.steps[:1]) == ("host", "pci_cards")
+        is_of_cards = self.type_name == GPU or (self.type_name, *self.steps[:1]) == ("host", "pci_cards")
+        return is_of_cards or self.text == "fingerprint"
 
     @property
     def is_several(self) -> bool:
@@ -74,7 +76,7 @@ def values_at(system: System, path: ValuePath) -> list[Value]:
         return [Value(path.text, fingerprint(system))]
     if path.is_of_the_system:
         return list(_below(Value("host", system.host, key), path.steps))
-    (handle,), (name, *steps) = handles_named(system.device_types, [path.type_name]), path.steps
+    handle, (name, *steps) = handle_named(system, path.type_name), path.steps
     if name in _COUNTING or path.device == EVERY:
         require_finished([handle])
     found: list[Value] = []
@@ -90,7 +92,7 @@ def key_at(system: System, path: ValuePath) -> Attr[Any]:
     """Find a path's declaration. A wrong name is refused even where no device or item is there to lack it."""
     if path.is_of_the_system:
         return _key_within(HOST_DECLARATION, path.steps)
-    (handle,), name = handles_named(system.device_types, [path.type_name]), path.steps[0]
+    handle, name = handle_named(system, path.type_name), path.steps[0]
     if name in _names_of_the_type(handle, path.device):
         return keys_of(DeviceType).get(name, PLAIN_KEY) if len(path.steps) == 1 else PLAIN_KEY
     if name.upper().startswith("PAPI_") or (declaration_of(handle).record is Device and not handle.devices):
@@ -134,9 +136,8 @@ def why_unknown(handle: DeviceType, name: str) -> str:
 
 def why_none(system: System, path: ValuePath) -> str:
     """Explain a path whose stars stand for nothing."""
-    for handle in () if path.is_of_the_system else handles_named(system.device_types, [path.type_name]):
-        if not handle.devices:
-            return f"no {handle.name} device ({handle.status}): {handle.message}"
+    if not (path.is_of_the_system or (handle := handle_named(system, path.type_name)).devices):
+        return f"no {handle.name} device ({handle.status}): {handle.message}"
     return f"{path.text} names the items of an empty list"
 
 

@@ -38,7 +38,7 @@ def test_a_narrow_link_is_a_fault_of_its_nodes(fleet):
     folder = fleet(n1=server(), n2=server(8), n3=server(8), n4=server(), n5=server(8, "0000:5e:00.0"))
     text = " ".join(cli("cluster", folder, status=1).stdout.split())
     assert text.startswith("5 nodes in 1 group")
-    assert text.count("Fault a PCIe link is narrower") == text.count("next: look again under load") == 1
+    assert text.count("Fault a PCIe link is narrower") == text.count("next: reseat the card") == 1
     faults = json.loads(cli("cluster", "--json", folder, status=1).stdout)["faults"]
     assert [(fault["nodes"], fault["evidence"].partition(" at ")[2]) for fault in faults] == [
         (["n2", "n3"], "0000:3b:00.0 runs at x8 of x16; its slot has x16"),

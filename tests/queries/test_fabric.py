@@ -155,7 +155,7 @@ def test_cards_that_all_lack_the_same_bridges_are_no_fault(tmp_path, monkeypatch
         for f in with_nvml("summit-v100x6", tmp_path, monkeypatch, changes).diagnose()
         if "link" in f.summary
     ]
-    assert [finding.is_fault for finding in findings] == [False] * 6
+    assert [(finding.is_fault, finding.evidence.count(".0")) for finding in findings] == [(False, 6)]
 
 
 @pytest.mark.parametrize(

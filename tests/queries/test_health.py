@@ -1,12 +1,14 @@
 """Weak PCIe links, and GPUs that have lost their links."""
 
 import json
+import re
 
 import pytest
 
 import sysdetect
-from support import cli, recording, trees
+from support import cli, detect_live, recording, trees
 from support.adapters import adapter, address, bond, function, gpu, joined, link, switch
+from support.drivers import install_nvidia
 from support.fabric import NAMES
 from support.systems import with_accelerators
 from sysdetect import Accelerator, NetworkAdapter
@@ -104,5 +106,84 @@ def cards(*wiring, kind="nvlink"):
 )
 def test_a_card_without_links_is_judged_by_its_siblings(wiring, at_fault, kind):
     system = with_accelerators(acme=cards(*wiring, kind=kind))
-    named = [f.evidence.split()[2] for f in system.diagnose() if f.is_fault]
+    evidence = " ".join(finding.evidence for finding in system.diagnose() if finding.is_fault)
+    named = re.findall(r"0000:\S+\.0", evidence)
     assert sorted(named) == list(map(address, at_fault))
+
+
+def radeon(pcie, **files):
+    folder = f"/sys/devices/pci0000:00/0000:00:00.1/{address(1)}"
+    own = {f"{folder}/{name.replace('__', '/')}": text for name, text in files.items()}
+    return function(1, "1002:744c", "amdgpu", kind="0x030000", pcie=pcie) | own
+
+
+LEVELS = "0: 2.5GT/s, x{} 78Mhz {}\n1: 16.0GT/s, x16 623Mhz {}"
+
+
+@pytest.mark.parametrize(
+    ("width", "files", "is_fault"),
+    [
+        (1, {"pp_dpm_pcie": LEVELS.format(1, "*", "")}, False),
+        (8, {"pp_dpm_pcie": LEVELS.format(8, "*", "")}, False),
+        (1, {"power__runtime_status": "suspended"}, False),
+        (1, {"pp_dpm_pcie": LEVELS.format(1, "", "*")}, True),
+        pytest.param(4, {"pp_dpm_pcie": LEVELS.format(8, "*", "")}, True, id="narrower than its idle level"),
+        pytest.param(4, {"pp_dpm_pcie": LEVELS.format(16, "*", "")}, True, id="idle at its full width"),
+        (4, {"power__runtime_status": "active"}, True),
+    ],
+)
+def test_a_link_that_its_driver_has_idled_is_no_fault(tree, width, files, is_fault):
+    system = sysdetect.detect(sysroot=tree(trees.server() | radeon(link(1, width, (4, 16)), **files)))
+    assert [finding.is_fault for finding in system.diagnose() if "PCIe" in finding.summary] == [is_fault]
+    lanes = width if is_fault else 16
+    assert system.host.pci_cards[0].pci_bandwidths[-1] == pytest.approx(lanes * 1.969e9, rel=0.001)
+
+
+@pytest.mark.parametrize(("state", "brand", "is_fault"), [(8, 5, False), (0, 5, True), (8, 14, True)])
+def test_nvml_tells_of_a_geforce_that_idles(tree, tmp_path, monkeypatch, state, brand, is_fault):
+    places = {"0.cuDeviceGetPCIBusId": address(1), "0.nvmlDeviceGetPciInfo_v3": address(1)}
+    states = {"0.nvmlDeviceGetPerformanceState": state, "0.nvmlDeviceGetBrand": brand}
+    install_nvidia(tmp_path, monkeypatch, places | states)
+    findings = detect_live(tree(trees.server() | gpu(1, pcie=link(1, 2, (4, 8))))).diagnose()
+    assert [finding.is_fault for finding in findings if "PCIe" in finding.summary] == [is_fault]
+
+
+def below_tunnel(end, **bridge):
+    above = ("0000:00:1f.0", address(0xF0))
+    files = trees.on_bus(above[0], **end) | trees.on_bus(*above, **end, **bridge)
+    return trees.server() | files | gpu(1, above=above, pcie=link(4, 4)) | adapter(2, "RoCE", 25)
+
+
+@pytest.mark.parametrize(
+    ("end", "bridge", "bandwidth"),
+    [
+        (link(1, 1, (4, 4)), {"vendor": "0x1b21", "device": "0x2463", "removable": "removable"}, None),
+        (link(1, 4), {"vendor": "0x8086", "device": "0x15ef"}, None),
+        pytest.param(link(1, 4), {"vendor": "0x10b5", "device": "0x8608"}, 10**9, id="an old switch"),
+    ],
+)
+def test_a_tunnels_nominal_rate_is_not_its_speed(tree, end, bridge, bandwidth):
+    system = sysdetect.detect(sysroot=tree(below_tunnel(end, **bridge)))
+    assert system.path(address(1), address(2)).bandwidth == bandwidth
+    assert min(filter(None, system.gpus[0].pci_bandwidths)) == pytest.approx(bandwidth or 7.877e9, rel=0.001)
+    assert [finding for finding in system.diagnose() if "PCIe" in finding.summary] == []
+
+
+def test_a_tunnel_in_lstopos_file(tree, tmp_path):
+    root = tree(below_tunnel(link(1, 4), vendor="0x8086", device="0x15ef"))
+    sysdetect.detect(sysroot=root).export_hwloc(file := tmp_path / "node.xml")
+    bridge = f'pci_busid="{address(0xF0)}"'
+    told = f'{bridge} pci_type="0604 [8086:15ef] [0000:0000] 06" pci_link_speed="1.0"'
+    file.write_text(re.sub(f'{bridge} pci_type="[^"]*"( pci_link_speed="[^"]*")?', told, file.read_text()))
+    assert sysdetect.load(file).path(address(1), address(2)).bandwidth is None
+
+
+def test_one_finding_covers_all_cards_that_it_is_true_of(tree):
+    files = joined(*(function(bus, "10de:2330", "nouveau", kind="0x030200") for bus in (1, 2, 3)))
+    files |= function(4, "10de:2684", "nouveau", kind="0x030000")
+    (fault,) = sysdetect.detect(sysroot=tree(trees.server() | files)).diagnose()
+    assert fault.evidence == (
+        f"NVIDIA card 10de:2330 at each of {address(1)}, {address(2)} and {address(3)} is bound to nouveau,"
+        f" which does not serve CUDA; NVIDIA card 10de:2684 at {address(4)} is bound to nouveau,"
+        " which does not serve CUDA"
+    )

@@ -11,6 +11,7 @@ from support.plugins import detector
 from support.systems import gpu, with_accelerators
 
 A, B = "0000:01:00.0", "0000:02:00.0"
+HALVES = [gpu(uuid="1", partition=number) for number in (0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -37,13 +38,9 @@ A, B = "0000:01:00.0", "0000:02:00.0"
         ),
         pytest.param([gpu(uuid="00-00")], [gpu(uuid="00-00")], [(0, None), (None, 0)], id="a placeholder"),
         pytest.param([gpu()], [gpu()], [(0, None), (None, 0)], id="never by name"),
-        pytest.param([gpu(uuid="1")] * 2, [gpu(uuid="1")] * 2, [(0, 0), (1, 1)], id="partitions in order"),
-        pytest.param(
-            [gpu(uuid="1")] * 2,
-            [gpu(uuid="1")],
-            [(0, None), (1, None), (None, 0)],
-            id="partitions under a mask",
-        ),
+        pytest.param(HALVES, [gpu(uuid="1")] * 2, [(0, 0), (1, 1)], id="partitions in order"),
+        pytest.param(HALVES, [gpu(uuid="1")], [(0, None), (1, None)], id="partitions under a mask"),
+        pytest.param([gpu(luid="0a")], [gpu(luid="0A", uuid="2")], [(0, 0)], id="by LUID"),
         pytest.param(
             [gpu(pci_address=A, uuid="MIG-1"), gpu(pci_address=A, uuid="MIG-2")],
             [gpu(pci_address=A, uuid="2")],
@@ -53,7 +50,7 @@ A, B = "0000:01:00.0", "0000:02:00.0"
         pytest.param(
             [gpu(pci_address=A, uuid="MIG-1", partition=0)],
             [gpu(pci_address=A, uuid="2")],
-            [(0, None), (None, 0)],
+            [(0, None)],
             id="a slice and its sibling",
         ),
     ],

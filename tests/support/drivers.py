@@ -90,6 +90,14 @@ def install_hsa(folder, monkeypatch, table=None, gpus=1, with_hip=False):
     return folder / "log"
 
 
+def install_vulkan(folder, monkeypatch, *devices, **table):
+    require_header("vulkan/vulkan_core.h", "libvulkan-dev")
+    shutil.copy(build("vulkan.c"), folder / "libvulkan.so.1")
+    table |= {f"{n}.{key}": value for n, device in enumerate(devices) for key, value in device.items()}
+    monkeypatch.setenv("VULKAN_STANDIN", write_table(folder / "vk", table | {"count": len(devices)}))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
+
+
 def logged_processes(log, function):
     lines = log.read_text().splitlines() if log.exists() else []
     return [int(line.split()[1]) for line in lines if line.startswith(f"{function} ")]

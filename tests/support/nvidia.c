@@ -35,6 +35,9 @@ int cuDeviceGetPCIBusId(char *out, int size, int d) {
     return copy(lookup("%d.cuDeviceGetPCIBusId", d), out, size, INVALID);
 }
 int cuDeviceGetUuid_v2(void *out, int d) { return unhex(lookup("%d.cuDeviceGetUuid_v2", d), out), 0; }
+int cuDeviceGetLuid(char *out, unsigned *node_mask, int d) {
+    return lookup("%d.luid", d) ? unhex(lookup("%d.luid", d), out), *node_mask = 1, 0 : 801;
+}
 int cuDeviceTotalMem_v2(size_t *out, int d) { return *out = number(lookup("%d.cuDeviceTotalMem_v2", d)), 0; }
 int cuDeviceGetAttribute(int *out, int attribute, int d) {
     const char *text = lookup("%d.attribute.%d", d, attribute);
@@ -114,6 +117,7 @@ int nvmlDeviceGetFieldValues(void *handle, int count, struct field *fields) {
     return 0;
 }
 ONE_NUMBER(nvmlDeviceGetBrand)
+ONE_NUMBER(nvmlDeviceGetPerformanceState)
 ONE_NUMBER(nvmlDeviceGetMinorNumber)
 ONE_NUMBER(nvmlDeviceGetGpuInstanceId)
 ONE_NUMBER(nvmlDeviceGetComputeInstanceId)

@@ -47,10 +47,14 @@ void vkGetPhysicalDeviceFeatures(VkPhysicalDevice device, VkPhysicalDeviceFeatur
     *out = (VkPhysicalDeviceFeatures){.shaderFloat64 = NUMBER("shaderFloat64")};
 }
 void vkGetPhysicalDeviceMemoryProperties(VkPhysicalDevice device, VkPhysicalDeviceMemoryProperties *out) {
-    *out = (VkPhysicalDeviceMemoryProperties){.memoryHeapCount = 3};
-    out->memoryHeaps[0] = (VkMemoryHeap){256 << 20, VK_MEMORY_HEAP_DEVICE_LOCAL_BIT};
-    out->memoryHeaps[1] = (VkMemoryHeap){64ULL << 30, 0};
-    out->memoryHeaps[2] = (VkMemoryHeap){12ULL << 30, VK_MEMORY_HEAP_DEVICE_LOCAL_BIT};
+    /* Each heap is its MiB, and a negative number for one of the host's. */
+    const char *text = *TEXT("heaps") ? TEXT("heaps") : "256 -65536 12288";
+    long long mib;
+    int length;
+    *out = (VkPhysicalDeviceMemoryProperties){0};
+    for (; sscanf(text, "%lld%n", &mib, &length) == 1; text += length)
+        out->memoryHeaps[out->memoryHeapCount++] =
+            (VkMemoryHeap){llabs(mib) << 20, mib > 0 ? VK_MEMORY_HEAP_DEVICE_LOCAL_BIT : 0};
 }
 
 static void fill(VkPhysicalDevice device, VkBaseOutStructure *link) {
@@ -58,7 +62,8 @@ static void fill(VkPhysicalDevice device, VkBaseOutStructure *link) {
     for (; link; link = link->pNext)
         switch ((int)link->sType) {
         default:
-        CASE(ID_PROPERTIES, IDProperties) unhex(TEXT("uuid"), it->deviceUUID); }
+        CASE(ID_PROPERTIES, IDProperties) unhex(TEXT("uuid"), it->deviceUUID);
+            it->deviceLUIDValid = unhex(TEXT("luid"), it->deviceLUID) && !NUMBER("luid_is_invalid"); }
         CASE(SUBGROUP_PROPERTIES, SubgroupProperties) it->subgroupSize = NUMBER("subgroupSize"); }
         CASE(MAINTENANCE_3_PROPERTIES, Maintenance3Properties)
             it->maxMemoryAllocationSize = NUMBER("maxMemoryAllocationSize"); }
@@ -70,7 +75,10 @@ static void fill(VkPhysicalDevice device, VkBaseOutStructure *link) {
         CASE(SHADER_CORE_PROPERTIES_2_AMD, ShaderCoreProperties2AMD)
             it->activeComputeUnitCount = NUMBER("activeComputeUnitCount"); }
         CASE(MATRICES, CooperativeMatrixFeaturesNV) it->cooperativeMatrix = VK_TRUE; }
-        CASE(MEMORY_BUDGET_PROPERTIES_EXT, MemoryBudgetPropertiesEXT) it->heapBudget[2] = 11ULL << 30; }
+        CASE(MEMORY_BUDGET_PROPERTIES_EXT, MemoryBudgetPropertiesEXT)
+            VkPhysicalDeviceMemoryProperties memory;
+            vkGetPhysicalDeviceMemoryProperties(device, &memory);
+            for (int n = 0; n < memory.memoryHeapCount; n++) it->heapBudget[n] = memory.memoryHeaps[n].size / 4 * 3; }
         }
 }
 void vkGetPhysicalDeviceProperties2(VkPhysicalDevice device, VkPhysicalDeviceProperties2 *out) {

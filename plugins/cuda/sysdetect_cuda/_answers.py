@@ -14,6 +14,8 @@ _COMPUTE_MODES = {0: "default", 2: "prohibited", 3: "exclusive_process"}
 _NVML_NOT_SUPPORTED = 3
 # nvmlBrandType_t's Tesla and NVIDIA. On other cards NVML's top clock is a ceiling far above the rated boost.
 _DATA_CENTRE_BRANDS = (2, 14)
+# P5 to P15 save power. The next number of nvmlPstates_t stands for an unknown state.
+_IDLE_STATES = range(5, 16)
 
 
 class Card(NamedTuple):
@@ -40,6 +42,7 @@ def from_cuda(answer: Mapping[str, Any]) -> CudaDevice:
     device = CudaDevice(
         name=readable(answer["name"]),
         uuid=_uuid(answer["uuid"]),
+        luid=bytes(answer["luid"][0]).hex() if answer["luid"] and any(answer["luid"][0]) else None,
         pci_address=_pci_address(answer["bus_id"]),
         memory_size=answer["memory"],
         max_threads_per_block=values[1],
@@ -109,6 +112,7 @@ def from_nvml(card: Mapping[str, Any], more: CudaDevice) -> Card:
         power_limit=(card["milliwatts"] or 0) / 1000,
         pcie_generation=card["pcie_generation"],
         pcie_width=card["pcie_width"],
+        is_link_idle=_is_link_idle(card),
         max_pcie_generation=card["max_pcie_generation"],
         max_pcie_width=card["max_pcie_width"],
         device_files=None if card["minor"] is None else (f"/dev/nvidia{card['minor']}",),
@@ -154,6 +158,13 @@ def _is_integrated(card: Mapping[str, Any]) -> bool | None:
         return True
     # A GPU that uses the host's memory has none for NVML to describe.
     return {None: False, _NVML_NOT_SUPPORTED: True}.get(card.get("memory_status"))
+
+
+def _is_link_idle(card: Mapping[str, Any]) -> bool | None:
+    if card["performance_state"] is None:
+        return None
+    # A data centre's card slows its idle link, and keeps its lanes.
+    return card["performance_state"] in _IDLE_STATES and card["brand"] not in _DATA_CENTRE_BRANDS
 
 
 def _nvml_uuid(text: str | None) -> str | None:

@@ -148,7 +148,7 @@ def _set_spares_aside(
 def _hide_cards_without_slices(host: Host, cards: list[Card]) -> None:
     for card in cards:
         if not card.devices:
-            host.add_hidden(card.whole)
+            host.add_hidden(merged(CudaDevice(available=False), card.whole))
 
 
 def _identity(device: CudaDevice) -> object:

@@ -3,7 +3,7 @@
 from sysdetect import Status
 from sysdetect.plugin import Host, Unavailable
 
-from ._device import MASK, NVIDIA
+from ._device import CHECK_CARD, MASK, NVIDIA
 from ._files import module_version
 from ._libraries import REMOVE_STUB
 from ._mask import repeats_an_entry
@@ -11,6 +11,12 @@ from ._mask import repeats_an_entry
 # CUresult and nvmlReturn_t.
 _NO_DEVICE, _INVALID_DEVICE, _NOT_PERMITTED, _MISMATCH = 100, 101, 800, 803
 NVML_NO_PERMISSION, _NVML_NOT_LOADED, _NVML_MISMATCH = 4, 9, 18
+# Both libraries have this number for it.
+_UNKNOWN_ERROR = 999
+_RELOAD_UVM = (
+    "if the machine has been suspended, end all CUDA programs and reload the module as root"
+    " (rmmod nvidia_uvm; modprobe nvidia_uvm), or reboot"
+)
 _DRIVER_ERRORS = {
     34: (
         "libcuda.so.1 is the toolkit's stub, not the driver",
@@ -33,10 +39,9 @@ def error_of(host: Host, cuda: int | None, nvml: int | None, has_cards: bool) ->
     mask = host.getenv(MASK)
     if cuda == _INVALID_DEVICE and repeats_an_entry(mask or ""):
         return Unavailable(Status.HIDDEN, f"{MASK}={mask!r} names a device twice", "name each device once")
-    if cuda in (None, 0, _NO_DEVICE) and nvml not in (NVML_NO_PERMISSION, _NVML_NOT_LOADED):
+    if cuda in (None, 0, _NO_DEVICE) and nvml not in (NVML_NO_PERMISSION, _NVML_NOT_LOADED, _UNKNOWN_ERROR):
         return None
-    by_bus = host.why_no_gpu()
-    if by_bus.status is Status.NO_PERMISSION:
+    if host.denies("/dev/nvidiactl"):
         return None
     if cuda == _NOT_PERMITTED or nvml == NVML_NO_PERMISSION:
         step = "join the group that owns /dev/nvidia* (often video)"
@@ -47,14 +52,22 @@ def error_of(host: Host, cuda: int | None, nvml: int | None, has_cards: bool) ->
         return Unavailable(
             Status.NO_DRIVER, reason, "run nvidia-smi as root; start a container with --gpus all"
         )
+    if nvml == _UNKNOWN_ERROR and cuda in (None, _NO_DEVICE) and is_running:
+        reason = "NVML fails with error 999, as in a running container that has lost its GPUs"
+        return Unavailable(Status.NO_DRIVER, reason, f"in a container, restart it; else {CHECK_CARD}")
     # Without NVML or a PCI bus, as on a Jetson, only libcuda's presence tells of a card.
-    may_have_card = has_cards or is_running or (nvml is None and by_bus.status is Status.NO_DEVICE)
+    may_have_card = has_cards or is_running or (nvml is None and host.why_no_gpu().status is Status.NO_DEVICE)
     if cuda in (None, 0, _NO_DEVICE) or not may_have_card:
         return None
-    step = "run nvidia-smi"
-    if host.system == "linux":
-        step += ", and check that the nvidia_uvm module is loaded"
-    return Unavailable(Status.FAILED, f"cuInit failed with error {cuda}", step)
+    return Unavailable(Status.FAILED, f"cuInit failed with error {cuda}", _step_after_failure(host, cuda))
+
+
+def _step_after_failure(host: Host, status: int | None) -> str:
+    if host.system != "linux":
+        return "reboot" if status == _UNKNOWN_ERROR else "run nvidia-smi"
+    step = "run nvidia-smi, and check that the nvidia_uvm module is loaded"
+    # After a suspend both of those look fine.
+    return f"{_RELOAD_UVM}; else {step}" if status == _UNKNOWN_ERROR else step
 
 
 def report_nvml_error(host: Host, status: int) -> None:

@@ -72,6 +72,7 @@ _CARD_QUERIES: dict[str, tuple[Any, ...]] = {
     "ecc_mode": ("nvmlDeviceGetEccMode", c_uint, c_uint),
     "compute_mode": ("nvmlDeviceGetComputeMode", c_uint),
     "persistence_mode": ("nvmlDeviceGetPersistenceMode", c_uint),
+    "performance_state": ("nvmlDeviceGetPerformanceState", c_uint),
     "milliwatts": ("nvmlDeviceGetPowerManagementLimit", c_uint),
     "pcie_generation": ("nvmlDeviceGetCurrPcieLinkGeneration", c_uint),
     "pcie_width": ("nvmlDeviceGetCurrPcieLinkWidth", c_uint),
@@ -141,6 +142,8 @@ def _cuda_device(cuda: Library, ordinal: int) -> dict[str, Any] | None:
         # Only the second version gives a MIG slice its own UUID.
         "uuid": cuda.get("cuDeviceGetUuid_v2", c_ubyte * 16, device)
         or cuda.get("cuDeviceGetUuid", c_ubyte * 16, device),
+        # With its node mask. Only Windows and WSL have one.
+        "luid": cuda.get("cuDeviceGetLuid", c_ubyte * 8, c_uint, device),
         "bus_id": cuda.get("cuDeviceGetPCIBusId", c_char * 32, 32, device),
         "memory": cuda.get("cuDeviceTotalMem_v2", c_size_t, device),
         "attributes": [

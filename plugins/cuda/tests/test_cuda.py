@@ -405,7 +405,15 @@ MODULE = {"/proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX x86_64 Kerne
         ({"order": "", "nvmlInit_v2.status": 9}, (CUDA, NVML), CARD, "no_driver", "/dev/nvidiactl"),
         ({"cuInit.status": 101}, (CUDA, NVML), CARD, "failed", "error 101"),
         (h200(0, nvmlDeviceGetMigMode="1 1"), (NVML,), CARD, "no_driver", "create an instance"),
-        ({"cuInit.status": 999}, (CUDA, NVML), CARD, "failed", "error 999"),
+        (
+            {"cuInit.status": 999},
+            (CUDA, NVML),
+            CARD,
+            "failed",
+            "error 999. Next: if the machine has been sus",
+        ),
+        ({"cuInit.status": 999}, (CUDA,), CARD, "failed", "rmmod nvidia_uvm; modprobe nvidia_uvm"),
+        ({"order": "", "nvmlInit_v2.status": 999}, (CUDA, NVML), CARD, "no_driver", "container, restart it"),
         ({"nvmlInit_v2.does": "hang"}, (NVML,), CARD, "timed_out", "deadline"),
     ],
 )
@@ -643,3 +651,19 @@ def test_a_mask_that_names_every_card_hides_none(nvidia, cuda, monkeypatch, libr
 def test_an_address_of_zeros_is_none(nvidia, cuda):
     nvidia(h200(0, cuDeviceGetPCIBusId="0000:00:00.0"), libraries=[CUDA])
     assert cuda().devices[0].pci_address is None
+
+
+@pytest.mark.parametrize(
+    ("marker", "mode", "is_told_to_restart"),
+    [("/.dockerenv", 0o666, True), ("/run/.containerenv", 0o666, True), ("/.dockerenv", 0o400, False)],
+)
+def test_a_running_container_that_has_lost_its_gpus(
+    nvidia, tree, monkeypatch, marker, mode, is_told_to_restart
+):
+    nvidia({"order": "", "nvmlInit_v2.status": 999})
+    root = tree(CARD | {marker: "", "/dev/nvidiactl": "", "/dev/nvidia0": ""})
+    (root / "dev/nvidiactl").chmod(mode)
+    allowed = os.access
+    monkeypatch.setattr("os.access", lambda path, how: "/dev/nvidia" not in str(path) and allowed(path, how))
+    (fault,) = (finding for finding in detect_live(root, "cuda").diagnose() if finding.is_fault)
+    assert ("device cgroup" in fault.evidence) == ("restart the" in fault.next_step) == is_told_to_restart

@@ -501,7 +501,8 @@ def check_links(system):
     path = system.path(first, tiles[-1])
     assert (path.link, path.link_count, first.down_link_count) == ("xelink", 2, 1)
     # The card at the other end is hidden, and has lost that link too.
-    assert sorted(f.evidence for f in system.diagnose() if f.is_fault) == [
+    (fault,) = (finding for finding in system.diagnose() if finding.is_fault)
+    assert fault.evidence.split("; ") == [
         f"{MAX_1550['name']} at {at} has 1 Xe Link down, and {up} up"
         for at, up in ((A, 3), (address_of(2), 1))
     ]

@@ -1,11 +1,13 @@
 """The loader's answers as devices."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from sysdetect.plugin import PciAddress, format_uuid, known
 
-from ._device import MemoryHeap, VulkanDevice
+from ._device import VulkanDevice
+from ._memory import read_heaps, sum_own_heaps
 
 _TYPES = dict(enumerate(("other", "integrated_gpu", "discrete_gpu", "virtual_gpu", "cpu")))
 _NVIDIA = 0x10DE
@@ -23,23 +25,24 @@ _VENDORS = {
 }
 # By VkDriverId.
 _NVIDIA_DRIVER, _INTEL_ON_WINDOWS, _MOLTENVK = 4, 5, 14
-_DEVICE_LOCAL, _MOST_HEAPS = 1, 16
+_OVER_DIRECT3D = re.compile(r"Microsoft Direct3D12 \((.+)\)")
+_WITH_MESAS_DRIVER = re.compile(r"(.+) \((?:RADV|NVK) [\w ]+\)")
 
 
 def device_of(answer: Mapping[str, Any]) -> VulkanDevice:
     properties, driver = answer["properties"], answer["driver"] or {}
     limits, device_type = properties["limits"], _TYPES.get(properties["type"], "other")
     vendor, vendor_name = _VENDORS.get(properties["vendor_id"], (None, None))
-    heaps, is_gpu = _heaps(answer), device_type.endswith("_gpu")
-    # A second such heap is most often the CPU's window on the first.
-    own = [heap for heap in heaps if heap.is_device_local and device_type != "cpu"]
-    main = max(own, key=lambda heap: heap.size or 0, default=MemoryHeap())
+    heaps, is_gpu = read_heaps(answer), device_type.endswith("_gpu")
+    memory = sum_own_heaps(() if device_type == "cpu" else heaps, properties["vendor_id"])
+    ids = answer["ids"]
 
     def word(key: str, index: int = 0) -> Any:
         return answer[key] and answer[key][index]
 
     device = VulkanDevice(
         name=properties["name"],
+        product_name=_product_name(properties["name"]),
         vendor=vendor,
         vendor_name=vendor_name,
         kind="gpu" if is_gpu else "cpu" if device_type == "cpu" else "other",
@@ -47,15 +50,16 @@ def device_of(answer: Mapping[str, Any]) -> VulkanDevice:
         integrated={"integrated_gpu": True, "cpu": True, "discrete_gpu": False}.get(device_type),
         vendor_id=properties["vendor_id"],
         device_id=properties["device_id"],
-        uuid=format_uuid(answer["uuid"][:16]) if answer["uuid"] and any(answer["uuid"][:16]) else None,
+        uuid=format_uuid(ids["uuid"]) if ids and any(ids["uuid"]) else None,
+        luid=bytes(ids["luid"]).hex() if ids and ids["has_luid"] else None,
         pci_address=str(PciAddress(*answer["pci"])) if answer["pci"] and any(answer["pci"]) else None,
         api_version=_fields(properties["api"] & (1 << 29) - 1, 10, 12),
         driver_version=_driver_version(properties, driver.get("id")),
         driver_name=driver.get("name"),
         driver_info=driver.get("info"),
         compute_unit_count=word("sms") or word("compute_units", 1),
-        memory_size=main.size,
-        free_memory=main.budget,
+        memory_size=memory.size,
+        free_memory=memory.budget,
         memory_heaps=heaps,
         max_allocation_size=word("allocation", 1),
         max_storage_buffer_size=limits["storage_buffer_range"],
@@ -75,16 +79,10 @@ def device_of(answer: Mapping[str, Any]) -> VulkanDevice:
     return known(device)
 
 
-def _heaps(answer: Mapping[str, Any]) -> tuple[MemoryHeap, ...]:
-    words, budgets = answer["memory"]["heaps"], answer["budget"]
-    return tuple(
-        MemoryHeap(
-            size=words[2 * n],
-            is_device_local=bool(words[2 * n + 1] & _DEVICE_LOCAL),
-            budget=budgets[n] if budgets else None,
-        )
-        for n in range(min(answer["memory"]["heap_count"], _MOST_HEAPS))
-    )
+def _product_name(name: str) -> str | None:
+    """Take the driver's own words out of a device's name, if it has any."""
+    match = _OVER_DIRECT3D.fullmatch(name) or _WITH_MESAS_DRIVER.fullmatch(name)
+    return match[1] if match else None
 
 
 def _driver_version(properties: Mapping[str, Any], driver_id: int | None) -> str:

@@ -25,12 +25,12 @@ class VulkanDevice(Accelerator):
     driver_name: Attr[str | None] = attr("Its driver, such as radv or NVIDIA", scope="software")
     driver_info: Attr[str | None] = attr("The driver's own words for its version", scope="software")
     memory_size: Attr[int | None] = attr(
-        "Its largest device-local heap; unknown for a software device",
+        "Its device-local heaps together; unknown for a software device",
         unit="bytes",
         approximate=True,
         headline="{}",
     )
-    free_memory: Attr[int | None] = attr("The budget of that heap", unit="bytes", scope="live")
+    free_memory: Attr[int | None] = attr("The budget of those heaps", unit="bytes", scope="live")
     memory_heaps: Attr[tuple[MemoryHeap, ...]] = attr("Every heap", scope="software")
     max_allocation_size: Attr[int | None] = attr("Largest allocation", unit="bytes", scope="software")
     max_storage_buffer_size: Attr[int | None] = attr("Largest storage buffer", unit="bytes", scope="software")

@@ -65,6 +65,9 @@ _Properties = _structure(
 _Features = _structure(earlier=c_uint32 * 39, fp64=c_uint32, int64=c_uint32, later=c_uint32 * 14)
 # Each heap is two words: its size, and then its flags.
 _Memory = _structure(type_count=c_uint32, types=c_uint32 * 64, heap_count=c_uint32, heaps=c_uint64 * 32)
+_Ids = _structure(
+    uuid=c_ubyte * 16, driver_uuid=c_ubyte * 16, luid=c_ubyte * 8, node_mask=c_uint32, has_luid=c_uint32
+)
 
 # The three calls that take a chain, with the type number and the contents of its head.
 _PROPERTIES = ("vkGetPhysicalDeviceProperties2", 1000059001, _Properties)
@@ -73,7 +76,7 @@ _MEMORY = ("vkGetPhysicalDeviceMemoryProperties2", 1000059006, _Memory)
 _TWO, _FOUR = c_uint32 * 2, c_uint32 * 4
 # For each further structure: its call, type number and contents, and the version or extension that brings it.
 _CHAINED: dict[str, tuple[Any, int, Any, int | None, str]] = {
-    "uuid": (_PROPERTIES, 1000071004, c_ubyte * 48, _VERSION_1_1, ""),
+    "ids": (_PROPERTIES, 1000071004, _Ids, _VERSION_1_1, ""),
     "subgroup": (_PROPERTIES, 1000094000, _FOUR, _VERSION_1_1, ""),
     "allocation": (_PROPERTIES, 1000168000, c_uint64 * 2, _VERSION_1_1, ""),
     "driver": (

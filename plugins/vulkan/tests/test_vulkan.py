@@ -2,13 +2,13 @@
 
 import glob
 import json
-import shutil
+from functools import partial
 
 import pytest
 
 import sysdetect
 from support import RECORDINGS, cli, require
-from support.drivers import build, install_nvidia, require_header, uuid_of, write_table
+from support.drivers import install_nvidia, install_vulkan, uuid_of
 from support.vulkan import check_against_vulkaninfo
 from sysdetect.testing import check_plugin
 
@@ -28,14 +28,7 @@ def lavapipe(monkeypatch):
 
 @pytest.fixture
 def install(tmp_path, monkeypatch):
-    def install(*devices, **table):
-        require_header("vulkan/vulkan_core.h", "libvulkan-dev")
-        shutil.copy(build("vulkan.c"), tmp_path / "libvulkan.so.1")
-        table |= {f"{n}.{key}": value for n, device in enumerate(devices) for key, value in device.items()}
-        monkeypatch.setenv("VULKAN_STANDIN", write_table(tmp_path / "vk", table | {"count": len(devices)}))
-        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-
-    return install
+    return partial(install_vulkan, tmp_path, monkeypatch)
 
 
 def test_lavapipe_agrees_with_vulkaninfo_and_is_a_cpu(lavapipe):
@@ -93,7 +86,7 @@ def test_a_published_card(install, name, driver_id, packed, version, units):
     assert device.shared_memory_per_workgroup == told["maxComputeSharedMemorySize"]
     assert device.pci_address == (f"0000:{told['pciBus']:02x}:00.0" if "pciBus" in told else None)
     assert device.supports_cooperative_matrix == ("VK_KHR_cooperative_matrix" in extensions)
-    assert (device.memory_size, device.free_memory) == (12 << 30, 11 << 30)
+    assert (device.memory_size, device.free_memory) == (12 << 30, 9 << 30)
 
 
 def test_a_driver_of_vulkan_1_0_is_asked_nothing_newer(install):
@@ -127,3 +120,49 @@ def test_it_is_one_card_with_cudas_view_whatever_a_mask_hides(install, tmp_path,
     assert (whole.diff(masked), whole.fingerprint) == ((), masked.fingerprint)
     assert masked.plan(1).ranks[0].gpus == ("0000:00:07.0",)
     assert cli("select", "kind=gpu").stdout.split()[0] == "cuda.0"
+
+
+@pytest.mark.parametrize(
+    ("vendor_id", "heaps", "mib"),
+    [
+        pytest.param(0x1002, "16384 -8192 49152", 65536, id="one memory in two heaps"),
+        pytest.param(0x1002, "7936 -16000 256", 8192, id="a window that was taken out of the rest"),
+        pytest.param(0x1002, "16368 -16000 256", 16368, id="a window on the rest"),
+        pytest.param(0x1002, "256 -3072 256", 512, id="a small APU"),
+        pytest.param(0x8086, "5832 -24000 256", 6088, id="an Arc without a resizable BAR"),
+        pytest.param(0x10DE, "46068 -90000 32768", 46068, id="NVIDIA's large window"),
+        pytest.param(0x5143, "11200 4095", 11200, id="a phone's protected heap"),
+    ],
+)
+def test_heaps_count_whole_and_never_twice(install, vendor_id, heaps, mib):
+    install(NVIDIA | {"vendorID": vendor_id, "heaps": heaps, "extensions": "VK_EXT_memory_budget"})
+    (device,) = vulkan().devices
+    assert (device.memory_size, device.free_memory) == (mib << 20, 3 * mib << 18)
+
+
+@pytest.mark.parametrize(
+    ("name", "product_name"),
+    [
+        ("AMD Radeon RX 7900 XTX (RADV NAVI31)", "AMD Radeon RX 7900 XTX"),
+        ("Microsoft Direct3D12 (Intel(R) Arc(TM) A770 Graphics)", "Intel(R) Arc(TM) A770 Graphics"),
+        ("NVIDIA GeForce RTX 4070", None),
+    ],
+)
+def test_the_product_name_lacks_the_drivers_words(install, name, product_name):
+    install(NVIDIA | {"deviceName": name})
+    assert [(device.name, device.product_name) for device in vulkan().devices] == [(name, product_name)]
+
+
+def test_a_layer_over_direct3d_joins_cuda_by_its_luid(install, tmp_path, monkeypatch):
+    luids = ["a1b2000000000000", "c3d4000000000000"]
+    install_nvidia(tmp_path, monkeypatch, {"0.luid": luids[0], "1.luid": luids[1], "mask:1": "1"}, cards=2)
+    install(*(NVIDIA | {"driverID": 23, "uuid": f"{n}f" * 16, "luid": luids[1 - n]} for n in (0, 1)))
+    whole = sysdetect.detect("cuda", "vulkan")
+    assert [d.indices for d in whole.physical_devices] == [{"cuda": 0, "vulkan": 1}, {"cuda": 1, "vulkan": 0}]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    assert [gpu.luid for gpu in sysdetect.detect("cuda", "vulkan").gpus] == luids[1:]
+
+
+def test_a_luid_that_is_not_valid_is_unknown(install):
+    install(NVIDIA | {"luid": "a1b2000000000000", "luid_is_invalid": 1})
+    assert vulkan().devices[0].luid is None

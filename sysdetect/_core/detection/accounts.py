@@ -195,13 +195,17 @@ def files_like(host: Host, pattern: str) -> list[str]:
 
 def refused_by_mode(host: Host, tree: Tree, plugin: Plugin) -> str | None:
     """Find a card's file whose mode keeps this user out. A scheduler closes files by a cgroup instead."""
-    if sys.platform == "win32" or not host.is_live:
+    if not host.is_live:
         return None
     patterns = sorted({claim.device_file for claim in plugin.claims if claim.device_file})
-    for path in filter(host.denies, (path for pattern in patterns for path in files_like(host, pattern))):
-        found = os.stat(tree.root + tree.resolve(path))
-        is_member = found.st_gid in (os.getegid(), *os.getgroups())
-        bit = stat.S_IWUSR if found.st_uid == os.geteuid() else stat.S_IWGRP if is_member else stat.S_IWOTH
-        if not found.st_mode & bit:
-            return path
-    return None
+    denied = filter(host.denies, (path for pattern in patterns for path in files_like(host, pattern)))
+    return next((path for path in denied if not mode_admits(tree, path)), None)
+
+
+def mode_admits(tree: Tree, path: str) -> bool:
+    if sys.platform == "win32":
+        return True
+    found = os.stat(tree.root + tree.resolve(path))
+    is_member = found.st_gid in (os.getegid(), *os.getgroups())
+    bit = stat.S_IWUSR if found.st_uid == os.geteuid() else stat.S_IWGRP if is_member else stat.S_IWOTH
+    return bool(found.st_mode & bit)

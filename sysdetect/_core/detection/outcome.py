@@ -18,8 +18,10 @@ from .accounts import (
     Verdict,
     closed_file,
     denied_shared_file,
+    is_container,
     judge_cards,
     main_mask,
+    mode_admits,
     refused_by_mode,
 )
 from .checker import DeviceChecker
@@ -192,6 +194,8 @@ def _why_none_offered(
         return claims.why_none(evidence.journal.missing_libraries, told_fault)
     if evidence.hidden or accounts.nameless_count or denied:
         step = next_step_for(plugin, Status.NO_PERMISSION)
+        if denied and is_container(host) and (not host.is_live or mode_admits(tree, denied)):
+            return _explain_closed_container(host, plugin, denied)
         if file := denied or refused_by_mode(host, tree, plugin):
             return Unavailable(Status.NO_PERMISSION, f"this user has no permission to open {file}", step)
         if len(claims.needed_among(accounts.cards(Verdict.MISSING))) <= accounts.nameless_count:
@@ -200,6 +204,18 @@ def _why_none_offered(
     if plugin.claims:
         return claims.why_none(evidence.journal.missing_libraries, told_fault)
     return Unavailable(Status.NO_DEVICE, "none was found")
+
+
+def _explain_closed_container(host: Host, plugin: Plugin, file: str) -> Unavailable:
+    """When systemd reloads, it takes the devices from a container's cgroup that only a hook put there."""
+    step = f"if it had {device_noun(plugin)}s before, restart the container"
+    if not host.is_live:  # A capture does not tell a cgroup's refusal from that of a file's mode.
+        step += f"; else {next_step_for(plugin, Status.NO_PERMISSION)}"
+        return Unavailable(Status.NO_PERMISSION, f"this container's user may not open {file}", step)
+    step += (
+        "; it keeps them when systemd reloads only if it is started with --device for each file, or with CDI"
+    )
+    return Unavailable(Status.NO_PERMISSION, f"this container's device cgroup refuses {file}", step)
 
 
 def _are_all_undriven(hidden: Sequence[Hidden], accounts: Accounts) -> bool:

@@ -10,6 +10,7 @@ from ..model.devices import Accelerator, PcieLink, Peripheral
 from ..model.pci import PciAddress, PciCard, link_bandwidth
 from ..model.plugin import Claim
 from .files import Files, SharedFiles
+from .link_states import is_idled, is_tunnel
 
 P = TypeVar("P", bound=Peripheral)
 _NODES = "/sys/devices/system/node"
@@ -82,13 +83,17 @@ def place_in_tree(files: SharedFiles, address: str, claim: Claim | None) -> dict
     # A link has two ends, and so every second function from the slot upwards is the lower end of one.
     in_slot = len(folders) - 1 - ports_on_card
     chain = list(folders.items())
-    links = [
-        _read_link(files, *chain[n], states[n] if all(states[n]) or not n else states[n - 1])
-        for n in reversed(range(in_slot, 0, -2) or range(in_slot + 1))
-    ]
+    links = []
+    for n in reversed(range(in_slot, 0, -2) or range(in_slot + 1)):
+        link = _read_link(files, *chain[n], states[n] if all(states[n]) or not n else states[n - 1])
+        if n == in_slot and claim and is_idled(files, own_folder, link):
+            link = copy_with(link, is_idle=True)
+        elif n < in_slot and is_tunnel(files, chain[n][1], link):
+            link = copy_with(link, is_tunnel=True)
+            bandwidths[n - 1] = bandwidths[n] = None
+        links.append(link)
     own = links[-1] if links else PcieLink()
-    # An idle card slows its link down, so the speed that both ends can reach counts.
-    if claim and (rated := link_bandwidth(min(own.max_generation or 0, own.port_generation or 0), own.width)):
+    if claim and (rated := _rate_under_load(own)):
         bandwidths[max(in_slot - 1, 0) :] = [rated] * len(bandwidths[max(in_slot - 1, 0) :])
     return {
         "pci_host_bridge": host_bridge,
@@ -98,6 +103,13 @@ def place_in_tree(files: SharedFiles, address: str, claim: Claim | None) -> dict
         "pcie_generation": own.generation,
         "pcie_links": tuple(links) if any(link.width for link in links) else None,
     }
+
+
+def _rate_under_load(link: PcieLink) -> int | None:
+    """An idle card slows its link down, and may narrow it, so what both ends can reach counts."""
+    generation = min(link.max_generation or 0, link.port_generation or 0)
+    width = min(link.max_width or 0, link.port_width or 0) if link.is_idle else link.width
+    return link_bandwidth(generation, width)
 
 
 def folder_of(files: SharedFiles, address: str) -> str:

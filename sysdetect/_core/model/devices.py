@@ -33,6 +33,10 @@ class PcieLink(Record):
     max_generation: Attr[int | None] = attr("Newest generation of what is plugged in")
     port_width: Attr[int | None] = attr("Lanes of the port")
     port_generation: Attr[int | None] = attr("Newest generation of the port")
+    is_idle: Attr[bool | None] = attr("Whether the card's driver has narrowed it to save power")
+    is_tunnel: Attr[bool | None] = attr(
+        "Whether it runs through USB4 or Thunderbolt, so that its rate is nominal"
+    )
 
 
 @record
@@ -115,6 +119,10 @@ class Accelerator(Peripheral):
         "Whether programs can use it; not if it does not answer or refuses them", scope="software"
     )
     uuid: Attr[str | None] = attr("Unique id; partitions of one card may share it", scope="identity")
+    luid: Attr[str | None] = attr(
+        "On Windows and WSL, its adapter's id until the next boot: eight bytes in hexadecimal",
+        scope="identity",
+    )
     partition: Attr[int | None] = attr("Which partition or slice of its card it is, if the card is split")
     # It follows from other attributes, so it can stay out of the fingerprints that sites have stored.
     compiler_target: Attr[str | None] = attr("What to compile for, such as sm_90 or gfx942", scope="software")
@@ -124,6 +132,9 @@ class Accelerator(Peripheral):
         "Memory that the runtime offers", unit="bytes", approximate=True, headline="{}"
     )
     free_memory: Attr[int | None] = attr("Its memory that is free now", unit="bytes", scope="live")
+    is_link_idle: Attr[bool | None] = attr(
+        "Whether it saves power now in a state that may narrow its PCIe link", scope="live"
+    )
     process_ids: Attr[tuple[int, ...] | None] = attr(
         "The processes that compute on it now, by their ids outside any container", scope="live"
     )

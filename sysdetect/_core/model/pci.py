@@ -11,12 +11,10 @@ from .status import Finding
 DISPLAY_CLASS, ACCELERATOR_CLASS, CO_PROCESSOR_CLASS = 0x03, 0x12, 0x0B40
 # A function of another class is a card only if a plugin claims it.
 CARD_CLASSES = (DISPLAY_CLASS, ACCELERATOR_CLASS)
+RESERVING_DRIVERS = ("vfio-pci", "pci-stub")
 # Kernel drivers that keep a card from its compute runtime, unless its plugin says otherwise, and why.
-BLOCKING_DRIVERS = {
-    "nouveau": "which does not serve CUDA",
-    "vfio-pci": "which reserves it for a virtual machine",
-    "pci-stub": "which reserves it for a virtual machine",
-}
+BLOCKING_DRIVERS = {"nouveau": "which does not serve CUDA"}
+BLOCKING_DRIVERS |= dict.fromkeys(RESERVING_DRIVERS, "which reserves it for a virtual machine")
 # Bytes a second in one lane, less the line code, by generation.
 LANE_RATES = {1: 250e6, 2: 500e6, 3: 1e9 * 128 / 130}
 LANE_RATES |= {4: 2e9 * 128 / 130, 5: 4e9 * 128 / 130, 6: 8e9 * 242 / 256}
@@ -30,20 +28,26 @@ class Vendor(NamedTuple):
     kernel_driver: str
     # The PCI classes of its GPUs.
     classes: tuple[int, ...] = (0x03,)
+    other_names: tuple[str, ...] = ()
 
 
 # By PCI vendor id.
 VENDORS = {
     0x10DE: Vendor("NVIDIA", "cuda", "nvidia"),
-    0x1002: Vendor("AMD", "rocm", "amdgpu", (0x03, 0x12)),
+    0x1002: Vendor("AMD", "rocm", "amdgpu", (0x03, 0x12), ("Advanced Micro Devices", "ATI", "Radeon")),
     0x8086: Vendor("Intel", "level_zero", "i915 or xe"),
 }
+# Where a type's name is taken, this one stands for the GPUs of all types.
+GPU = "gpu"
 # The types whose plugin an error can name.
 KNOWN_TYPES = {"opencl", "vulkan", "npu", "net", *(vendor.plugin for vendor in VENDORS.values())}
 # GH200, GB200, GB300 and GB10 reach their CPU over C2C. Their PCIe link is a token, and carries no data.
 COHERENT_CHIPS = {(0x10DE, chip) for chip in (0x2342, 0x2345, 0x2348, 0x2941, 0x31C2, 0x2E12)}
 # ATI's ES1000 and Rage XL, which have AMD's vendor id and only ever drove a server's console.
 SERVER_VGA_CHIPS = {(0x1002, 0x515E), (0x1002, 0x4752)}
+# The switches in Intel's controllers of Thunderbolt 3 to 5: Alpine, Titan, Goshen and Barlow Ridge.
+THUNDERBOLT_BRIDGES = {(0x8086, chip) for chip in (0x1576, 0x1578, 0x15C0, 0x15D3, 0x15DA)}
+THUNDERBOLT_BRIDGES |= {(0x8086, chip) for chip in (0x15E7, 0x15EA, 0x15EF, 0x0B26, 0x5786, 0x57A4)}
 # WSL2's paravirtual 3D controllers, each a second face of a GPU that Windows drives.
 PARAVIRTUAL_CHIPS = {(0x1414, 0x008A), (0x1414, 0x008E)}
 

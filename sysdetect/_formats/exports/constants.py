@@ -10,6 +10,8 @@ from ..._core.base.errors import DeviceIndexError, NoDeviceError
 from ..._core.base.record import Record, keys_of, type_name
 from ..._core.model.cpu import Cpu
 from ..._core.model.device_type import declaration_of
+from ..._core.model.pci import GPU
+from ..._queries.gpus import handle_named
 from ..._queries.values import (
     UNKNOWN,
     AbsentNameError,
@@ -84,7 +86,8 @@ def named_values(system: System, paths: Iterable[ValuePath]) -> Iterator[Value]:
 
 def usual_values(system: System) -> Iterator[Value]:
     """Each type's count, and its devices' steady values. The first device also goes without its index."""
-    for name, handle in system.device_types.items():
+    for name in dict.fromkeys((*system.device_types, GPU)):
+        handle = handle_named(system, name)
         yield from named_values(system, [ValuePath(f"{name}.count", name, None, ["count"])])
         steady = [step for step, key in handle.attributes.items() if key.scope in _STEADY_SCOPES]
         indices = [] if issubclass(declaration_of(handle).record, Cpu) else range(handle.count)

@@ -9,8 +9,11 @@ from ..._core.base.record import Attr, Record, keys_of, values_of
 from ..._core.base.text import printable
 from ..._core.model.cpu import Cpu
 from ..._core.model.device_type import DeviceType
+from ..._core.model.devices import Accelerator
+from ..._core.model.pci import GPU
 from ..._core.model.status import UNFINISHED
 from ..._queries.doctor import diagnose
+from ..._queries.gpus import handle_named
 from ..._queries.join import cpu_of
 from ..._system import System
 
@@ -49,12 +52,16 @@ def write_metrics(system: System) -> str:
 
 def _samples(system: System) -> Iterator[_Sample]:
     yield _Sample("host_info", "The machine", _texts(system.host, keys_of(system.host)), 1)
-    for name, handle in system.device_types.items():
+    for name in dict.fromkeys((*system.device_types, GPU)):
+        handle = handle_named(system, name)
         yield _Sample("detection_info", "How the detection ended", {"type": name, "status": handle.status}, 1)
         if handle.status not in UNFINISHED:
             meaning = "Devices that the detecting process can use"
             yield _Sample("devices", meaning, {"type": name}, handle.count)
-        yield from _of_devices(handle)
+        # What is a maker's own stands under that maker's type.
+        yield from _of_devices(
+            handle, handle.attributes if name in system.device_types else keys_of(Accelerator)
+        )
     for node in cpu_of(system).numa_nodes:
         sizes = {name: key for name, key in keys_of(node).items() if key.unit}
         yield from _numbers("numa_node", node, sizes, {"node": node.id})
@@ -64,12 +71,12 @@ def _samples(system: System) -> Iterator[_Sample]:
         yield _Sample("fault_info", "One of those", {"summary": fault.summary, "evidence": fault.evidence}, 1)
 
 
-def _of_devices(handle: DeviceType) -> Iterator[_Sample]:
+def _of_devices(handle: DeviceType, keys: Mapping[str, Attr[Any]]) -> Iterator[_Sample]:
     prefix = _name(handle.name)
     for index, device in enumerate(handle.devices):
         labels = {} if isinstance(device, Cpu) and handle.count == 1 else {"index": index}
-        yield _Sample(f"{prefix}_info", "What the device is", labels | _texts(device, handle.attributes), 1)
-        yield from _numbers(prefix, device, handle.attributes, labels)
+        yield _Sample(f"{prefix}_info", "What the device is", labels | _texts(device, keys), 1)
+        yield from _numbers(prefix, device, keys, labels)
 
 
 def _numbers(

@@ -12,12 +12,13 @@ from ..._core.base.cpu_list import format_ranges
 from ..._core.base.errors import NoDeviceError
 from ..._core.base.groups import grouped
 from ..._core.model.cpu import Cpu
-from ..._core.model.devices import Accelerator, shown_name
+from ..._core.model.devices import Accelerator, has_answered
+from ..._queries.combined import completed_record
 from ..._queries.completeness import require_all
 from ..._queries.cpus import logical_cores
 from ..._queries.fabric import path_between
-from ..._queries.join import cpu_of, cpus_near, unlisted_cards_of
-from ..._queries.machine_devices import devices_of_cards
+from ..._queries.join import accelerators_of, cpu_of, cpus_near, unlisted_cards_of
+from ..._queries.machine_devices import whole_machine
 from ..._system import System
 
 # Without one, Slurm sets the masks of all makers, and ROCm obeys CUDA's too.
@@ -35,6 +36,7 @@ class _Gres(NamedTuple):
 def write_slurm_lines(system: System, *, is_here: bool) -> tuple[list[str], list[str]]:
     """Return a node's slurm.conf and gres.conf lines, and notes for the administrator."""
     require_all(system, Cpu, Accelerator)
+    system = whole_machine(system)
     notes, resources = list[str](), _resources(system)
     if not _PLAIN.fullmatch(node := (system.host.hostname or "").partition(".")[0]):
         node = "DEFAULT"
@@ -78,20 +80,17 @@ def _cpu_words(cpu: Cpu, is_here: bool, notes: list[str]) -> Iterator[str]:
 
 
 def _resources(system: System) -> list[_Gres]:
-    """List the machine's accelerators in the bus's order, as Slurm numbers them, whatever a mask hides."""
+    """List the machine's accelerators in the bus's order, as Slurm numbers them."""
     found = [
-        (handle, device)
-        for handle in system.device_types.values()
-        for device in devices_of_cards(system, handle)
-        if isinstance(device, Accelerator)
-        and device.kind != "cpu"
-        and (device.kind == "gpu" or device.pci_address)
+        (each.views[0].type_name, device)
+        for each in accelerators_of(system)
+        if has_answered(device := completed_record(each)) and (device.kind == "gpu" or device.pci_address)
     ]
     discrete = [pair for pair in found if not pair[1].integrated]
     found = discrete or [pair for pair in found if pair[1].kind == "gpu"]
     return [
-        _Gres("gpu" if device.kind == "gpu" else _word(handle.name), _word(shown_name(device) or ""), device)
-        for handle, device in found
+        _Gres("gpu" if device.kind == "gpu" else _word(type_name), _word(device.name or ""), device)
+        for type_name, device in found
     ]
 
 

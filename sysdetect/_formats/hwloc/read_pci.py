@@ -11,8 +11,8 @@ import attrs
 from ..._core.base.groups import grouped
 from ..._core.base.record import keys_of, merged
 from ..._core.model.cpu import Cpu
-from ..._core.model.devices import Device, NetworkAdapter, Peripheral
-from ..._core.model.pci import PciAddress, PciCard, is_of_class
+from ..._core.model.devices import Device, NetworkAdapter, PcieLink, Peripheral
+from ..._core.model.pci import THUNDERBOLT_BRIDGES, PciAddress, PciCard, is_of_class, link_bandwidth
 from ..._core.model.plugin import Plugin
 from .infos import OF_CARDS, OF_PORTS, mark_untold, matches_name, read_infos
 from .topology import Element, Topology, amount, count, members
@@ -111,14 +111,26 @@ def _read_place(
     path = [each for each in bridges if "pci_busid" in each.attributes]
     host_bridge = next((each.get("bridge_pci", _parse_buses) for each in bridges if each not in path), None)
     speeds = [round((each.get("pci_link_speed", amount) or 0) * 10**9) or None for each in (*path, element)]
-    addresses = (str(each.get("pci_busid", _parse_address)) for each in path)
+    addresses = [str(each.get("pci_busid", _parse_address)) for each in path]
+    tunnels = [n for n in range(1, len(path)) if _ends_a_tunnel(path[n], speeds[n])]
+    for n in tunnels:
+        speeds[n - 1] = speeds[n] = None
+    links = tuple(PcieLink(pci_address=addresses[n], is_tunnel=True) for n in tunnels)
     return {
+        **({"pcie_links": links} if links else {}),
         "numa_node": node,
         "local_cpus": cpus,
         "pci_host_bridge": host_bridge,
         "pci_path": tuple(addresses) if host_bridge else None,
         "pci_bandwidths": tuple(speeds) if any(speeds) else None,
     }
+
+
+def _ends_a_tunnel(bridge: Element, speed: int | None) -> bool:
+    if not speed or speed > (link_bandwidth(generation=1, width=4) or 0):
+        return False
+    _, *ids = bridge.get("pci_type", _parse_type) or (0, 0, 0)
+    return tuple(ids) in THUNDERBOLT_BRIDGES
 
 
 def _locate_home(topology: Topology, cpu: Cpu, home: Element) -> _Home:
