@@ -8,7 +8,7 @@ from sysdetect import Status
 from sysdetect.plugin import Host, Unavailable
 
 from ._device import OpenCLDevice
-from ._drivers import depends_on, every_loader_finds, find_loader, hiding_mask, registered_drivers
+from ._drivers import depends_on, find_loader, hiding_mask, registered_drivers
 from ._loader import make_narrowing_variables
 from ._queries import DEVICE_QUERIES, PLATFORM_QUERIES, Table
 from ._typed import to_device
@@ -51,7 +51,7 @@ def detect(host: Host) -> list[OpenCLDevice]:
     platforms, failures = _ask_drivers(host, drivers)
     unsafe = [driver for driver, error in failures.items() if error.status is not Status.NO_DRIVER]
     good = tuple(driver for driver in drivers if driver not in unsafe)
-    devices = _devices_of(host, platforms, good if unsafe or not every_loader_finds(host, drivers) else None)
+    devices = _devices_of(host, platforms, good)
     verdict = None if devices else _why_no_device(host, drivers, list(failures.values()))
     for driver, error in failures.items():
         if error is not verdict:

@@ -68,7 +68,8 @@ class OpenCLDevice(Accelerator):
     local_memory_banks: Attr[int | None] = attr("AMD GPUs: banks of local memory")
 
     loader_drivers: Attr[tuple[str, ...] | None] = attr(
-        "If a loader might open a bad driver or miss a good one: those to give it", scope="process"
+        "The drivers to give a loader, which might otherwise open a bad one or miss a good one",
+        scope="process",
     )
     properties: Attr[Mapping[str, Any] | None] = attr(
         "Every answer of the device and its platform, by its CL_ name and in OpenCL's units", scope="live"

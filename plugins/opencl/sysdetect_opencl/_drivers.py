@@ -11,6 +11,7 @@ from sysdetect import PciCard
 from sysdetect.plugin import DependsOn, Host
 
 _VENDORS_FOLDER = "/etc/OpenCL/vendors"
+_NIXOS_FOLDER = f"/run/opengl-driver{_VENDORS_FOLDER}"
 
 
 class _Maker(NamedTuple):
@@ -52,6 +53,8 @@ def registered_drivers(host: Host) -> list[str]:
         drivers.append(place)
     else:
         drivers += _libraries_in(host, os.path.abspath(place))
+    if place == _VENDORS_FOLDER:
+        drivers += _libraries_in(host, _NIXOS_FOLDER)
     if host.is_live and place == _VENDORS_FOLDER:
         drivers += _libraries_in(host, sys.prefix + _VENDORS_FOLDER)  # Where conda's loader looks.
     if host.is_live and (folder := _pyopencl_libraries()):
@@ -75,11 +78,6 @@ def depends_on(loader: str, driver: str) -> DependsOn:
         device_files=_DEVICE_FILES,
         keeps=("properties",),
     )
-
-
-def every_loader_finds(host: Host, drivers: list[str]) -> bool:
-    """Whether all drivers are in the standard folder, since each loader reads the variables its own way."""
-    return not host.getenv("OCL_ICD_VENDORS") and set(drivers) <= set(_libraries_in(host, _VENDORS_FOLDER))
 
 
 def cards_without_driver(host: Host, served_vendors: Collection[int | None]) -> Iterator[tuple[PciCard, str]]:

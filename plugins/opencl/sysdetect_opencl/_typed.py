@@ -100,7 +100,9 @@ def _identity(host: Host, properties: Properties) -> dict[str, Any]:
     by_name = (name for name, pattern in _VENDOR_PATTERNS.items() if re.search(pattern, vendor))
     topology = properties.get("CL_DEVICE_TOPOLOGY_AMD", "")
     topology = topology.partition(":")[2] if topology.startswith(_PCI_PREFIX) else None
+    luid = properties.get("CL_DEVICE_LUID_KHR") if properties.get("CL_DEVICE_LUID_VALID_KHR") else None
     return {
+        "luid": luid and luid.replace("-", ""),
         "vendor_name": next(by_name, _VENDOR_IDS.get(properties.get("CL_DEVICE_VENDOR_ID", 0))),
         "uuid": _uuid(properties.get("CL_DEVICE_UUID_KHR", "")),
         "topology": topology,

@@ -36,7 +36,7 @@ def to_pyopencl(device: OpenCLDevice) -> "pyopencl.Device":
     """The very same device, as pyopencl's object."""
     import pyopencl
 
-    # The loader opens every driver at its first call, and one that crashed the probe would crash us.
+    # A loader opens all drivers of its folder, and a bad one would crash us. conda's reads another folder.
     drivers = device.loader_drivers
     with only_drivers(drivers) if drivers else contextlib.nullcontext(), contextlib.suppress(pyopencl.Error):
         for platform in pyopencl.get_platforms():

@@ -409,3 +409,27 @@ def test_a_failed_build_shows_its_log(register):
     error = python(code, status=1).stderr.rpartition("BuildError")[2]
     assert ":2:9" in error
     assert "nonesuch" in error
+
+
+def test_nixos_registers_its_drivers_in_another_folder(tree, standin, usual_folder):
+    files = {"/run/opengl-driver/etc/OpenCL/vendors/made-up.icd": str(standin(device("On NixOS", 4)))}
+    assert [each.name for each in detect_live(tree(files), "opencl").device_types["opencl"].devices] == [
+        "On NixOS"
+    ]
+
+
+@pytest.mark.parametrize(("is_valid", "luid"), [(1, "a1b2000000000000"), (0, None)])
+def test_a_luid_is_spelt_as_the_other_runtimes_spell_it(register, standin, is_valid, luid):
+    answers = {"LUID_KHR": b"\xa1\xb2" + bytes(6), "LUID_VALID_KHR": uint(is_valid)}
+    register(own=standin(device("G", 4, "cl_khr_device_uuid", **answers)))
+    assert opencl().devices[0].luid == luid
+
+
+def test_a_listed_device_opens_under_a_loader_that_reads_another_folder(tmp_path, usual_folder):
+    """As conda's does, which reads only its own prefix."""
+    require(list(Path("/etc/OpenCL/vendors").glob("pocl*")), "PoCL (pocl-opencl-icd)")
+    code = (
+        "import os, sys; from sysdetect_opencl import *; device = pick_device();"
+        "os.environ['OCL_ICD_VENDORS'] = sys.argv[1]; print(open_queue(device).device.name == device.name)"
+    )
+    assert python(code, tmp_path).stdout == "True\n"
