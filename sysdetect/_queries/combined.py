@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 import attrs
 
@@ -14,10 +15,14 @@ _VAGUE_NAMES = (
     # pci.ids lists all the models of a chip: "Radeon RX 6800/6800 XT / 6900 XT".
     re.compile(r"/"),
     # A brand alone: "AMD Radeon(TM) Graphics".
-    re.compile(r"^(\S+ ){1,2}(Graphics|GPU)$|\bUnknown\b"),
+    re.compile(r"^\D*\b(Graphics|GPU)$|\bUnknown\b"),
     # A compiler's target, or PCI ids: "gfx1151", "Intel(R) Graphics [0xe20b]".
     re.compile(r"^gfx[0-9a-f]+\b|\b[0-9a-f]{4}:[0-9a-f]{4}\b|\b0x[0-9a-f]{4}\b"),
 )
+# Mesa's drivers add the chip's code name, or their own versions: "Intel(R) Graphics (LNL)".
+_DRIVERS_SUFFIX = re.compile(r" \([^()]*\)$")
+# Some runtimes call these renderers GPUs.
+_SOFTWARE = re.compile(r"Microsoft Basic Render Driver|llvmpipe|softpipe|SwiftShader")
 # These describe a view's runtime, and not its card.
 _OF_THE_RUNTIME = ("runtime_id", "runtime_name")
 
@@ -30,7 +35,9 @@ def combine(views: Sequence[DeviceRef[Accelerator]]) -> PhysicalDevice:
     # Where the names are as exact, a driver's own goes before one from the bus's database.
     named = min(devices, key=lambda device: (_vagueness(shown_name(device)), _vagueness(device.name)))
     product_name = named.product_name or (named.name if named.name != combined.name else None)
-    combined = attrs.evolve(combined, mask_names=masks or None, product_name=product_name)
+    combined = attrs.evolve(
+        combined, kind=kind_of(combined), mask_names=masks or None, product_name=product_name
+    )
     names = ("name", "uuid", "pci_address", "partition", "numa_node", "local_cpus")
     return PhysicalDevice(views=tuple(views), combined=combined, **{n: getattr(combined, n) for n in names})
 
@@ -38,7 +45,12 @@ def combine(views: Sequence[DeviceRef[Accelerator]]) -> PhysicalDevice:
 def _vagueness(name: str | None) -> int:
     if not name:
         return len(_VAGUE_NAMES) + 1
-    return max((rank for rank, form in enumerate(_VAGUE_NAMES, 1) if form.search(name)), default=0)
+    bare = _DRIVERS_SUFFIX.sub("", name)
+    return max((rank for rank, form in enumerate(_VAGUE_NAMES, 1) if form.search(bare)), default=0)
+
+
+def kind_of(device: Accelerator) -> Literal["gpu", "cpu", "other"] | None:
+    return "cpu" if device.kind == "gpu" and _SOFTWARE.search(device.name or "") else device.kind
 
 
 def completed_record(device: PhysicalDevice) -> Accelerator:

@@ -17,6 +17,7 @@ from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, has_answered
 from .._core.model.pci import PciCard
 from .._core.model.status import Status
+from .combined import kind_of
 
 # Under any other status, a runtime's hidden devices are closed to that runtime, and others may still work.
 _STATUSES_OF_A_MASK = (Status.OK, Status.HIDDEN)
@@ -43,6 +44,7 @@ class _View(NamedTuple):
     order: int
     is_native: bool
     is_hidden: bool
+    kind: str | None
     maker: _Maker
     uuid: str | None
     luid: str | None
@@ -88,7 +90,7 @@ def identify(handles: Sequence[DeviceType], cards: Sequence[PciCard]) -> Identit
     def is_masked(group: _Group) -> bool:
         if native := [view for view in group if view.is_native]:
             return all(view.is_hidden for view in native)
-        return group[0].device.kind != "cpu" and group[0].maker in masked_makers
+        return group[0].kind != "cpu" and group[0].maker in masked_makers
 
     offered = sorted((g for g in groups if not is_masked(g)), key=lambda g: min(view.order for view in g))
     masked = [group for group in groups if is_masked(group)]
@@ -115,6 +117,7 @@ def _views_of(handles: Sequence[DeviceType], cards: Sequence[PciCard]) -> Iterat
                     order=(order := order + 1),
                     is_native=is_native,
                     is_hidden=index >= len(handle.devices),
+                    kind=kind_of(device),
                     maker=makers.of(device, handle.vendor_id if is_native else None),
                     uuid=_bare_id(device.uuid),
                     luid=_bare_id(device.luid),
@@ -133,8 +136,15 @@ class _Makers:
 
     def __init__(self, handles: Sequence[DeviceType], cards: Sequence[PciCard]) -> None:
         self._by_address = {card.pci_address: card.vendor_id for card in cards if card.pci_address}
+        # One runtime may have both the name and the id of a maker, and the next only its name.
+        gpus = (d for h in handles for d in h.devices if isinstance(d, Accelerator) and d.kind == "gpu")
+        self._by_name = {
+            gpu.vendor.lower(): own for gpu in gpus if gpu.vendor and (own := _pci_id(gpu, "vendor_id"))
+        }
         named: list[DeviceType | PciCard] = [*(h for h in handles if declaration_of(h).is_native), *cards]
-        self._by_name = {each.vendor.lower(): each.vendor_id for each in named if each.vendor}
+        self._by_name |= {
+            each.vendor.lower(): each.vendor_id for each in named if each.vendor and each.vendor_id
+        }
         for vendor_id, vendor in pci.VENDORS.items():
             self._by_name |= {name.lower(): vendor_id for name in (vendor.name, *vendor.other_names)}
 
@@ -143,10 +153,8 @@ class _Makers:
             return vendor_id
         if vendor_id := self._named_in(device.vendor_name):
             return vendor_id
-        # This is no attribute of the core's, but runtimes usually have it.
-        own_id = getattr(device, "vendor_id", None)
-        if type(own_id) is int and 0 < own_id <= _LARGEST_PCI_ID:
-            return own_id
+        if vendor_id := _pci_id(device, "vendor_id"):
+            return vendor_id
         by_name = self._named_in(device.vendor) or self._named_in(device.name)
         return by_name or (device.vendor_name or device.vendor or "").lower() or None
 
@@ -258,7 +266,13 @@ class _Census:
         self._cards_by_address: Mapping[str | None, PciCard] = {card.pci_address: card for card in cards}
         self._makers_on_bus = {card.vendor_id for card in cards}
         served = {view.pci_address for group in groups for view in group} - {None}
-        self._unserved = [card for card in cards if card.pci_address not in served]
+        # A runtime that lists one card would list its twin, were that not closed to the process or lost.
+        models = {
+            (card.vendor_id, card.device_id, card.driver) for card in cards if card.pci_address in served
+        }
+        self._unserved = [
+            card for card in cards if (card.vendor_id, card.device_id, card.driver) not in models
+        ]
         self._double_counts = Counter[object]()
 
     def add(self, group: _Group) -> None:
@@ -271,11 +285,11 @@ class _Census:
     def find_originals(self, group: _Group) -> list[_Group]:
         """List the devices of which a group is a further view. It is a device of its own if there is none."""
         view = group[0]
-        if view.device.kind == "cpu":
+        if view.kind == "cpu":
             return []
         if same := self._find_in_the_same_place(view):
             return same
-        if view.device.kind != "gpu" or (not view.pci_address and self._take_unserved_card(view)):
+        if view.kind != "gpu" or (not view.pci_address and self._take_unserved_card(view)):
             return []
         candidates = self._unplaced if view.pci_address else self.devices
         return self._narrow(view, [other for other in candidates if self._may_be_the_same(group, other)])
@@ -305,7 +319,7 @@ class _Census:
         view, first = group[0], other[0]
         is_of_a_card = self._is_on_the_bus(view) and not view.is_native
         is_same_maker = is_of_a_card if view.maker is None else view.maker == first.maker
-        if not is_same_maker or first.device.kind != "gpu":
+        if not is_same_maker or first.kind != "gpu":
             return False
         # A Jetson's own GPU is on no bus, and a card of the same maker may stand beside it.
         if view.device.integrated and first.device.integrated is False:
@@ -314,9 +328,10 @@ class _Census:
             return True
         if _contradict(view.luid, _value_of(other, "luid")):
             return False
+        if view.has_identity or view.is_native:
+            return all(each.driver != view.driver for each in other)
         # A chip has one GPU, however often a runtime lists it.
-        is_repeat = view.device.integrated and not (view.has_identity or view.is_native)
-        return bool(is_repeat) or all(each.driver != view.driver for each in other)
+        return bool(view.device.integrated) or first.driver != view.driver
 
     def _narrow(self, view: _View, candidates: list[_Group]) -> list[_Group]:
         """Drop the candidates of another model; and all, if the driver has more devices than they are."""
@@ -328,7 +343,9 @@ class _Census:
             if self._double_counts[view.driver, view.maker] > len(candidates):
                 return []
         model = _model_of(view)
-        return [other for other in candidates if model and self._model_on_bus(other) == model] or candidates
+        of_model = [other for other in candidates if model and self._model_on_bus(other) == model]
+        of_name = [other for other in candidates if any(e.device.name == view.device.name for e in other)]
+        return of_model or of_name or candidates
 
     def _model_on_bus(self, group: _Group) -> int | None:
         card = self._cards_by_address.get(_value_of(group, "pci_address") or "")
@@ -336,5 +353,10 @@ class _Census:
 
 
 def _model_of(view: _View) -> int | None:
-    device_id = getattr(view.device, "device_id", None)
-    return device_id if type(device_id) is int and 0 < device_id <= _LARGEST_PCI_ID else None
+    return _pci_id(view.device, "device_id")
+
+
+def _pci_id(device: Accelerator, name: str) -> int | None:
+    """Read an id that is no attribute of the core's, but that runtimes usually have."""
+    number = getattr(device, name, None)
+    return number if type(number) is int and 0 < number <= _LARGEST_PCI_ID else None

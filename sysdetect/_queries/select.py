@@ -255,6 +255,8 @@ def _objection(system: System, ref: DeviceRef, conditions: Sequence[Condition]) 
     values = {**values_of(ref.device), "type": ref.type_name}
     card = place_of(system, ref)
     is_unusable = isinstance(card, Accelerator) and False in (card.available, values["available"])
+    if isinstance(card, Accelerator):
+        values["kind"] = card.kind
     if is_unusable and all(condition.name != "available" for condition in conditions):
         return "it does not answer, or refuses programs"
     for condition in conditions:
@@ -263,11 +265,20 @@ def _objection(system: System, ref: DeviceRef, conditions: Sequence[Condition]) 
             if not _is_near(system, ref, name, int(condition.wanted)):
                 nearest = humanize(values.get("local_cpus"), "cpus")
                 return f"its nearest CPUs are {nearest}, against {condition}"
+        elif name == "name" and isinstance(card, Accelerator):
+            if not _is_named(condition, ref.device.name, shown_name(card)):
+                return f"name is {humanize(shown_name(card))[:80]}, against {condition}"
         elif name not in values:
             return f"it has no {name}"
         elif not condition.holds(values[name], unit := declaration_of(handle).key(name).unit):
             return f"{name} is {humanize(values[name], unit)[:80]}, against {condition}"
     return None
+
+
+def _is_named(condition: Condition, *names: str | None) -> bool:
+    """A device goes both by its runtime's name for it and by the one that the summary shows."""
+    outcomes = [condition.holds(name, None) for name in names if name is not None]
+    return any(outcomes) and (condition.relation != "!=" or all(outcomes))
 
 
 def _is_near(system: System, ref: DeviceRef, what: str, number: int) -> bool:

@@ -137,6 +137,25 @@ def test_the_readmes_example_prints_each_gpu_once(server, monkeypatch, capsys):
             [], {"opencl": [gpu("Mali-G610", vendor="ARM")], "vulkan": [gpu(vendor="Arm")]}, 1, id="a phone"
         ),
         pytest.param(
+            [],
+            {
+                "opencl": [gpu("Apple M1", vendor="Apple", vendor_id=0x1027F00)],
+                "vulkan": [gpu("Apple M1", vendor="Apple", vendor_id=0x106B, uuid="1")],
+            },
+            1,
+            id="a maker with two ids",
+        ),
+        pytest.param(
+            [], {"cuda": [gpu(uuid="1")], "webgpu": [gpu("NVIDIA H200")] * 2}, 1, id="repeats without a bus"
+        ),
+        pytest.param(
+            [on_bus(A, AMD), on_bus(B, AMD)],
+            {"vulkan": [gpu(pci_address=A)], "webgpu": [gpu("AMD Radeon")] * 2},
+            1,
+            id="a twin that a container lacks",
+        ),
+        pytest.param([], {"opencl": [gpu("Microsoft Basic Render Driver")]}, 0, id="a renderer in software"),
+        pytest.param(
             [on_bus(A, AMD)], {"vulkan": [gpu(pci_address=A, uuid="1")] * 3}, 1, id="a driver's repeats"
         ),
         pytest.param(
@@ -156,6 +175,33 @@ def test_the_most_exact_name_is_shown(server, vague):
     exact = "AMD Radeon RX 7900 XTX"
     system = machine(server, rocm=[gpu(vague, pci_address=A)], vulkan=[gpu(exact, pci_address=A)])
     assert (system.gpus[0].name, exact in system.summary(), vague in system.summary()) == (exact, True, False)
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("Radeon 8060S Graphics", "AMD Radeon Graphics"),
+        ("Intel(R) Arc(TM) Graphics", "Intel(R) Graphics (LNL)"),
+    ],
+)
+def test_a_vaguer_name_does_not_replace_the_runtimes_own(server, own, other):
+    assert machine(server, rocm=[gpu(own, uuid="1")], vulkan=[gpu(other, uuid="1")]).gpus[0].name == own
+
+
+def test_select_knows_both_names_of_a_gpu(server):
+    system = machine(server, rocm=[gpu("gfx1100", uuid="1")], vulkan=[gpu("Radeon RX 7900 XTX", uuid="1")])
+    assert [str(system.select(text)[0]) for text in ("name~7900", "name=gfx1100")] == ["rocm.0"] * 2
+    with pytest.raises(NoDeviceError):
+        system.select("name!=Radeon RX 7900 XTX")
+
+
+def test_a_masked_card_stays_hidden_in_a_narrow_selection_and_an_export(server, tmp_path):
+    masked, offered = gpu("NVIDIA L4", pci_address=A), gpu("NVIDIA H200", pci_address=B)
+    views = {"cuda": [offered], "vulkan": [masked, offered], "webgpu": [gpu("NVIDIA L4"), gpu("NVIDIA H200")]}
+    system = machine(server, [on_bus(A, device_id=2), on_bus(B)], {"cuda": [masked]}, **views)
+    assert list(map(str, system.select("type=webgpu"))) == ["webgpu.1"]
+    system.export_hwloc(tmp_path / "node.xml")
+    assert [each.pci_address for each in sysdetect.load(tmp_path / "node.xml").gpus] == [B]
 
 
 def test_the_summary_says_that_a_gpu_is_integrated(server):

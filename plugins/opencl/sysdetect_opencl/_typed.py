@@ -64,6 +64,8 @@ _VENDOR_PATTERNS = {
     "ti": r"texas instruments",
 }
 _VENDOR_IDS = {0x10DE: "nvidia", 0x1002: "amd", 0x1022: "amd", 0x8086: "intel", 0x13B5: "arm", 0x1014: "ibm"}
+# Rusticl and Clover: "AMD Radeon RX 7900 XTX (radeonsi, navi31, LLVM 19.1.7, DRM 3.61, 6.14.0)".
+_WITH_MESAS_VERSIONS = re.compile(r"(.+) \([^()]*\bDRM \d[^()]*\)")
 _PCI_DEVICES = "/sys/bus/pci/devices"
 _PCI_PREFIX = "PCI-E, "
 
@@ -73,7 +75,9 @@ def to_device(
 ) -> OpenCLDevice:
     facts = {name: properties.get(query) for name, query in _AS_ANSWERED.items()}
     facts |= _identity(host, properties) | _abilities(properties)
-    if facts["vendor_name"] == "amd" and facts["kind"] == "gpu":
+    if match := _WITH_MESAS_VERSIONS.fullmatch(facts["name"] or ""):
+        facts["product_name"] = match[1]
+    elif facts["vendor_name"] == "amd" and facts["kind"] == "gpu":
         facts["product_name"] = _amd_product_name(host, facts)
         # ROCm's name for it is its target, with features after a colon.
         facts["compiler_target"] = (match := re.match(r"gfx[0-9a-f]+\b", facts["name"] or "")) and match[0]

@@ -12,7 +12,7 @@ from ..._core.model.devices import Accelerator, Device, Link, NetworkAdapter, Pe
 from ..._core.model.pci import PciAddress, PciCard
 from ..._core.model.plugin import HwlocBackend, Plugin
 from ..._queries.completeness import require_all
-from ..._queries.join import cpu_of, cpus_near, place_of
+from ..._queries.join import cpu_of, cpus_near, identities_of, place_of
 from ..._system import System, devices_of
 from .infos import OF_ACCELERATORS, OF_CARDS, OF_LIMITS, OF_PORTS, backends_of, write_infos
 from .read_accelerators import HWLOC_UNITS
@@ -144,8 +144,16 @@ class DeviceTree:
         infos = {info: name for each in backends for info, name in (each.infos or {}).items()}
         stem, _, tail = str(backend.name).rpartition("#")
         kind = _GPU if backend.is_monitor else _COPROCESSOR
+        # Without the hidden devices beside them, these views would be read as further GPUs.
+        identities = identities_of(self._system)
+        unplaced = (view for view in identities.unmatched if not view.device.pci_address)
+        skipped = {view.index for view in (*identities.masked, *unplaced) if view.type_name == handle.name}
+        if skipped:
+            self._left_out.append(f"the views of {handle.name} that are of hidden cards, or of no known one")
         for index, device in enumerate(handle.devices):
             assert isinstance(device, Accelerator)
+            if index in skipped:
+                continue
             place = place_of(self._system, device) or device
             holder = self._holder(place, _3D if device.kind == "gpu" else _ACCELERATOR, handle.vendor_id)
             name = f"{stem.replace('#', '0')}{index}{tail}"
