@@ -53,7 +53,8 @@ def run(
     """
     environment = _first_environment()
     policy = read_policy(keywords, environment)
-    with as_rank(environment, rank, ranks, keep_gpus or picks_its_own_gpu(command), source.timeout) as own:
+    keep_gpus = keep_gpus or picks_its_own_gpu(command)
+    with as_rank(environment, rank, ranks, policy, keep_gpus, source.timeout) as own:
         placed = bind_for_command(own, command, policy, lambda: _read_system(source, own), is_strict=strict)
     tell(*placed.notes)
     if report and placed.report:

@@ -44,7 +44,7 @@ def holding_of(system: System, launch: Launch, gpus: Sequence[Gpu], policy: Poli
         is_unbound=(has_launchers_cpus or _has_everything(cpu, launch)) and not launch.is_bound,
         is_default=_is_default(cpu, launch, cpus, pool),
         may_trade=launch.may_trade_cpus,
-        terms=repr((policy.reserve, policy.cores_per_rank, policy.gpus_per_rank, len(cpu.cores))),
+        terms=repr((policy.terms, len(cpu.cores))),
     )
 
 

@@ -38,7 +38,7 @@ def bind_this_process(
     keywords: Mapping[str, object],
 ) -> Share:
     policy, other_threads = read_policy(keywords, os.environ), len(threads_of("self")) - 1
-    with as_rank(dict(os.environ), rank, ranks, keep_gpus, timeout) as own:
+    with as_rank(dict(os.environ), rank, ranks, policy, keep_gpus, timeout) as own:
         system = detect_as_rank(own, timeout, max_age)
         placement = placement_of(own, system, policy)
     share = _for_started_runtimes(placement, system, timeout)

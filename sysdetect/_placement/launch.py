@@ -23,6 +23,7 @@ _INTEL_SETTINGS = tuple(f"I_MPI_PIN_{name}" for name in ("DOMAIN", "PROCESSOR", 
 # mpiexec hands its option on to each node's proxy, with a number below 0 if it was not given.
 _HYDRA_GPUS = r"--gpus-per-proc \d"
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish")
+_SHELL_OPTIONS_WITH_VALUES = ("-o", "+o", "-O", "+O", "--rcfile", "--init-file")
 
 
 class Masks(Enum):
@@ -65,6 +66,8 @@ class Launch(NamedTuple):
     cpu_count: int | None = None
     gpu_count: int | None = None
     masks: Masks = Masks.COMMON
+    # Whether another rank is known to have other masks or another policy, whatever the variables say.
+    is_mixed: bool = False
     # Whether its program takes the device of its rank, and whether the user wants no mask changed.
     picks_device: bool = False
     keeps_gpus: bool = False
@@ -119,6 +122,8 @@ def _read_told(
         gpu_count=count * launch.ranks or None,
         picks_device=own.environment.get("LOCAL_RANK") == str(launch.rank),
     )
+    if launch.cpus == launch.pool and len(inherited.cpus) > len(launch.cpus):  # In the shell of `srun --pty`.
+        launch = launch._replace(cpus=inherited.cpus, pool=inherited.cpus)
     if not inherited.are_cpus_asked:  # A launcher's default binding is no limit.
         launch = launch._replace(pool=own.cpus, outer=inherited._replace(rank=0, ranks=1))
     return launch._replace(cpus_of_ranks=[launch.cpus] * launch.ranks if launch.cpus == launch.pool else ())
@@ -225,7 +230,8 @@ def _read_terminal(launch: Launch, ancestors: Sequence[Process]) -> Launch:
 
 def _is_interactive_shell(process: Process) -> bool:
     options = process.command[1:]
-    has_no_script = all(word.startswith("-") for word in options) and "-c" not in options
+    words = (word for before, word in pairwise(process.command) if before not in _SHELL_OPTIONS_WITH_VALUES)
+    has_no_script = all(word.startswith(("-", "+")) for word in words) and "-c" not in options
     return process.program.removeprefix("-") in _SHELLS and (has_no_script or "-i" in options)
 
 

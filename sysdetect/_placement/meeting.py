@@ -2,9 +2,9 @@
 
 A meeting is a file in the folder of shared probes. Each process appends lines of JSON to it:
 
-    {"seat": 7, "rank": 0, "call": "9f"}   It has checked in.
-    {"seat": 7, "holding": ...}            It has detected what it holds.
-    {"seats": [7, 4], "time": 12.5}        These seats take part. Of two claims to a seat, the first counts.
+    {"seat": 7, "rank": 0, "call": "9f", "terms": "c2"}   It has checked in.
+    {"seat": 7, "holding": ...}       It has detected what it holds.
+    {"seats": [7, 4], "time": 12.5}   These seats take part. Of two claims to a seat, the first counts.
 
 A seat is a random number. Its process locks that byte of the file, so a seat counts only while its process
 waits, and no later launch can take it up. Whatever goes wrong here leaves a rank alone.
@@ -17,7 +17,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from math import inf
 from pathlib import Path
@@ -39,8 +39,9 @@ _FAILURES = (OSError, ValueError, LookupError, TypeError)
 
 class _Seat(NamedTuple):
     rank: int
-    # Stands for its command line.
+    # These stand for its command line, and for its masks and policy.
     call: str
+    terms: str
     holding: Any = None
 
 
@@ -62,26 +63,32 @@ class _Meeting:
         """`inner` is given where the rank is a launcher, for which each of its own ranks speaks."""
         self._launch, self._inner = launch, inner
         self._number = int.from_bytes(os.urandom(6))
-        self._call = hashlib.sha256(ascii(launch.process.command).encode()).hexdigest()[:16]
+        self._call = _digest(launch.process.command)
         # The seats that no decision has taken, and those of them whose processes have left.
         self._open: dict[int, _Seat] = {}
         self._gone: set[int] = set()
         self._decisions: list[_Decision] = []
         self._bytes_read = 0
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-        name = hashlib.sha256(ascii((boot, launch.id)).encode()).hexdigest()
+        name = _digest((boot, launch.id))
         with ForkDelay():
             self._file = sharing.Folder(environment).open_log(f"{name}.meeting")
             own_descriptors.add(self._file)
 
-    def check_in(self) -> None:
+    def check_in(self, terms: object) -> None:
         if os.fstat(self._file).st_size > _MOST_BYTES:
             with contextlib.suppress(OSError):  # Only if no seat is taken.
                 fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 os.ftruncate(self._file, 0)
                 fcntl.lockf(self._file, fcntl.LOCK_UN)
         fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, self._number)
-        self._append(seat=self._number, rank=self._launch.rank, call=self._call)
+        self._append(seat=self._number, rank=self._launch.rank, call=self._call, terms=_digest(terms))
+
+    def has_other_terms(self) -> bool:
+        """Tell whether a rank is here with other masks or another policy, as in an MPMD launch."""
+        self._read_news()
+        terms = self._open[self._number].terms
+        return any(seat.terms != terms and self._is_taken(number) for number, seat in self._open.items())
 
     def agree(self, holding: object, timeout: float) -> dict[int, Any]:
         """Tell what this rank holds. Gives the holding of each rank that takes part, and all get the same."""
@@ -98,7 +105,7 @@ class _Meeting:
                 self._append(seats=seats, time=sharing.now())
             else:
                 time.sleep(_POLL_SECONDS)
-        return decision.holdings
+        return (self._find_standing(decision, task_began) or decision).holdings
 
     def leave(self) -> None:
         close_own(self._file)
@@ -148,10 +155,19 @@ class _Meeting:
                 return decision
         return None
 
+    def _find_standing(self, partial: _Decision, task_began: float) -> _Decision | None:
+        """Find what all ranks decided at this script's earlier command, which the absent still follow."""
+        for decision in reversed(self._decisions):
+            holdings = decision.holdings
+            if decision.time >= task_began and len(holdings) == self._launch.ranks:
+                is_unchanged = all(holdings[rank] == own for rank, own in partial.holdings.items())
+                return decision if is_unchanged else None
+        return None
+
     def _read_news(self) -> None:
         for entry in self._new_entries():
             if "rank" in entry:
-                self._open[entry["seat"]] = _Seat(entry["rank"], entry["call"])
+                self._open[entry["seat"]] = _Seat(entry["rank"], entry["call"], entry["terms"])
             elif "holding" in entry:
                 self._open[entry["seat"]] = self._open[entry["seat"]]._replace(holding=entry["holding"])
             elif self._open.keys() >= set(entry["seats"]):
@@ -171,8 +187,13 @@ class _Meeting:
 
 
 @contextlib.contextmanager
-def attend(launch: Launch, environment: Mapping[str, str], timeout: float) -> Iterator[Meet]:
-    """Check in at a launch and at those around it, before it is known whether their ranks need to meet."""
+def attend(
+    launch: Launch, terms: object, environment: Mapping[str, str], timeout: float
+) -> Iterator[tuple[Meet, Callable[[], bool]]]:
+    """Check in at a launch and at those around it, before it is known whether their ranks need to meet.
+
+    Gives the call that meets, and the one that tells whether a rank of this launch has other `terms`.
+    """
     meetings: dict[str, _Meeting] = {}
 
     def meet(launch: Launch, holding: object) -> Mapping[int, Any]:
@@ -180,15 +201,24 @@ def attend(launch: Launch, environment: Mapping[str, str], timeout: float) -> It
             return meetings[launch.id].agree(holding, timeout)
         return {launch.rank: holding}
 
+    def is_mixed() -> bool:
+        with contextlib.suppress(*_FAILURES):
+            return meetings[launch.id].has_other_terms()
+        return False
+
     with contextlib.ExitStack() as stack:
         for inner, each in pairwise([None, *_with_outer_launches(launch)]):
             if each and each.ranks > 1 and each.can_meet:
                 with contextlib.suppress(*_FAILURES):
                     meeting = _Meeting(each, inner, environment)
                     stack.callback(meeting.leave)
-                    meeting.check_in()
+                    meeting.check_in(terms)
                     meetings[each.id] = meeting
-        yield meet
+        yield meet, is_mixed
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
 def _with_outer_launches(launch: Launch | None) -> Iterator[Launch]:

@@ -44,7 +44,9 @@ class Rank(NamedTuple):
     lineage: list[Process]
     plugins: Mapping[str, Plugin]
     launch: Launch
-    meet: Meet
+    meet: Meet = lambda launch, holding: {launch.rank: holding}
+    # Tells whether one of its fellows has checked in with other masks or another policy.
+    is_mixed: Callable[[], bool] = lambda: False
 
     @property
     def rank_in_job(self) -> str | None:
@@ -65,22 +67,25 @@ def as_rank(
     environment: Mapping[str, str],
     rank: SupportsIndex | None,
     ranks: SupportsIndex | None,
+    policy: Policy,
     keeps_gpus: bool,
     timeout: float,
 ) -> Iterator[Rank]:
     """Read this process's launch, and check in with its fellows for the block. Raises `UnknownPlaceError`."""
     told = None if rank is None and ranks is None else _check_rank(as_integer(rank), as_integer(ranks))
     plugins, processes = usable_plugins(timeout), lineage(environment, is_rank=bool(told))
-    launch = read_launch(processes, masks_of(plugins.values()), told)
+    masks = masks_of(plugins.values())
+    launch = read_launch(processes, masks, told)
     if keeps_gpus:
         launch = launch._replace(picks_device=launch.ranks > 1, keeps_gpus=True)
     if sys.platform != "linux" or (launch.ranks == 1 and not launch.outer):
-        yield Rank(processes, plugins, launch, lambda launch, holding: {launch.rank: holding})
+        yield Rank(processes, plugins, launch)
         return
     with ForkDelay():
         from .meeting import attend  # type: ignore[attr-defined, unused-ignore]
-    with attend(launch, environment, timeout) as meet:
-        yield Rank(processes, plugins, launch, meet)
+    terms = [environment.get(name) for name in masks], policy.terms
+    with attend(launch, terms, environment, timeout) as (meet, is_mixed):
+        yield Rank(processes, plugins, launch, meet, is_mixed)
 
 
 def _check_rank(rank: int | None, ranks: int | None) -> tuple[int, int]:
@@ -191,7 +196,7 @@ def _layout(cpu: Cpu) -> object:
 
 def placement_of(rank: Rank, system: System, policy: Policy) -> Placement:
     """Work out this process's share, with every variable that goes with it."""
-    launch, own = rank.launch, rank.lineage[0]
+    launch, own = rank.launch._replace(is_mixed=rank.is_mixed()), rank.lineage[0]
     require_all(system, Cpu, Accelerator)
     if policy.nic:
         require_all(system, NetworkAdapter)

@@ -113,7 +113,8 @@ def _gather_holdings(
     cpu_sets = known_cpu_sets(system, launch, own.given.cpus)
     # Where each program takes the GPU of its rank, only a trade can bring it nearer, and that needs all.
     wants_trade = launch.may_trade_cpus and own.given.keeps_gpus and len(set(cpu_sets)) > 1
-    if cpu_sets and has_common_gpus(system, launch) and not wants_trade:
+    is_alike = has_common_gpus(system, launch) and not (launch.is_mixed and launch.place)
+    if cpu_sets and is_alike and not wants_trade:
         rows = (given_to(system, launch, rank, cpus, gpus, policy) for rank, cpus in enumerate(cpu_sets))
         return {rank: own._replace(given=given, may_trade=False) for rank, given in enumerate(rows)}, True
     # The ranks of a task farm come and go, so what they hold now says nothing of those that follow.

@@ -11,13 +11,15 @@ from support import wait_until
 
 RANK = """import json, os, sys, time
 from sysdetect._placement import meeting
+from sysdetect._placement.planner.policy import Policy
 from sysdetect._placement.rank import as_rank
 
 meeting._PATIENCE_SECONDS = float(os.environ["PATIENCE"])
-with as_rank(os.environ, None, None, False, float(os.environ["TIMEOUT"])) as rank:
+with as_rank(os.environ, None, None, Policy(), False, float(os.environ["TIMEOUT"])) as rank:
     print("checked in", flush=True)
     sys.stdin.readline()  # This stands for its detection.
-    print(json.dumps(rank.meet(rank.launch, os.environ["HOLDS"])), flush=True)
+    holds = os.environ["HOLDS"].format(is_mixed=rank.is_mixed())
+    print(json.dumps(rank.meet(rank.launch, holds)), flush=True)
 """
 
 
@@ -118,6 +120,23 @@ def test_a_late_rank_of_a_script_does_not_meet_the_others_at_their_next_command(
     assert late.stdout.readline() == "checked in\n"
     go_on(late)
     assert heard_by(late, *others) == [dict.fromkeys("012", "second")] * 3
+
+
+def test_a_scripts_next_command_alone_follows_what_all_decided_before(start):
+    twice = start(0, "a", script='"$@"; PATIENCE=0 "$@"; HOLDS=changed PATIENCE=0 "$@"')
+    everything = {"0": "a", "1": "b", "2": "c"}
+    assert heard_by(start(1, "b"), start(2, "c"), twice) == [everything] * 3
+    for expected in (everything, {"0": "changed"}):
+        assert twice.stdout.readline() == "checked in\n"
+        go_on(twice)
+        assert heard_by(twice) == [expected]
+    assert heard_by(start(0, "a", patience=0)) == [{"0": "a"}]
+
+
+@pytest.mark.parametrize(("masks", "is_mixed"), [({}, "False"), ({"CUDA_VISIBLE_DEVICES": ""}, "True")])
+def test_a_rank_learns_that_another_has_checked_in_with_other_masks(start, masks, is_mixed):
+    ranks = [start(0, **masks), start(1, "{is_mixed}"), start(2)]
+    assert heard_by(*ranks)[0]["1"] == is_mixed
 
 
 def test_a_rank_is_alone_at_once_where_the_folder_or_file_is_unusable(start, tmp_path):

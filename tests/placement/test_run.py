@@ -12,7 +12,9 @@ import sysdetect
 from support import COMMAND, mpich, opencl, program, require, run, trees, wait_until
 from support.drivers import CUDA, install_nvidia, logged_processes, nvidia_answers, write_table
 from sysdetect._core.host.tree import Tree
+from sysdetect._placement.planner.policy import Policy
 from sysdetect._placement.rank import as_rank, detect_as_rank
+from sysdetect._placement.threads import count_workers
 
 # One write, so that two ranks' lines cannot mix.
 TELL = (
@@ -47,7 +49,7 @@ def told(*command, **variables):
 
 
 def detected_by_run():
-    with as_rank({}, None, None, False, 15) as own:
+    with as_rank({}, None, None, Policy(), False, 15) as own:
         return detect_as_rank(own, 15, 0).device_types
 
 
@@ -142,6 +144,22 @@ def test_a_launchers_workers_do_not_each_get_all_threads(words, is_divided):
     cores = sysdetect.detect("cpu").plan(1).ranks[0].core_count
     found = run(*RUN, *RUN, "sh", "-c", 'echo "${OMP_NUM_THREADS-unset}"', *words).stdout
     assert found == (f"{cores // 2}\n" if is_divided else "unset\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "count"),
+    [
+        ("prog --model flux --steps 4", 1),
+        ("prog data/parallel out", 1),
+        ("prog --mode parallel --backend deepspeed -v", 1),
+        ("/usr/bin/parallel prog ::: a b", None),
+        ("env A=1 deepspeed --num_gpus 4 train.py", 4),
+        ("flux run -n4 prog", None),
+        ("accelerate launch train.py", None),
+    ],
+)
+def test_an_ordinary_word_is_a_launcher_only_as_a_command(line, count):
+    assert count_workers(line.split()) == count
 
 
 def test_a_rank_that_was_bound_keeps_its_cpus_and_says_nothing():

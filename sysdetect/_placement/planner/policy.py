@@ -32,6 +32,11 @@ class Policy(NamedTuple):
         """Whether it can only be met by ranks that have cores of their own."""
         return bool(self.cores_per_rank or self.memory or self.pin_threads)
 
+    @property
+    def terms(self) -> tuple[object, ...]:
+        """What ranks must agree on to come to the same plan."""
+        return self.reserve, self.cores_per_rank, self.gpus_per_rank
+
 
 def read_policy(keywords: Mapping[str, object], environment: Mapping[str, str]) -> Policy:
     """Read a policy. What the keywords leave open comes from the site's variables."""
