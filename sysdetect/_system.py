@@ -16,6 +16,7 @@ from ._core.base.forks import ForkDelay
 from ._core.base.record import FrozenDict
 from ._core.base.text import printable
 from ._core.detection.loading import check_value
+from ._core.detection.registry import usable_plugins
 from ._core.detection.runner import Request, run_plugins
 from ._core.handles import adopt, handles_named
 from ._core.host.tree import Tree
@@ -34,6 +35,7 @@ from ._core.model.cpu import Cpu
 from ._core.model.device_type import DeviceType, is_declared
 from ._core.model.devices import Accelerator, Device, NetworkAdapter
 from ._core.model.machine import Machine
+from ._core.model.plugin import masks_of
 from ._core.model.status import Finding
 from ._core.probes.probes import max_age_of
 
@@ -296,6 +298,15 @@ def load(path: str | os.PathLike[str], *, timeout: float = DEFAULT_TIMEOUT) -> S
 def detect_in(tree: Tree, request: Request) -> System:
     host, handles = run_plugins(tree, request)
     return System(host=host, device_types=handles)
+
+
+def detect_unmasked(*names: str, sysroot: str | None = None, timeout: float, max_age: float = 0) -> System:
+    """Detect a node with all the GPUs that its processes may have, whichever this one's masks show."""
+    masks = masks_of(usable_plugins(timeout, names).values())
+    unmasked = {name: value for name, value in os.environ.items() if name not in masks}
+    environment = unmasked if sysroot is None else None
+    request = Request.of_types(*names, environment=environment, timeout=timeout, max_age=max_age)
+    return detect_in(Tree(sysroot), request)
 
 
 def devices_of(system: System, record: type[D]) -> tuple[D, ...]:

@@ -11,7 +11,7 @@ from support.systems import gpu, with_accelerators
 from sysdetect import InputError, NoDeviceError, UnknownNameError
 from sysdetect._core.base.cpu_list import format_ranges
 from sysdetect._core.base.text import humanize
-from sysdetect._queries.select import parse_quantity
+from sysdetect._queries.conditions import parse_quantity
 from sysdetect.plugin import PciAddress, parse_cpu_list
 from sysdetect.testing import detect_with
 from sysdetect_opencl._queries import DEVICE_QUERIES, PLATFORM_QUERIES

@@ -1,19 +1,20 @@
 """What was written against a release keeps working."""
 
 import json
+import re
 
 import pytest
 
 import sysdetect
 from support import DATA, ROOT, cli, trees
 from support.surface import surface
-from support.systems import loaded
+from support.systems import SAMPLES, loaded
 
-RELEASES = sorted(DATA.glob("release-*"))
+SURFACE = DATA / "release-0.3/surface.txt"
 
 
 def test_every_released_name_signature_and_option_stands_or_has_its_upgrade_step():
-    released, current = set((RELEASES[-1] / "surface.txt").read_text().splitlines()), set(surface())
+    released, current = set(SURFACE.read_text().splitlines()), set(surface())
     changes = (ROOT / "CHANGELOG.md").read_text()
     # A required argument may have gained a default.
     relaxed = {line.partition("=")[0] + "), required" for line in current}
@@ -26,12 +27,23 @@ def test_every_released_name_signature_and_option_stands_or_has_its_upgrade_step
 
 
 @pytest.mark.parametrize("has_plugins", [True, False])
-def test_released_snapshots_keep_their_fingerprints(has_plugins, uninstall_plugins):
+def test_no_fingerprint_moves_without_an_upgrade_step(has_plugins, uninstall_plugins):
     if not has_plugins:
         uninstall_plugins()
-    lines = (line for release in RELEASES for line in (release / "fingerprints.txt").read_text().splitlines())
-    expected = dict(map(str.split, lines))
-    assert {name: sysdetect.load(DATA / "format-1" / name).fingerprint for name in expected} == expected
+    expected = dict(map(str.split, (DATA / "fingerprints.txt").read_text().splitlines()))
+    assert {sample.name: sysdetect.load(sample).fingerprint for sample in SAMPLES} == expected
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.stem)
+def test_no_size_of_memory_moves_the_fingerprint_of_any_releases_snapshot(sample):
+    def shrink(match):
+        return f"{match[1]}{int(match[2]) * 97 // 100}"
+
+    document = json.loads(sample.read_text())
+    for name in {"cpu", "cuda", "rocm", "opencl", "vulkan"} & document["device_types"].keys():
+        entry = json.dumps(document["device_types"][name])
+        document["device_types"][name] = json.loads(re.sub(r'("memory_size": )(\d+)', shrink, entry))
+    assert loaded(json.dumps(document)).fingerprint == sysdetect.load(sample).fingerprint
 
 
 def test_a_masked_jobs_snapshot_of_an_earlier_release_is_its_machine():
@@ -51,6 +63,14 @@ def test_a_saved_attribute_whose_name_the_core_took_later_is_renamed(declaration
     assert cli("--from", path, "get", "acme.own_links", "acme.own_available").stdout == "4\noften\n"
     for command in ([], ["topology"], ["paths"], ["doctor"]):
         cli("--from", path, *command)
+
+
+@pytest.mark.parametrize(
+    ("extends", "name"), [("Accelerator", "luid"), ("NetworkAdapter", "firmware_version")]
+)
+def test_so_is_one_that_the_core_took_after_the_last_release(extends, name):
+    entry = {"status": "ok", "devices": [{name: 7}], "declaration": {"extends": extends, "empty_mask": "-1"}}
+    assert loaded(json.dumps({"format": 1, "device_types": {"acme": entry}})).get(f"acme.own_{name}") == 7
 
 
 def test_a_plugins_own_type_for_a_name_of_the_cores_costs_that_attribute(plugin, tree, tmp_path):

@@ -2,17 +2,19 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from .._core.base.errors import InputError
+from .._core.base.errors import InputError, NoDeviceError
 from .._core.base.text import counted
 from .._core.model.pci import GPU
 from .._core.model.status import UNFINISHED
 from .._formats.capture import pack_capture
 from .._formats.exports import EXPORT_FORMS, write_export
 from .._formats.exports.constants import LANGUAGES
+from .._formats.exports.slurm import SlurmNode, describe_node, write_slurm_lines
 from .._formats.snapshots.schema import snapshot_schema
 from .._formats.writing import is_written_through
 from .._output.differences import difference_lines, newly_known_note
@@ -20,10 +22,21 @@ from .._queries.compare import compare_with_baseline
 from .._queries.completeness import require_finished
 from .._queries.flags import GPU_COMPILERS, compiler_named, flags_for, targets_of
 from .._queries.gpus import handle_named
-from .._queries.requirements import Requirement, judge, read_requirements
+from .._queries.requirements import Requirement, judge, read_requirements, reason_for_a_drain
 from .._queries.values import ValuePath
 from ._source import Source, json_option, pass_source, wants_json
-from ._streams import answer, as_input, echo_json, echo_lines, end_with, is_stdout, tell, warn, write_output
+from ._streams import (
+    answer,
+    as_input,
+    echo_json,
+    echo_lines,
+    end_with,
+    is_stdout,
+    note_input,
+    tell,
+    warn,
+    write_output,
+)
 
 
 @click.command()
@@ -80,19 +93,25 @@ def capture(source: Source, archive: str) -> None:
 
 @click.command()
 @click.argument("form", type=click.Choice(EXPORT_FORMS))
-@click.argument("texts", metavar="[PATH]...", nargs=-1)
+@click.argument("texts", metavar="[PATH|SNAPSHOT]...", nargs=-1)
 @click.option("--output", "-o", metavar="FILE", default="-", help="Write to this file, and not to stdout.")
 @pass_source
 def export(source: Source, form: str, texts: tuple[str, ...], output: str) -> None:
     """Write the machine in another tool's form.
 
     c, fortran, cmake and env define the values that are named as for `get`, or else all that are steady.
-    slurm gives the lines of slurm.conf and gres.conf, prometheus a file for the node exporter, hwloc its XML.
+    slurm gives the lines of slurm.conf and gres.conf, also for all the nodes of some snapshots.
+    prometheus gives a file for the node exporter, and hwloc its XML.
     """
+    if texts and form == "slurm":
+        text, notes = write_slurm_lines(_describe_nodes(source, texts))
+        write_output(output, text.encode())
+        tell(*notes)
+        return
     if texts and form not in LANGUAGES:
         raise click.UsageError(f"`export {form}` takes no path")
     paths = list(map(ValuePath.parse, texts))
-    asker = source.afresh() if form == "prometheus" else source
+    asker = source.of_the_node() if form in ("prometheus", "slurm") else source
     system = asker.system_at(paths) if paths else asker.system()
     text, notes = write_export(form, system, paths, source.timeout, is_here=source.is_here)
     # A build goes by the time of its files.
@@ -101,6 +120,22 @@ def export(source: Source, form: str, texts: tuple[str, ...], output: str) -> No
     tell(*notes)
     named = {path.type_name for path in paths} & {*system.device_types, GPU}
     require_finished(handle_named(system, name) for name in sorted(named))
+
+
+def _describe_nodes(source: Source, files: tuple[str, ...]) -> Iterator[SlurmNode]:
+    # These bring cattrs, which this machine's lines do not need.
+    from .._formats.snapshots.files import name_of
+    from ..cluster._files import nodes_in
+
+    if not source.is_here:
+        raise InputError("name the snapshots after `export slurm`, without --from or --sysroot")
+    for origin, label, system in nodes_in(map(as_input, files), source.timeout):
+        if isinstance(origin, str | os.PathLike):
+            note_input(origin)
+        try:
+            yield describe_node(system, label)
+        except NoDeviceError as error:
+            raise NoDeviceError(f"for {system.host.hostname or label or name_of(origin)}, {error}") from None
 
 
 def _holds(path: str, data: bytes) -> bool:
@@ -143,14 +178,15 @@ def check(source: Source, texts: tuple[str, ...], files: tuple[str, ...]) -> Non
     """Test this node against requirements, and exit 1 if it misses one.
 
     A requirement is PATH OPERATOR VALUE, such as 'cuda.*.pcie_width=16', or N x CONDITION..., such as
-    '2 x type=net is_up=true'. In a file, # begins a comment. An unknown value is a miss.
+    '2 x type=net is_up=true'; 0 x asks for none. In a file, # begins a comment. An unknown value is a miss.
+    The GPUs that a mask hides count too.
     """
     requirements = list(map(Requirement.parse, texts))
     for file in files:
         requirements += read_requirements(as_input(file), file)
     if not requirements:
         raise InputError("there is no requirement to check")
-    paths, asker = [each.path for each in requirements if each.path], source.afresh()
+    paths, asker = [each.path for each in requirements if each.path], source.of_the_node()
     system = asker.system_at(paths) if len(paths) == len(requirements) else asker.system()
     verdicts = [judge(system, requirement) for requirement in requirements]
     missed = [verdict for verdict in verdicts if not verdict.is_met]
@@ -160,5 +196,6 @@ def check(source: Source, texts: tuple[str, ...], files: tuple[str, ...]) -> Non
         lines = []
         for verdict in missed:
             lines += [f"missed  {verdict.requirement}", *(f"  {text}" for text in verdict.found)]
-        echo_lines([*lines, f"{len(verdicts) - len(missed)} of {counted(len(verdicts), 'requirement')} met."])
+        lines.append(f"{len(verdicts) - len(missed)} of {counted(len(verdicts), 'requirement')} met.")
+        echo_lines([*lines, *map(reason_for_a_drain, missed[:1])])
     end_with(missed)

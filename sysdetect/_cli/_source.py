@@ -11,8 +11,8 @@ from .._core.base.cpu_list import MAX_CPUS
 from .._core.detection.runner import Request
 from .._core.host.tree import Tree
 from .._queries.values import ValuePath, lacks_readings
-from .._system import System, detect, detect_in
-from ._streams import as_input, quiet_plugins
+from .._system import System, detect, detect_in, detect_unmasked
+from ._streams import as_input, note_input, quiet_plugins
 
 RANKS = click.IntRange(1, MAX_CPUS)
 _POLICY = {
@@ -36,6 +36,7 @@ class Source(NamedTuple):
     snapshot: str | None
     timeout: float
     max_age: float | None
+    heeds_masks: bool = True
 
     @property
     def is_here(self) -> bool:
@@ -44,10 +45,16 @@ class Source(NamedTuple):
     def afresh(self) -> "Source":
         return self._replace(max_age=0)
 
+    def of_the_node(self) -> "Source":
+        """Ask afresh, and without the caller's masks. Slurm gives a prolog those of the job that starts."""
+        return self._replace(max_age=0, heeds_masks=False)
+
     def system(self, *names: str) -> System:
         """Give a system that holds at least these types."""
         if self.snapshot is not None:
             return self.load(self.snapshot)[0]
+        if not self.heeds_masks:
+            return detect_unmasked(*names, sysroot=self.sysroot, timeout=self.timeout)
         return detect(*names, sysroot=self.sysroot, timeout=self.timeout, max_age=self.max_age)
 
     def system_for(self, attributes: Collection[str], *names: str) -> System:
@@ -80,7 +87,10 @@ def pass_source(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_source(**options: Any) -> None:
         quiet_plugins()
-        command(click.get_current_context().obj, **options)
+        source: Source = click.get_current_context().obj
+        if source.sysroot is not None:
+            note_input(f"{source.sysroot}/sys", f"{source.sysroot}/proc")
+        command(source, **options)
 
     return with_source
 

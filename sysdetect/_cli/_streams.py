@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NoReturn, TextIO
 
 import click
@@ -17,6 +18,7 @@ from .._formats.writing import is_written_through, own_descriptor, write_all, wr
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+_INPUTS = "sysdetect.inputs"
 # Our own streams, which stay whatever a plugin does to those in `sys`.
 _answer: TextIO | None = None
 _diagnostics: TextIO | None = None
@@ -106,10 +108,27 @@ def tell(*notes: str) -> None:
 def as_input(path: str) -> str | IO[bytes]:
     if path != "-":
         _check_not_ours(path, "read")
+        if not os.path.isdir(path):  # An earlier output may lie beside a folder's snapshots.
+            note_input(path)
         return path
     if sys.stdin is None:
         raise InputError("cannot read standard input: it is closed")
+    note_input("/dev/stdin")
     return sys.stdin.buffer
+
+
+def note_input(*paths: str | os.PathLike[str]) -> None:
+    """Keep this command from writing to these files, or to any in these folders."""
+    click.get_current_context().meta.setdefault(_INPUTS, []).extend(paths)
+
+
+def _check_not_an_input(path: str) -> None:
+    if is_written_through(path) or not os.path.isfile(path):
+        return
+    places = [target := Path(path).resolve(), *target.parents]
+    for source in filter(os.path.exists, click.get_current_context().meta.get(_INPUTS, ())):
+        if any(place.samefile(source) for place in places):
+            raise InputError(f"cannot write {path}: it is this command's input; name another file")
 
 
 def is_stdout(path: str) -> bool:
@@ -124,6 +143,7 @@ def write_output(path: str, data: bytes) -> None:
         answer().flush()
     else:
         _check_not_ours(path, "write")
+        _check_not_an_input(path)
         write_file(path, data)
 
 

@@ -28,9 +28,9 @@ from .._placement.audit import audit_processes
 from .._placement.forms import LAUNCH_FORMS, write_launch_form
 from .._placement.planner.policy import read_policy
 from .._queries.completeness import require_finished
+from .._queries.conditions import Condition
 from .._queries.fabric import endpoints_of
 from .._queries.gpus import handle_named
-from .._queries.select import Condition
 from .._system import System
 from ._source import DEFAULTS, RANKS, Source, json_option, pass_source, policy_options, wants_json
 from ._streams import answer, check_picture_name, echo_json, echo_lines, end_with, tell, warn, write_output

@@ -1,12 +1,12 @@
 """A cluster report for people. Its length follows the kinds of node, not their number."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from rich.console import RenderableType
 
-from .._core.base.cpu_list import format_ranges, runs_of
+from .._core.base.cpu_list import format_ranges
 from .._core.base.groups import alike
+from .._core.base.host_list import fold_host_names
 from .._core.base.text import counted
 from ..cluster import Report
 from ..cluster._report import NodeFinding
@@ -15,7 +15,6 @@ from .differences import difference_lines
 from .naming import FAULT, HEADING, QUIET, WARNING, listed
 
 _MOST_ROWS = 16
-_NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)", re.DOTALL)
 
 
 def render_cluster(report: Report) -> Iterator[RenderableType]:
@@ -76,20 +75,4 @@ def _rest(rows: int) -> list[RenderableType]:
 
 
 def _fold_names(names: Iterable[str]) -> str:
-    """Fold names as schedulers write them, as in `node[001-016,020]`."""
-
-    def pattern(name: str) -> object:
-        match = _NUMBERED.fullmatch(name)
-        return (match[1], len(match[2]), match[3]) if match else name
-
-    parts = []
-    for group in alike(sorted(set(names)), pattern):
-        matches = [match for name in group if (match := _NUMBERED.fullmatch(name))]
-        if len(group) == 1:
-            parts.append(group[0])
-            continue
-        prefix, digits, suffix = matches[0].groups()
-        runs = runs_of(int(match[2]) for match in matches)
-        ranges = ("-".join(f"{end:0{len(digits)}}" for end in dict.fromkeys(run)) for run in runs)
-        parts.append(f"{prefix}[{','.join(ranges)}]{suffix}")
-    return listed(parts, _MOST_ROWS)
+    return listed(fold_host_names(names), _MOST_ROWS)

@@ -16,13 +16,23 @@ _MOST_NAMES = 8
 def difference_lines(differences: Iterable[Difference]) -> Iterator[str]:
     """Write a line for each difference. The same attribute of many caches, nodes or devices takes one."""
     for group in alike(differences, lambda difference: _INDEX.sub(".*", difference.path)):
-        first, change = group[0], _change(group[0])
-        if len(group) == 1:
-            yield f"{first.path}: {change}"
-        elif all(_change(other) == change for other in group):
-            yield f"{_INDEX.sub('.*', first.path)}: {change} ({len(group)} times)"
-        else:
-            yield f"{first.path}: {change} (and {len(group) - 1} more of its kind)"
+        for same in alike(group, _change) if group[0].device else [group]:
+            yield _describe(same) + _name_devices(same)
+
+
+def _describe(group: list[Difference]) -> str:
+    first, change = group[0], _change(group[0])
+    if len(group) == 1:
+        return f"{first.path}: {change}"
+    if all(_change(other) == change for other in group):
+        return f"{_INDEX.sub('.*', first.path)}: {change} ({len(group)} times)"
+    return f"{first.path}: {change} (and {len(group) - 1} more of its kind)"
+
+
+def _name_devices(group: list[Difference]) -> str:
+    changed = list(dict.fromkeys(difference.device for difference in group if difference.device))
+    parts = {"on": changed, "gone:": group[0].gone, "new:": group[0].new}
+    return "".join(f"; {word} {listed(list(names), _MOST_NAMES)}" for word, names in parts.items() if names)
 
 
 def newly_known_note(baseline: str, paths: Iterable[str]) -> str:

@@ -1,10 +1,10 @@
 """How two systems differ, as trees of values. An attribute that either lacks is not compared."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 
-from .._core.base.record import Attr, Record, is_absent, keys_of, present_values
+from .._core.base.record import Attr, Record, copy_with, is_absent, keys_of, present_values
 from .._core.model.answers import Difference
 from .._core.model.cpu import Cpu
 from .._core.model.device_type import PLAIN_KEY, Declaration, declaration_of
@@ -15,6 +15,7 @@ from .._system import ALL_TYPES, System
 from .completeness import require_finished
 from .join import cpu_of, cpus_out_of_sight
 from .machine_devices import Listed, machine_devices
+from .pairing import name_of, name_unpaired, pair_devices
 
 Steps = tuple[Any, ...]
 _COMPARED_SCOPES = ("hardware", "software")
@@ -114,7 +115,7 @@ def compare_with_baseline(baseline: System, other: System) -> Comparison:
         if handle.devices and name not in new and ALL_TYPES not in other.not_compared:
             differences += [
                 Difference(path=f"{name}.status", before=handle.status.value, after=Status.NO_DEVICE.value),
-                Difference(path=f"{name}.count", before=handle.count, after=0),
+                _count_difference(f"{name}.count", handle.devices, ()),
             ]
     newly_known = [name for name in new if name not in old]
     if baseline.host.pci_cards is None and other.host.pci_cards:
@@ -164,27 +165,25 @@ def is_about_equal(first: int, second: int) -> bool:
 def _type_changes(before: Fact, after: Fact, name: str) -> Iterator[Change]:
     yield from _changes(before.parts["status"], after.parts["status"], f"{name}.status")
     old, new = (side.parts["devices"].parts for side in (before, after))
+    old_devices, new_devices = ([fact.value for fact in side.values()] for side in (old, new))
     if len(old) != len(new):
-        yield Change(Difference(path=f"{name}.count", before=len(old), after=len(new)))
-    for index, other in _pairs([fact.value for fact in old.values()], [fact.value for fact in new.values()]):
+        yield Change(_count_difference(f"{name}.count", old_devices, new_devices))
+    for index, other in pair_devices(old_devices, new_devices):
         path = ".".join(map(str, (name, *(old[index].source or ())))).replace(".devices.", ".")
-        yield from _changes(old[index], new[other], name if len(old) == len(new) == 1 else path)
+        yield from _part_changes(old[index], new[other], name if len(old) == len(new) == 1 else path)
 
 
-def _pairs(old: list[Device], new: list[Device]) -> Iterable[tuple[int, int]]:
-    """Pair devices by position; or by address, where a card has come or gone and its siblings have moved."""
-    if len(old) != len(new):
-        before, after = ({_place(device): index for index, device in enumerate(side)} for side in (old, new))
-        shared = [place for place in before if place in after and place is not None]
-        if len(shared) == min(len(old), len(new)):
-            return [(before[place], after[place]) for place in shared]
-    return zip(range(len(old)), range(len(new)), strict=False)
+def _count_difference(path: str, old: Sequence[Device], new: Sequence[Device]) -> Difference:
+    gone, added = name_unpaired(old, new)
+    return Difference(path=path, before=len(old), after=len(new), gone=gone, new=added)
 
 
-def _place(device: Device) -> object:
-    if isinstance(device, Peripheral) and device.pci_address:
-        return device.pci_address, getattr(device, "partition", None)
-    return None
+def _part_changes(before: Fact, after: Fact, path: str) -> Iterator[Change]:
+    """Compare two items of a list, and name the device if they are one."""
+    for change in _changes(before, after, path):
+        if isinstance(after.value, Peripheral):
+            change = change._replace(difference=copy_with(change.difference, device=name_of(after.value)))
+        yield change
 
 
 def _changes(before: Fact, after: Fact, path: str) -> Iterator[Change]:
@@ -211,11 +210,15 @@ def _changes(before: Fact, after: Fact, path: str) -> Iterator[Change]:
 def _list_changes(before: Fact, after: Fact, path: str) -> Iterator[Change]:
     old, new = (len(side.value) if type(side.value) is tuple else None for side in (before, after))
     if old != new:
-        yield Change(Difference(path=f"{path}.count", before=old, after=new), before.value is None)
+        items = None if None in (old, new) else (*before.value, *after.value)
+        if items and all(isinstance(item, Peripheral) for item in items):
+            yield Change(_count_difference(f"{path}.count", before.value, after.value))
+        else:
+            yield Change(Difference(path=f"{path}.count", before=old, after=new), before.value is None)
         return
     for index in range(old or 0):
         first, second = (side.parts.get(index) or Fact(side.value[index]) for side in (before, after))
-        yield from _changes(first, second, f"{path}.{index}")
+        yield from _part_changes(first, second, f"{path}.{index}")
 
 
 def _waver(before: Fact, after: Fact) -> bool:

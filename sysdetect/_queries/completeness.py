@@ -29,8 +29,13 @@ def require_all(system: System, *records: type[Device]) -> None:
 
 def require_all_but_adapters(system: System) -> None:
     failed = (handle for handle in system.device_types.values() if handle.status in UNFINISHED)
-    others = (handle for handle in failed if not issubclass(_record_of(handle), NetworkAdapter))
+    others = (handle for handle in failed if not lists_adapters(handle))
     require_finished(handle for handle in others if _may_have(system, handle, Device))
+
+
+def lists_adapters(handle: DeviceType) -> bool:
+    """Release 0.1 saved our own adapters as plain peripherals, so the name counts too."""
+    return handle.name == "net" or issubclass(_record_of(handle), NetworkAdapter)
 
 
 def _record_of(handle: DeviceType) -> type[Device]:

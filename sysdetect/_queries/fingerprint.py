@@ -1,4 +1,4 @@
-"""A digest of the hardware. Sites store it, so that of a saved snapshot must never change."""
+"""A digest of the hardware. Sites store it, so a change to its rule needs an upgrade step."""
 
 import hashlib
 import json
@@ -6,25 +6,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._core.base.record import Record, present_values, values_of
-from .._core.base.text import rounded
 from .._core.model.device_type import Declaration, declaration_of
-from .._core.model.devices import Accelerator, Device, NetworkAdapter, has_answered
+from .._core.model.devices import Accelerator, Device, has_answered
 from .._core.model.machine import HOST_DECLARATION
 from .._system import System
-from .completeness import require_all_but_adapters
+from .completeness import lists_adapters, require_all_but_adapters
 from .join import physical_devices_of
-from .machine_devices import whole_machine
+from .machine_devices import bus_order, whole_machine
 
 
 def fingerprint(system: System) -> str:
     require_all_but_adapters(system)
     types, whole = {}, whole_machine(system)
     for name, handle in system.device_types.items():
-        # An earlier release counted the devices that its process got, in their order.
-        declaration = declaration_of(handle).earlier or declaration_of(handle)
-        devices = handle.devices if declaration_of(handle).earlier else _devices_of_cards(whole, name)
-        if devices and not issubclass(declaration.record, NetworkAdapter):
-            types[name] = _columns(devices, declaration, "")
+        if not lists_adapters(handle) and (devices := _devices_of_cards(whole, name)):
+            types[name] = _columns(sorted(devices, key=bus_order), declaration_of(handle), "")
     facts = {"host": _columns([system.host], HOST_DECLARATION, ""), "types": types}
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=present_values).encode()).hexdigest()[:32]
 
@@ -47,11 +43,10 @@ def _columns(items: Iterable[Any], declaration: Declaration, path: str) -> dict[
         key, column = declaration.key(inner), [row.get(name) for row in rows]
         sample = next((value for value in column if value is not None and value != ()), None)
         # An unknown value counts as an absent one, so that a new attribute alone changes nothing.
-        if sample is None or key.scope != "hardware":
+        # However an approximate one were rounded, equal machines could lie on either side of a step.
+        if sample is None or key.scope != "hardware" or key.approximate:
             continue
-        if key.approximate:
-            column = [rounded(value) if type(value) is int else value for value in column]
-        elif _records_in(sample):
+        if _records_in(sample):
             column = [
                 _columns(found, declaration, inner) if (found := _records_in(value)) else value
                 for value in column

@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 import attrs
 
-from .._core.base.record import copy_with, is_absent, keys_of, merged
+from .._core.base.record import (
+    copy_with,
+    is_absent,
+    keep_undeclared,
+    keys_of,
+    merged,
+    undeclared_values,
+    values_of,
+)
 from .._core.model.device_type import DeviceType, declaration_of
 from .._core.model.devices import Accelerator, Device, NetworkAdapter, Peripheral, has_answered
 from .._core.model.pci import PciAddress, driver_fault
@@ -41,7 +49,7 @@ def machine_devices(system: System, handle: DeviceType) -> list[Listed] | None:
         if (unseen := _views_of_hidden_cards(system, handle)) is None:
             return None
         listed += unseen
-    return sorted(_on_their_cards(system, handle, listed), key=_bus_order)
+    return sorted(_on_their_cards(system, handle, listed), key=lambda each: bus_order(each.device))
 
 
 def _views_of_hidden_cards(system: System, handle: DeviceType) -> list[Listed] | None:
@@ -67,28 +75,44 @@ def _views_of_hidden_cards(system: System, handle: DeviceType) -> list[Listed] |
 def whole_machine(system: System) -> System:
     """Give the system that a process would find to which no mask, scheduler or container hides a card.
 
-    Its accelerators are in the bus's order. A closed one has the figures of an open one of its model.
+    A type that had hidden devices is in the bus's order. A closed one has the figures of one of its model.
     """
     handles = {name: _with_hidden_devices(system, handle) for name, handle in system.device_types.items()}
     is_unchanged = all(handles[name] is handle for name, handle in system.device_types.items())
     return system if is_unchanged else attrs.evolve(system, device_types=handles)
 
 
+@once_per_system
+def machine_to_judge(system: System) -> System:
+    """Give the whole machine for a health check, where a card that may be dead does not count."""
+    handles = dict(system.device_types)
+    for name, handle in system.device_types.items():
+        kept = tuple(d for d in handle.hidden_devices if not getattr(d, "lacks_device_file", None))
+        if len(kept) < len(handle.hidden_devices):
+            handles[name] = copy_with(handle, hidden_devices=kept)
+    return whole_machine(attrs.evolve(system, device_types=handles))
+
+
 def _with_hidden_devices(system: System, handle: DeviceType) -> DeviceType:
-    if issubclass(declaration_of(handle).record, NetworkAdapter):
+    # That this user may open no device at all is a fault of the node's.
+    is_refused = handle.status is Status.NO_PERMISSION and not handle.is_withheld
+    if is_refused or issubclass(declaration_of(handle).record, NetworkAdapter):
         return handle
     is_windows = system.host.os == "Windows"
     cards = (card for card in system.host.pci_cards or () if not is_absent(card, "driver"))
     undriven = {card.pci_address for card in cards if driver_fault(card, is_windows=is_windows)} - {None}
-    devices = tuple(
-        _like_its_model(system, handle, each.device) if each.is_hidden else each.device
-        for each in machine_devices(system, handle) or ()
-        if not (each.is_hidden and getattr(each.device, "pci_address", None) in undriven)
-    )
-    if not devices or list(map(id, devices)) == list(map(id, handle.devices)):
+
+    def is_out_of_order(device: Device) -> bool:
+        return getattr(device, "pci_address", None) in undriven or getattr(device, "available", None) is False
+
+    every = machine_devices(system, handle) or ()
+    listed = [each for each in every if not (each.is_hidden and is_out_of_order(each.device))]
+    if not any(each.is_hidden for each in listed):
         return handle
+    devices = [_like_its_model(system, handle, e.device) if e.is_hidden else e.device for e in listed]
+    devices += [device for device in handle.devices if not has_answered(device)]
     outcome = {"status": Status.OK, "message": "", "is_withheld": None}
-    return copy_with(handle, devices=devices, count=len(devices), hidden_devices=(), **outcome)
+    return copy_with(handle, devices=tuple(devices), count=len(devices), hidden_devices=(), **outcome)
 
 
 def _ports(listed: list[Listed]) -> list[Listed]:
@@ -99,8 +123,8 @@ def _ports(listed: list[Listed]) -> list[Listed]:
     return [each for each, port in ports if each.is_hidden or port.interface not in closed]
 
 
-def _bus_order(listed: Listed) -> tuple[object, ...]:
-    device = listed.device
+def bus_order(device: Device) -> tuple[object, ...]:
+    """Sorts accelerators by their addresses, and leaves other devices in their order after them."""
     if isinstance(device, Accelerator) and (address := PciAddress.parse(device.pci_address)):
         return 0, address, device.partition or 0
     return (1,)
@@ -136,16 +160,19 @@ def _like_its_model(system: System, handle: DeviceType, device: Device) -> Devic
     twins = _twins(system, handle, device)
     if not twins:
         return device
-    facts = {
-        name: getattr(twins[0], name) for name, key in keys_of(twins[0]).items() if key.scope == "hardware"
-    }
-    if all(getattr(device, name, None) is not None for name, value in facts.items() if value is not None):
+    # By the handle's keys, which a snapshot has also where its plugin is missing.
+    declaration, told = declaration_of(handle), values_of(device)
+    facts = {n: value for n, value in values_of(twins[0]).items() if declaration.key(n).scope == "hardware"}
+    if all(told.get(name) is not None for name, value in facts.items() if value is not None):
         return device
     # The twin's links are as many, and lead to other peers.
     facts["links"] = twins[0].links and tuple(copy_with(link, peer=None) for link in twins[0].links)
     own = {name: value for name in _OF_THE_PLACE if (value := getattr(device, name)) is not None}
     record = device if type(device) is type(twins[0]) else merged(type(twins[0])(), device)
-    return copy_with(record, **facts | own, product_name=twins[0].product_name)
+    declared = {name: value for name, value in facts.items() if name in keys_of(record)}
+    copy = copy_with(record, **declared | own, product_name=twins[0].product_name)
+    undeclared = {name: value for name, value in facts.items() if name not in declared}
+    return keep_undeclared(copy, {**undeclared_values(record), **undeclared})
 
 
 def _on_their_cards(system: System, handle: DeviceType, listed: list[Listed]) -> list[Listed]:

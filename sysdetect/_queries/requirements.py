@@ -8,10 +8,13 @@ from typing import IO, NamedTuple
 
 from .._core.base.errors import DeviceIndexError, InputError, NoDeviceError, SysdetectError
 from .._core.base.record import Attr, Record, attr, record
-from .._core.base.text import humanize
-from .._core.model.devices import shown_name
+from .._core.base.text import counted, humanize, shorten
+from .._core.model.devices import Device, has_answered, shown_name
 from .._system import System, once_per_system
-from .select import Condition, match_devices
+from .conditions import PLAIN_QUOTES, Condition
+from .gpus import handle_named
+from .machine_devices import machine_to_judge
+from .select import match_devices
 from .values import AbsentNameError, Value, ValuePath, key_at, require_type, values_at, why_none
 
 _MAX_LENGTH = 1000
@@ -20,6 +23,7 @@ _COUNTED = re.compile(r"(\d{1,9})\s*[xX\u00d7](?:\s+(.*))?", re.DOTALL)
 _NEXT_CONDITION = re.compile(r"""("[^"]*"|'[^']*')|(?<![\s=<>~])\s+(?=[A-Za-z_][\w.*-]*\s*(?:!=|[=<>~]))""")
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*""")
 _MOST_SHOWN = 200
+_REASON_WIDTH = 100
 _MOST_FILE_BYTES = 1 << 20
 
 
@@ -33,7 +37,7 @@ class Verdict(Record):
 
 
 class Requirement(NamedTuple):
-    """Either one condition on a path, or the least number of devices that meet several."""
+    """Either one condition on a path, or the least number of devices that meet several. 0 asks for none."""
 
     text: str
     conditions: list[Condition]
@@ -44,7 +48,7 @@ class Requirement(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Requirement":
-        if len(text := text.strip()) > _MAX_LENGTH:
+        if len(text := text.strip().translate(PLAIN_QUOTES)) > _MAX_LENGTH:
             raise InputError(f"a requirement is longer than the limit of {_MAX_LENGTH} characters")
         if match := _COUNTED.fullmatch(text):
             return cls(text, _conditions_in(match[2] or ""), least=int(match[1]))
@@ -74,7 +78,8 @@ def read_requirements(origin: str | IO[bytes], name: str) -> Iterator[Requiremen
     if len(data) > _MOST_FILE_BYTES:
         raise InputError(f"cannot read {name}: it is larger than the limit of 1 MiB")
     # A comment may be in any encoding.
-    for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").splitlines(), 1):
+    lines = data.decode(json.detect_encoding(data), "replace").translate(PLAIN_QUOTES).splitlines()
+    for number, line in enumerate(lines, 1):
         place, text = f"{name}, line {number}: ", _COMMENT.sub(lambda match: match[1] or "", line).strip()
         try:
             if text:
@@ -84,14 +89,22 @@ def read_requirements(origin: str | IO[bytes], name: str) -> Iterator[Requiremen
 
 
 def judge(system: System, requirement: Requirement) -> Verdict:
-    """Raises for a wrong name or value. What is absent, unknown or undetected is a miss."""
+    """Judge a whole node, with the cards that a mask hides. What is absent, unknown or undetected is a miss.
+
+    Raises for a wrong name or value.
+    """
     try:
-        found = tuple(_misses(system, requirement))
+        found = tuple(_misses(machine_to_judge(system), requirement))
     except (NoDeviceError, DeviceIndexError, AbsentNameError) as error:
         found = (str(error),)
     except SysdetectError as error:
         raise InputError(f"{requirement.place}{error}") from None
     return Verdict(requirement=requirement.text, is_met=not found, found=found)
+
+
+def reason_for_a_drain(miss: Verdict) -> str:
+    """Put a miss into one short line, as `scontrol update reason=` takes it."""
+    return shorten(f"missed {miss.requirement}: {miss.found[0]}", _REASON_WIDTH)
 
 
 def _misses(system: System, requirement: Requirement) -> Iterator[str]:
@@ -100,13 +113,21 @@ def _misses(system: System, requirement: Requirement) -> Iterator[str]:
         require_type(system, type_name)
     if not (path := requirement.path):
         chosen, refusals = match_devices(system, requirement.conditions)
-        if len(chosen) < requirement.least:
+        if chosen and not requirement.least:
+            found = (f"{ref}{_name_device(ref.device)}" for ref in chosen)
+            yield f"found {len(chosen)}: {', '.join(found)}"
+        elif len(chosen) < requirement.least:
             yield f"found {len(chosen)}" + (f": {', '.join(map(str, chosen))}" if chosen else "")
             yield from refusals
         return
     (condition,) = requirement.conditions
     condition.check_against([key_at(system, path)])
     values, distinct = _cached_lookup(system)(path.text)
+    if path.steps == ["count"] and not path.is_of_the_system:
+        # Such a device keeps its place in its runtime's list, and so in the count.
+        devices = handle_named(system, path.type_name).devices
+        if silent := sum(not has_answered(device) for device in devices):
+            yield f"no answer comes from {counted(silent, 'device')} of {len(devices)}"
     if not values:
         yield why_none(system, path)
     # A large machine has thousands of caches, and only a few sizes.
@@ -125,10 +146,13 @@ def _cached_lookup(system: System) -> Callable[[str], tuple[list[tuple[str, Valu
     return cache(look_up)
 
 
-def _describe_miss(found: Value) -> str:
-    device, value = found.device, found.value
+def _name_device(device: Device | None) -> str:
     names = (shown_name(device), getattr(device, "pci_address", None)) if device else ()
-    which = f" ({', '.join(map(str, filter(None, names)))})" if any(names) else ""
+    return f" ({', '.join(map(str, filter(None, names)))})" if any(names) else ""
+
+
+def _describe_miss(found: Value) -> str:
+    value, which = found.value, _name_device(found.device)
     if value is None:
         return f"{found.path}{which} {found.why}"
     text = humanize(value, found.key.unit)

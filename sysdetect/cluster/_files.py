@@ -11,9 +11,10 @@ import attrs
 from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.errors import InputError, NoDeviceError
 from .._formats.snapshots.collected import Found
-from .._formats.snapshots.files import Origin, interpret, name_of, read_all
+from .._formats.snapshots.declarations import InstalledDeclarations
+from .._formats.snapshots.files import Origin, as_system, interpret, name_of, read_all
 from .._queries.compare import changes, facts_of, is_about_equal
-from .._queries.flags import Compiler, targets_of
+from .._queries.flags import Compiler, Target, targets_of
 from .._system import System
 from ._grouping import Grouping
 from ._report import Report
@@ -74,15 +75,29 @@ def from_origins(origins: Iterable[Origin], timeout: float) -> Report:
     return attrs.evolve(grouping.report(_distinct(namings)), passed_over=tuple(passed_over))
 
 
-def targets_in(origins: Iterable[Origin], compiler: Compiler, timeout: float) -> list[str]:
-    """List what a compiler must build for, so that its code runs on all nodes of these files."""
-    reader, targets = NodeReader(timeout), []
+class Node(NamedTuple):
+    origin: Origin
+    # The prefix of its lines, if they have one.
+    label: str | None
+    system: System
+
+
+def nodes_in(origins: Iterable[Origin], timeout: float) -> Iterator[Node]:
+    """Give every node of these files and folders. Raises `InputError` for one that cannot be read."""
+    declarations = InstalledDeclarations(timeout)
     for origin, every in _contents_of(origins, [], timeout):
         for found in every:
-            try:
-                targets += targets_of(interpret(origin, found, reader.read).system, compiler)
-            except NoDeviceError as error:
-                raise NoDeviceError(f"in {name_of(origin)}, {error}") from None
+            yield Node(origin, found.label, as_system(origin, found, declarations))
+
+
+def targets_in(origins: Iterable[Origin], compiler: Compiler, timeout: float) -> list[Target]:
+    """List what a compiler must build for, so that its code runs on all nodes of these files."""
+    targets = []
+    for node in nodes_in(origins, timeout):
+        try:
+            targets += targets_of(node.system, compiler)
+        except NoDeviceError as error:
+            raise NoDeviceError(f"in {name_of(node.origin)}, {error}") from None
     return targets
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from .._core.base.errors import DetectionError
-from .._core.base.record import values_of
+from .._core.base.record import copy_with, values_of
 from .._core.base.text import counted, humanize
 from .._core.model.answers import Difference
 from .._core.model.cpu import Cpu
@@ -30,6 +30,8 @@ class _Batch:
     def __init__(self, first: NodeSnapshot) -> None:
         self.first = first
         self.nodes: list[int] = []
+        # Alike nodes may lack different cards. A cloud's addresses are random, so few examples are kept.
+        self.by_addresses: dict[object, tuple[NodeSnapshot | None, list[int]]] = {}
         # Being about equal is not transitive, so a newcomer is held against both ends of each range.
         self._lowest = [first] * len(first.approximate)
         self._highest = list(self._lowest)
@@ -43,6 +45,9 @@ class _Batch:
 
     def add(self, position: int, node: NodeSnapshot) -> None:
         self.nodes.append(position)
+        has_room = node.addresses in self.by_addresses or len(self.by_addresses) < _MOST_REMEMBERED
+        key, example = (node.addresses, node) if has_room else (None, None)
+        self.by_addresses.setdefault(key, (example, []))[1].append(position)
         for place, number in enumerate(node.approximate):
             if number < self._lowest[place].approximate[place]:
                 self._lowest[place] = node
@@ -85,16 +90,18 @@ class Grouping:
 
     def report(self, names: Sequence[str]) -> Report:
         groups = sorted(self._groups(names), key=lambda group: (-_size(group), min(_nodes(group))))
+        reported = [
+            NodeGroup(
+                nodes=tuple(names[node] for node in sorted(nodes)),
+                description=_describe(group[0].first.system),
+                fingerprint=_fingerprint(min(group, key=lambda batch: batch.nodes[0]).first.system),
+                differences=differences,
+            )
+            for group in groups
+            for differences, nodes in _split_by_devices(groups[0], group)
+        ]
         return Report(
-            groups=tuple(
-                NodeGroup(
-                    nodes=tuple(names[node] for node in sorted(_nodes(group))),
-                    description=_describe(group[0].first.system),
-                    fingerprint=_fingerprint(min(group, key=lambda batch: batch.nodes[0]).first.system),
-                    differences=_differences(groups[0], group) if group is not groups[0] else (),
-                )
-                for group in groups
-            ),
+            groups=tuple(sorted(reported, key=lambda group: -len(group.nodes))),
             has_majority=len(groups) == 1 or (len(groups) > 1 and _size(groups[0]) > _size(groups[1])),
             failures=tuple(
                 Failure(node=names[node], device_type=type_name, reason=reason)
@@ -181,6 +188,25 @@ def _differences(first: _Group, second: _Group) -> tuple[Difference, ...]:
     """List the differences of the first two nodes that have any."""
     found = (tuple(change.difference for change in changes(*pair)) for pair in _pairs(first, second))
     return next(filter(None, found), ())
+
+
+def _split_by_devices(first: _Group, group: _Group) -> list[tuple[tuple[Difference, ...], list[int]]]:
+    """Give a group's differences from the first, apart for the nodes on which they concern other devices."""
+    differences = () if group is first else _differences(first, group)
+    variants = [variant for batch in group for variant in batch.by_addresses.values()]
+    if len(variants) == 1 or not any(map(_devices_in, differences)):
+        return [(differences, _nodes(group))]
+    unnamed = tuple(copy_with(each, device=None, gone=(), new=()) for each in differences)
+    split: dict[object, tuple[tuple[Difference, ...], list[int]]] = {}
+    for example, nodes in variants:
+        found = changes(first[0].first.facts, example.facts) if example else ()
+        own = tuple(change.difference for change in found) or unnamed
+        split.setdefault(frozenset(filter(None, map(_devices_in, own))), (own, []))[1].extend(nodes)
+    return list(split.values())
+
+
+def _devices_in(difference: Difference) -> tuple[str, ...]:
+    return tuple(filter(None, (difference.device, *difference.gone, *difference.new)))
 
 
 def _undetected(batches: list[_Batch], names: Sequence[str]) -> dict[str, tuple[str, ...]]:

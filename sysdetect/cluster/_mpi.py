@@ -21,13 +21,12 @@ from .._core.model.plugin import Plugin, device_file_patterns, masks_of
 from .._core.model.status import UNFINISHED, Finding
 from .._core.probes.probes import max_age_of
 from .._formats.snapshots.document import to_json
-from .._placement.audit import detect_unmasked
 from .._placement.audit.checks import Running, check_placement, scope_of
 from .._placement.audit.watching import memory_of, text_of
 from .._placement.slurm import gpus_on_node, job_cpus
 from .._placement.variables import is_pinned, threads_in
 from .._queries.join import accelerators_of, cpu_of, cpus_near
-from .._system import System, detect
+from .._system import System, detect, detect_unmasked
 from ._grouping import Grouping
 from ._report import Rank, Report, UsedGpu
 from ._shapes import NodeReader
@@ -123,7 +122,8 @@ def _answer(comm: "MPI.Intracomm", setting: _Setting, timeout: float, max_age: f
         )
     try:
         if comm.rank == node_leader:
-            answer = answer._replace(snapshot=to_json(detect_unmasked(setting.sysroot, timeout, max_age)))
+            node = detect_unmasked(sysroot=setting.sysroot, timeout=timeout, max_age=max_age)
+            answer = answer._replace(snapshot=to_json(node))
         if comm.rank == mask_leader:
             names = [name for name, p in usable_plugins(timeout).items() if issubclass(p.record, Accelerator)]
             system = detect(*names, timeout=timeout, max_age=max_age)

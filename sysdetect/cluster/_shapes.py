@@ -43,6 +43,7 @@ class Shape(NamedTuple):
 class NodeSnapshot:
     shape: Shape
     approximate: tuple[int, ...]
+    addresses: tuple[str | None, ...]
     # The loose values that `doctor` may read, packed.
     diagnosed_values: bytes
     document: dict[str, Any]
@@ -98,7 +99,9 @@ class NodeReader:
         pairs = list(zip(places, values, strict=True))
         approximate = tuple(value for place, value in pairs if place.is_approximate)
         diagnosed = [value for place, value in pairs if place.is_diagnosed]
-        return NodeSnapshot(shape, approximate, marshal.dumps(diagnosed, 2), document, self._declarations)
+        addresses = tuple(value for place, value in pairs if place.steps[-1] == "pci_address")
+        packed = marshal.dumps(diagnosed, 2)
+        return NodeSnapshot(shape, approximate, addresses, packed, document, self._declarations)
 
     def _read_new(self, document: Any) -> NodeSnapshot:
         system = to_system(document, self._declarations)

@@ -36,7 +36,7 @@ def test_show_in_json(ask):
 def test_what_is_alike_stands_once(ask):
     folded, unfolded = (ask("show", "rocm", *option).stdout for option in ((), ("--unfold",)))
     assert (folded.count("gfx_target"), unfolded.count("gfx_target")) == (1, 8)
-    assert len(folded.splitlines()) < 95
+    assert len(folded.splitlines()) < len(unfolded.splitlines()) / 4
     assert all(f"0000:0{number}:00.0" in folded for number in range(1, 9))
     rows = [line.split() for line in ask("show", "cpu").stdout.splitlines()]
     assert ["0-31", "unknown", "0-63", "(2", "each)"] in rows

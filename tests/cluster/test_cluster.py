@@ -45,10 +45,10 @@ def test_files_are_grouped_and_outliers_explained(node, tmp_path):
     assert cli("cluster", *files, status=1).stdout.split("\n\n") == [
         "7 nodes in 4 groups",
         "Majority  4 nodes: n[01-03,05]\n  Example CPU @ 2.50GHz, 2 threads, 16 GiB, 2 x GPU",
-        "Outlier  1 node: n09\n  acme.count: 2 -> 1",
+        "Outlier  1 node: n09\n  acme.count: 2 -> 1; gone: GPU",
         "Outlier  1 node: n10\n  cpu.memory_size: 16 GiB -> 8 GiB\n"
         "  cpu.numa_nodes.0.memory_size: 16 GiB -> 8 GiB",
-        "Outlier  1 node: n11\n  acme.*.driver_version: 1 -> 2 (2 times)\n",
+        "Outlier  1 node: n11\n  acme.*.driver_version: 1 -> 2 (2 times); on GPU\n",
     ]
     assert len(json.loads(cli("cluster", "--json", *files[1:5]).stdout)["groups"]) == 1
 
@@ -105,7 +105,7 @@ def test_a_planted_outlier_and_a_failed_node(mpiexec, tree, tmp_path):
     commands = [(*COMMAND, "--sysroot", root, "cluster") for root in roots]
     output = run(mpiexec, *in_turn(*commands), status=1).stdout
     assert output.startswith("4 nodes in 2 groups, 4 ranks\n")
-    assert f"Outlier  1 node: {roots[2].name}\n  rocm.count: 2 -> 1\n" in output
+    assert f"Outlier  1 node: {roots[2].name}\n  rocm.count: 2 -> 1; gone: gfx90a at 0000:02:00.0\n" in output
     assert "Failed  gone\n  the sysroot" in output
 
 
@@ -196,3 +196,14 @@ def test_a_rank_ends_the_job_only_once_the_launcher_has_its_error(tmp_path):
 def test_a_world_of_one_under_another_mpis_launcher(mpiexec, variables, status):
     result = run("env", *variables.split(), *COMMAND, "cluster", status=status)
     assert ("a world of one" in result.stderr, "1 node" in result.stdout) == (status == 2, status == 0)
+
+
+def test_nodes_that_lack_different_cards_each_name_their_own(tmp_path):
+    for name, buses in {"a": "123", "b": "123", "c": "123", "d": "13", "e": "23", "f": "13"}.items():
+        cards = [gpu("G", pci_address=f"0000:0{bus}:00.0") for bus in buses]
+        with_accelerators(acme=cards).save(tmp_path / f"{name}.json")
+    groups = json.loads(cli("cluster", "--json", tmp_path, status=1).stdout)["groups"][1:]
+    assert [(group["nodes"], group["differences"][0]["gone"]) for group in groups] == [
+        (["d", "f"], ["G at 0000:02:00.0"]),
+        (["e"], ["G at 0000:01:00.0"]),
+    ]

@@ -9,6 +9,7 @@ import pytest
 import sysdetect
 from support import RECORDINGS, cli, require, trees
 from sysdetect import Accelerator, InputError, NetworkAdapter
+from sysdetect.cluster import from_files
 from sysdetect.plugin import parse_cpu_list
 
 FOLDER = RECORDINGS / "hwloc"
@@ -147,7 +148,7 @@ def test_a_file_as_users_save_it(encoding, tmp_path):
             SMALL.replace("INSIDE", '<object type="Core" cpuset="0x1"/>' * 2),
             "line 8: a Core has CPUs of another",
         ),
-        (SMALL * 2, "line 10: the XML is damaged"),
+        (SMALL * 2, "it holds several snapshots"),
         ("<topology/>", "line 1: the topology has no object with CPUs"),
     ],
     ids=range(14),
@@ -160,6 +161,33 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(text, words, tmp_path):
 def test_an_endless_file_is_refused(tmp_path):
     (tmp_path / "m.xml.gz").write_bytes(gzip.compress(b"<topology>" + b" " * (66 << 20), 1))
     assert "limit of 64 MiB" in cli("--from", tmp_path / "m.xml.gz", status=2).stderr
+
+
+def with_prefix(prefix, text):
+    return "".join(prefix + line for line in text.splitlines(True))
+
+
+@pytest.mark.parametrize(
+    "collect",
+    [
+        lambda xml: f"Welcome to <n01>\nLast login: today\n{xml}",
+        lambda xml: f"{xml}\nConnection to n01 closed.\n",
+        lambda xml: "srun: job 7 has been allocated resources\n" + with_prefix("0: ", xml),
+        lambda xml: with_prefix("n01: ", f"motd\n{xml}").replace("\n", "\r\n"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_xml_reads_as_it_was_collected(collect, encoding, tmp_path):
+    clean = sysdetect.load(small(tmp_path, SMALL))
+    assert sysdetect.load(small(tmp_path, collect(SMALL), encoding)) == clean
+
+
+def test_several_nodes_xml_in_one_file_and_a_cut_one(tmp_path):
+    whole, cut = with_prefix("a: ", SMALL.strip() + "\n"), with_prefix("c: ", SMALL[:-30])
+    lines = zip(whole.splitlines(True), whole.replace("a: ", "b: ").splitlines(True), strict=True)
+    report = from_files([small(tmp_path, "".join(line for pair in lines for line in pair) + cut)])
+    assert [group.nodes for group in report.groups] == [("a", "b")]
+    assert [(failure.node, "ends early" in failure.reason) for failure in report.failures] == [("c", True)]
 
 
 def test_a_third_partys_devices_are_read_and_written(plugin, tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 import sysdetect
-from support import BIN, ROOT, cli, detected, program, recording, recording_names, run, trees
+from support import BIN, COMMAND, ROOT, cli, detected, program, recording, recording_names, run, trees
 from support.drivers import install_nvidia
 from support.systems import gpu, with_accelerators, with_cpu
 
@@ -207,13 +207,53 @@ def test_metrics_are_in_base_units_and_hold_the_faults(tmp_path, monkeypatch, tr
     install_nvidia(tmp_path, monkeypatch)
     monkeypatch.delenv("OCL_ICD_VENDORS")
     live = samples()
-    assert (live["cuda_memory_bus_width_bytes", "0"], live["devices", "cuda"]) == (6016 / 8, 1)
+    assert (live["cuda_memory_bus_width_bytes", "0", "0000:00:06.0"], live["devices", "cuda"]) == (
+        6016 / 8,
+        1,
+    )
     made_up = samples(
         "--sysroot", tree(trees.server() | trees.network() | trees.card("0000:01:00.0", driver=None))
     )
     assert made_up["cpu_l2_cache_size_bytes",] == 1 << 20
-    assert made_up["net_speed_bytes_per_second", "0"] == 25e9 / 8
+    assert made_up["net_speed_bytes_per_second", "0", "0000:3b:00.0"] == 25e9 / 8
     assert made_up["faults",] == sum(name == "fault_info" for name, *_ in made_up) == 1
+
+
+def test_metrics_hold_the_cards_that_a_mask_hides(tmp_path, monkeypatch):
+    install_nvidia(tmp_path, monkeypatch, {"mask:1": "1"}, cards=2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    sysdetect.detect().save(tmp_path / "job.json")
+    for found in (samples(), samples("--from", tmp_path / "job.json")):
+        assert found["devices", "cuda"] == found["devices", "gpu"] == 2
+        assert found["gpu_compute_units", "0", "0000:00:06.0"] == 132
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--from nodes/n1.svg export c -o nodes/n1.svg",
+        "--from nodes/n1.svg export hwloc -o link.svg",
+        "--from link.svg topology -o nodes/../nodes/n1.svg",
+        "--from nodes/n1.svg plan 1 -o nodes/n1.svg",
+        "export slurm nodes -o nodes/n1.svg",
+        "--sysroot . export prometheus -o proc/cpuinfo",
+    ],
+)
+def test_no_command_overwrites_its_input(line, tree, monkeypatch):
+    monkeypatch.chdir(root := tree(trees.server()))
+    (root / "nodes").mkdir()
+    sysdetect.detect(sysroot=root).save("nodes/n1.svg")
+    (root / "link.svg").symlink_to("nodes/n1.svg")
+    before = (root / line.split()[-1]).read_bytes()
+    assert "this command's input" in cli(*line.split(), status=2).stderr
+    assert (root / line.split()[-1]).read_bytes() == before
+
+
+def test_standard_input_is_not_overwritten_either(tmp_path):
+    sysdetect.detect("cpu").save(file := tmp_path / "node.json")
+    with open(file) as stdin:
+        run(*COMMAND, "--from", "-", "export", "c", "-o", file, stdin=stdin, status=2)
+    assert sysdetect.load(file).cpu
 
 
 def test_a_float_that_json_wrote_as_an_integer_stays_a_float(tmp_path):

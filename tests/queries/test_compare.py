@@ -32,13 +32,10 @@ def test_the_fingerprint_follows_the_hardware_alone(tree):
     upgraded = system(driver_version="2")
     assert upgraded.fingerprint == usual.fingerprint
     assert [difference.path for difference in usual.diff(upgraded)] == ["acme.driver_version"]
-    others = (
-        usual,
-        system(memory_kib=263_700_000 - (8 << 20)),
-        system(name="Other"),
-        system(compute_unit_count=1),
-    )
-    assert len({other.fingerprint for other in others}) == 4
+    smaller = system(memory_kib=263_700_000 - (8 << 20))
+    assert (smaller.fingerprint, usual.diff(smaller)[0].path) == (usual.fingerprint, "cpu.memory_size")
+    others = (usual, system(name="Other"), system(compute_unit_count=1))
+    assert len({other.fingerprint for other in others}) == 3
 
 
 def test_diff(tree, tmp_path):
@@ -54,10 +51,11 @@ def test_diff(tree, tmp_path):
         "cpu.l2_cache_line_count: 16384 -> 8192",
         "cpu.caches.*.size: 1 MiB -> 512 KiB (8 times)",
         "cpu.caches.*.line_count: 16384 -> 8192 (8 times)",
-        "rocm.count: 2 -> 1",
+        "rocm.count: 2 -> 1; gone: gfx90a at 0000:02:00.0",
     ]
     last = json.loads(cli("diff", "--json", tmp_path / "a", tmp_path / "b", status=1).stdout)[-1]
-    assert last == {"path": "rocm.count", "before": 2, "after": 1, "unit": None}
+    devices = {"device": None, "gone": ["gfx90a at 0000:02:00.0"], "new": []}
+    assert last == {"path": "rocm.count", "before": 2, "after": 1, "unit": None, **devices}
 
 
 def test_a_card_that_left_the_bus_is_a_difference_without_its_plugin(tree):
@@ -103,3 +101,38 @@ def test_a_lost_card_does_not_make_its_siblings_differ():
         with_accelerators(acme=[cards[1], cards[2] | {"name": "New"}]),
     )
     assert [difference.path for difference in before.diff(after)] == ["acme.count", "acme.2.name"]
+
+
+def card(bus, uuid=None, name="G", **values):
+    return gpu(name, pci_address=f"0000:0{bus}:00.0", uuid=uuid, **values)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "line"),
+    [
+        ([card(1), card(2)], [card(1), card(2), card(5, name="H")], "count: 2 -> 3; new: H at 0000:05:00.0"),
+        pytest.param(
+            [card(1, "a"), card(2, "b")], [card(1, "b")], "; gone: G at 0000:01:00.0", id="a renumbered bus"
+        ),
+        pytest.param([card(1), card(2, name="H")], [card(7)], "; gone: H", id="other addresses"),
+        (
+            [card(1, max_clock=1), card(2, max_clock=1)],
+            [card(1, max_clock=1), card(2, max_clock=2)],
+            "acme.1.max_clock: 1 Hz -> 2 Hz; on G at 0000:02:00.0",
+        ),
+    ],
+)
+def test_a_difference_names_its_device(before, after, line, tmp_path):
+    for name, cards in (("a", before), ("b", after)):
+        with_accelerators(acme=cards).save(tmp_path / name)
+    assert cli("diff", tmp_path / "a", tmp_path / "b", status=1).stdout.endswith(f"{line}\n")
+
+
+def test_an_adapters_firmware_is_compared(tree):
+    def system(version):
+        files = trees.server() | trees.network() | {"/sys/class/infiniband/mlx5_0/fw_ver": version}
+        return sysdetect.detect(sysroot=tree(files))
+
+    assert system("0.0.0.0").get("net.*.firmware_version") == (None,) * 3
+    (difference,) = system("28.39.1002").diff(system("28.36.1010"))
+    assert (difference.after, difference.device) == ("28.36.1010", "mlx5_0:1 at 0000:5e:00.0")

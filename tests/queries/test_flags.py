@@ -1,12 +1,14 @@
 """`sysdetect flags`, against the real compilers."""
 
 import json
+import platform
+import re
 import shutil
+from functools import cache
 
 import pytest
 
-import sysdetect
-from support import DATA, cli, detected, program, recording, recording_names, run, trees
+from support import DATA, cli, program, recording, recording_names, run, trees
 from support.drivers import install_nvidia
 from support.systems import gpu, with_accelerators, with_cpu
 
@@ -23,15 +25,138 @@ def nodes(tmp_path):
     return nodes
 
 
-@pytest.mark.parametrize("name", recording_names("cpu"))
-def test_gcc_and_clang_accept_the_flags_of_a_recorded_x86_machine(name):
-    architecture = detected("cpu", name).cpu.architecture or ""
-    result = cli("--sysroot", recording("cpu", name), "flags", "gcc@12.2", status=None)
-    assert result.exit_code == 0 or (architecture != "x86_64" and result.exit_code == 1), result.output
-    for compiler in ("gcc", "clang") if architecture == sysdetect.detect("cpu").cpu.architecture else ():
-        flags = cli("--sysroot", recording("cpu", name), "flags", program(compiler, compiler)).stdout.split()
-        assert flags[0].startswith("-march=")
-        run(compiler, *flags, "-Werror", "-fsyntax-only", "-xc", "-", input="int a;")
+# Linux's name for each macro that has another. The rest are the macro's, in lower case.
+FLAG_OF_MACRO = {
+    "SSE3": "pni", "PCLMUL": "pclmulqdq", "SHA": "sha_ni", "BMI": "bmi1", "LZCNT": "abm", "RDRND": "rdrand",
+    "PRFCHW": "3dnowprefetch", "LAHF_SAHF": "lahf_lm", "3dNOW_A": "3dnowext", "AVXVNNI": "avx_vnni",
+    "AMXTILE": "amx_tile", "AMXINT8": "amx_int8", "AMXBF16": "amx_bf16",
+    "CRC32": "sse4_2", "GCC_HAVE_SYNC_COMPARE_AND_SWAP_16": "cx16",
+    **{f"AVX512{name}": f"avx512_{name.lower()}" for name in ["VNNI", "BF16", "FP16", "BITALG", "VBMI2"]},
+    **{f"AVX512{name}": f"avx512_{name.lower()}" for name in ["VPOPCNTDQ", "VP2INTERSECT"]},
+}  # fmt: skip
+# Linux lists none of these, and no compiler emits them unasked.
+UNLISTED = {"ptwrite", "uintr", "hreset", "kl", "widekl", "invpcid", "shstk"}
+VECTOR = re.compile(r"pni|ssse3|sse4|avx|amx|fma|f16c|xop|3dnow(ext)?$|gfni|vaes|vpclmul|aes|pclmul|sha_ni")
+RECORDED = [(kind, name) for kind in ("cpu", "fabric", "accelerators") for name in recording_names(kind)]
+
+
+def macros_under(compiler, *flags):
+    text = run(compiler, "-Werror", *flags, "-dM", "-E", "-", input="").stdout
+    return set(re.findall(r"#define __(\w+?)(?:__)? 1\n", text))
+
+
+def features_under(compiler, *flags):
+    """What a real compiler's macros say beyond those of plain x86-64, by Linux's names."""
+    macros = macros_under(compiler, *flags) - macros_under(compiler, "-march=x86-64")
+    features = {m for m in macros if m.replace("3d", "").isupper() and not m.startswith(("FP_", "FLT"))}
+    return {FLAG_OF_MACRO.get(macro, macro.lower()) for macro in features} - UNLISTED
+
+
+@cache
+def known_to(compiler):
+    designs = ("sapphirerapids", "tigerlake", "bdver4", "amdfam10", "knl")
+    return set().union(*(features_under(compiler, f"-march={design}") for design in designs))
+
+
+def check_flags(compiler, present, *source):
+    if platform.machine() != "x86_64":
+        pytest.skip("needs an x86 compiler")
+    flags = cli(*source, "flags", program(compiler, compiler)).stdout.split()
+    enabled = features_under(compiler, *flags)
+    assert enabled <= present
+    assert set(filter(VECTOR.match, present & known_to(compiler))) <= enabled
+    return flags
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [each for each in RECORDED if not re.search("vulkan|nvml", each[1])]
+)
+def test_gccs_macros_are_the_features_of_a_recorded_x86_machine(kind, name):
+    root = recording(kind, name)
+    cpuinfo = (root / "proc/cpuinfo").read_text() if (root / "proc/cpuinfo").exists() else ""
+    if flags := re.search(r"(?m)^flags\s*: (.* lm\b.*)", cpuinfo):
+        check_flags("gcc", set(flags[1].split()), "--sysroot", root)
+    else:
+        assert cli("--sysroot", root, "flags", "gcc@12.2", status=None).exit_code in (0, 1)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize(
+    ("chip", "march", "hidden"),
+    [
+        (("GenuineIntel", 6, 207, 2), "sapphirerapids", "waitpkg avx512_vp2intersect"),
+        (("GenuineIntel", 6, 143, 8), "sapphirerapids", "amx_tile amx_int8 amx_bf16 avx512_vp2intersect"),
+        (("GenuineIntel", 6, 106, 6), "icelake-client", "sha_ni rdpid"),
+        (("GenuineIntel", 6, 85, 7), "cascadelake", "clwb xsavec pku"),
+        (("GenuineIntel", 6, 154, 3), "alderlake", "waitpkg serialize"),
+        (("GenuineIntel", 6, 60, 3), "haswell", "movbe bmi2"),
+        (("AuthenticAMD", 25, 1, 1), "znver3", "vaes vpclmulqdq"),
+        (("AuthenticAMD", 23, 49, 0), "znver2", "clwb clzero abm"),
+    ],
+)
+def test_a_guest_keeps_its_design_without_what_is_hidden(tree, compiler, chip, march, hidden):
+    if platform.machine() != "x86_64":
+        pytest.skip("needs an x86 compiler")
+    present = (features_under(program("gcc", "gcc"), f"-march={march}") | {"lm", "mmx", "sse", "sse2"}) - {
+        *hidden.split()
+    }
+    fields = zip(
+        ("vendor_id", "cpu family", "model", "stepping", "flags"), (*chip, " ".join(present)), strict=True
+    )
+    cpuinfo = "processor\t: 0\n" + "".join(f"{name}\t: {value}\n" for name, value in fields)
+    root = tree(trees.machine([[[0]]]) | {"/proc/cpuinfo": cpuinfo})
+    assert check_flags(compiler, present, "--sysroot", root)[0] == f"-march={march}"
+
+
+@pytest.mark.parametrize(
+    ("compiler", "start", "rest"),
+    [
+        ("gcc@14.2", "-march=znver5 ", "-mno-rdseed"),
+        ("amdclang@19.1", "-march=znver5 ", "-mno-rdseed"),
+        ("amdclang@6.2", "-march=znver4 ", "-mavxvnni"),
+        ("flang@19.1", "-march=x86-64-v4 ", ""),
+    ],
+)
+def test_a_zen_5_without_rdseed(compiler, start, rest):
+    flags = cli("--sysroot", recording("accelerators", "amd-xdna-krackan"), "flags", compiler).stdout
+    assert (flags.startswith(start), rest in flags, "-mno-" in flags) == (True, True, bool(rest))
+
+
+def test_a_compiler_for_another_architecture_is_refused(nodes):
+    other = "power9le" if platform.machine() == "aarch64" else "neoverse_n1"
+    for compiler in (
+        program("gcc", "gcc"),
+        program("clang", "clang"),
+        "riscv64-linux-gnu-gcc@12",
+        "icx@2024",
+    ):
+        assert "builds for" in cli("flags", compiler, *nodes(other), status=2).stderr
+    assert cli("flags", "aarch64-linux-gnu-gcc@12", *nodes("neoverse_n1")).stdout == "-mcpu=neoverse-n1\n"
+
+
+@pytest.mark.parametrize(
+    ("version", "target", "code"),
+    [
+        ("13.4", "sm_107", "sm_107"),
+        ("13.3", "sm_107", "compute_103"),
+        ("12.8", "sm_107", "compute_100"),
+        ("13.0", "sm_101", "sm_110"),
+        ("12.9", "sm_110", "sm_101"),
+        ("13.5", "sm_130", "compute_121"),
+    ],
+)
+def test_nvcc_gets_only_targets_that_it_lists(nodes, version, target, code):
+    assert cli("flags", f"nvcc@{version}", *nodes("zen", targets=[target])).stdout.endswith(f"code={code}\n")
+
+
+def test_an_nvcc_at_hand_is_asked_for_its_list(nodes, tmp_path):
+    answers = "Cuda compilation tools, release 14.0, V14.0.1", "sm_90\nsm_130"
+    (nvcc := tmp_path / "nvcc").write_text(
+        '#!/bin/sh\n[ $1 = --version ] && echo "{}" || echo "{}"'.format(*answers)
+    )
+    nvcc.chmod(0o755)
+    assert cli("flags", nvcc, *nodes("zen", targets=["sm_130"])).stdout.endswith("code=sm_130\n")
+    assert "no longer" in cli("flags", nvcc, *nodes("zen", targets=["sm_80"]), status=1).stderr
 
 
 @pytest.mark.parametrize(

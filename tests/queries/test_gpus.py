@@ -275,4 +275,6 @@ def test_all_answers_agree_on_random_machines(server, tmp_path_factory, cards, n
     dealt = [name for share in system.plan(max(len(usable), 1)).ranks for name in share.gpus]
     assert len(dealt) == len(usable)
     system.save(file := tmp_path_factory.getbasetemp() / "random.json")
-    assert cli("--from", file, "export", "slurm").stdout.count("Name=gpu") == len(seen)
+    # A card that no runtime lists lacks its plugin, and then the lines are refused.
+    lines = cli("--from", file, "export", "slurm", status=int(seen != cards)).stdout
+    assert lines.count("Name=gpu") == (len(cards) if seen == cards else 0)

@@ -142,7 +142,8 @@ def test_any_nodes_come_apart_again(values):
     documents = {label: {"format": 1, "text": text} for label, text in values.items()}
     texts = [prefixed(f"{label}: ", json.dumps(d, indent=1) + "\n") for label, d in documents.items()]
     assert {
-        found.label: found.document for found in Reader().find(interleaved(*texts).splitlines(True))
+        found.label: found.document
+        for found in Reader("utf-8", str).find(interleaved(*texts).splitlines(True))
     } == documents
 
 

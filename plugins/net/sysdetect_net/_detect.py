@@ -7,7 +7,7 @@ from sysdetect.plugin import Host, PciAddress, attr, record
 
 from ._bonds import Bond, bond_of, read_bonds
 from ._makers import layer_and_purpose
-from ._ports import INTERFACES, Port, read_interfaces, read_rdma_ports
+from ._ports import INTERFACES, Port, firmware_of, read_interfaces, read_rdma_ports
 
 ASK_FOR_ACCESS = "ask the scheduler or container for that RDMA device, or for access to its file"
 
@@ -128,6 +128,7 @@ def _adapter(host: Host, interface: Port | None, rdma: Port | None, bond: Bond |
         bond_members=bond and tuple(member.name for member in bond.members),
         bond_speed=bond and bond.full_speed,
         bond=bond_of(host, interface.name) if interface else None,
+        firmware_version=firmware_of(host, rdma) if rdma else None,
         purpose=purpose,
         device_files=(rdma.device_file,) if rdma and rdma.device_file else None,
         driver=driver,

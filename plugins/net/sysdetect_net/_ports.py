@@ -92,6 +92,12 @@ def read_rdma_ports(host: Host) -> list[Port]:
     return ports
 
 
+def firmware_of(host: Host, port: Port) -> str | None:
+    version = host.read(f"{_RDMA_DEVICES}/{port.name}/fw_ver")
+    # A driver without firmware, such as EFA's, says 0.0.0.0.
+    return version if version and version.strip("0.") else None
+
+
 def _is_up(host: Host, folder: str) -> bool | None:
     state = host.read(f"{folder}/operstate")
     if state == "up" or state in _DOWN_STATES:

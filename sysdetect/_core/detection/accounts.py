@@ -193,12 +193,23 @@ def files_like(host: Host, pattern: str) -> list[str]:
     return [pattern.format(number) for number in host.numbered(folder, prefix)]
 
 
+def shows_a_barrier(evidence: Evidence) -> bool:
+    """Tell whether something is seen to keep cards from this process: a refusal, or a container's choice."""
+    host, plugin = evidence.host, evidence.claims.plugin
+    files = _files_of_cards(host, plugin)
+    if evidence.nameless_count or denied_shared_file(host, plugin) or any(map(host.denies, files)):
+        return True
+    return is_container(host) and bool(files or not evidence.offered)
+
+
+def _files_of_cards(host: Host, plugin: Plugin) -> list[str]:
+    patterns = sorted({claim.device_file for claim in plugin.claims if claim.device_file})
+    return [path for pattern in patterns for path in files_like(host, pattern)]
+
+
 def refused_by_mode(host: Host, tree: Tree, plugin: Plugin) -> str | None:
     """Find a card's file whose mode keeps this user out. A scheduler closes files by a cgroup instead."""
-    if not host.is_live:
-        return None
-    patterns = sorted({claim.device_file for claim in plugin.claims if claim.device_file})
-    denied = filter(host.denies, (path for pattern in patterns for path in files_like(host, pattern)))
+    denied = filter(host.denies, _files_of_cards(host, plugin)) if host.is_live else ()
     return next((path for path in denied if not mode_admits(tree, path)), None)
 
 

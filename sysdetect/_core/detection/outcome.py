@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..base.groups import grouped
+from ..base.record import copy_with
 from ..host.bus import Bus, Claims, advise_on_mask, device_noun, next_step_for
 from ..host.files import Hidden, Journal, Lost
 from ..host.host import Host
@@ -23,6 +24,7 @@ from .accounts import (
     main_mask,
     mode_admits,
     refused_by_mode,
+    shows_a_barrier,
 )
 from .checker import DeviceChecker
 from .loading import as_unavailable
@@ -64,7 +66,7 @@ def settle(
 
     evidence = Evidence(claims, journal, host, offered, hidden, len(journal.hidden) - len(named))
     accounts = judge_cards(evidence)
-    hidden = [*hidden, *_hide_unlisted(accounts, checker)]
+    hidden = [*hidden, *_hide_unlisted(evidence, accounts, checker)]
     evidence = evidence._replace(hidden=hidden)
     silent = silent[len(accounts.cards(Verdict.CLOSED)) :]  # A driver may count those that it cannot open.
 
@@ -79,9 +81,12 @@ def settle(
     return Outcome(offered, failure, hidden_devices, _note_optional(evidence, accounts, told_fault)), problems
 
 
-def _hide_unlisted(accounts: Accounts, checker: DeviceChecker) -> Iterator[Hidden]:
-    for card in accounts.cards(Verdict.CLOSED):
-        yield Hidden(checker.from_bus(card))
+def _hide_unlisted(evidence: Evidence, accounts: Accounts, checker: DeviceChecker) -> Iterator[Hidden]:
+    closed = accounts.cards(Verdict.CLOSED)
+    lack_files = bool(closed) and not shows_a_barrier(evidence)
+    for device in map(checker.from_bus, closed):
+        is_marked = lack_files and isinstance(device, Accelerator)
+        yield Hidden(copy_with(device, lacks_device_file=True) if is_marked else device)
     for card in accounts.cards(Verdict.MASKED):
         yield Hidden(checker.from_bus(card), checker.plugin.masks[0])
 

@@ -97,13 +97,13 @@ def load_each(entries: Collection[Entry], timeout: float) -> dict[str, Loaded | 
     return dict(outcomes)
 
 
-def loaded_plugins(timeout: float) -> dict[str, Loaded]:
-    outcomes = load_each(entries_named(()), timeout)
+def loaded_plugins(timeout: float, names: Sequence[str] = ()) -> dict[str, Loaded]:
+    outcomes = load_each(entries_named(names), timeout)
     return {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Loaded)}
 
 
-def usable_plugins(timeout: float) -> dict[str, Plugin]:
-    return {name: loaded.plugin for name, loaded in loaded_plugins(timeout).items()}
+def usable_plugins(timeout: float, names: Sequence[str] = ()) -> dict[str, Plugin]:
+    return {name: loaded.plugin for name, loaded in loaded_plugins(timeout, names).items()}
 
 
 def _scan() -> dict[str, Entry]:

@@ -38,6 +38,11 @@ class Difference(Record):
     before: Attr[Any] = attr("Its value in the first system")
     after: Attr[Any] = attr("Its value in the second")
     unit: Attr[str | None] = attr("Its unit")
+    device: Attr[str | None] = attr("The name and address of the device that it is a fact of")
+    gone: Attr[tuple[str, ...]] = attr(
+        "For a count, the name and address of each device that only the first has"
+    )
+    new: Attr[tuple[str, ...]] = attr("The same of each that only the second has")
 
 
 @attrs.frozen

@@ -35,8 +35,6 @@ class Declaration:
     has_runtime_order: bool = True
     # As a snapshot held it, to be saved again as it came.
     stored: object = None
-    # For a snapshot of an earlier release: the keys by which that release made its fingerprint.
-    earlier: "Declaration | None" = None
 
     @classmethod
     def of(cls, record: type[Record], **details: Any) -> "Declaration":

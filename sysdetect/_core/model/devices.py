@@ -84,6 +84,7 @@ class NetworkAdapter(Peripheral):
     )
     bond_speed: Attr[int | None] = attr("That bond's speed when it has lost no member", unit="bits/s")
     bond: Attr[str | None] = attr("The Linux bond of which its interface is a member", scope="identity")
+    firmware_version: Attr[str | None] = attr("Version of the firmware of its RDMA device", scope="software")
     purpose: Attr[str | None] = attr(
         "`dpu` for a DPU's port, and `switches` for one that only manages a board's switches", scope="process"
     )
@@ -163,6 +164,10 @@ class Accelerator(Peripheral):
     )
     is_spare: Attr[bool | None] = attr(
         "Whether it is hidden only because its runtime gives a process one such device", scope="process"
+    )
+    lacks_device_file: Attr[bool | None] = attr(
+        "Whether it is hidden only as its device file is absent for no known reason, as a dead card's may be",
+        scope="process",
     )
     driver_version: Attr[str | None] = attr("Version of its driver", scope="software")
     runtime_id: Attr[int | None] = attr("OpenMP's foreign-runtime id")

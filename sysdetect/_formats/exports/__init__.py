@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import psutil
+
 from ..._queries.values import ValuePath
 from ..._system import System
 from ..hwloc.writing import to_xml
 from .constants import LANGUAGES, named_values, render, usual_values
 from .prometheus import write_metrics
-from .slurm import write_slurm_lines
+from .slurm import describe_node, write_slurm_lines
 
 EXPORT_FORMS = (*LANGUAGES, "slurm", "prometheus", "hwloc")
 
@@ -19,8 +21,9 @@ def write_export(
     if form == "prometheus":
         return write_metrics(system), []
     if form == "slurm":
-        lines, notes = write_slurm_lines(system, is_here=is_here)
-        return "".join(f"{line}\n" for line in lines), notes
+        # In a container, slurmd would find less than the kernel's nodes add up to.
+        memory_size = psutil.virtual_memory().total if is_here else None
+        return write_slurm_lines([describe_node(system, memory_size=memory_size)])
     left_out: Sequence[str]
     if form == "hwloc":
         text, left_out = to_xml(system, timeout)

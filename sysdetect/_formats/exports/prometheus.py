@@ -9,12 +9,13 @@ from ..._core.base.record import Attr, Record, keys_of, values_of
 from ..._core.base.text import printable
 from ..._core.model.cpu import Cpu
 from ..._core.model.device_type import DeviceType
-from ..._core.model.devices import Accelerator
+from ..._core.model.devices import Accelerator, Peripheral
 from ..._core.model.pci import GPU
 from ..._core.model.status import UNFINISHED
 from ..._queries.doctor import diagnose
 from ..._queries.gpus import handle_named
 from ..._queries.join import cpu_of
+from ..._queries.machine_devices import machine_to_judge
 from ..._system import System
 
 # Prometheus's base unit for each of ours that is none, and how many of ours make one.
@@ -53,10 +54,10 @@ def write_metrics(system: System) -> str:
 def _samples(system: System) -> Iterator[_Sample]:
     yield _Sample("host_info", "The machine", _texts(system.host, keys_of(system.host)), 1)
     for name in dict.fromkeys((*system.device_types, GPU)):
-        handle = handle_named(system, name)
+        handle = handle_named(machine_to_judge(system), name)
         yield _Sample("detection_info", "How the detection ended", {"type": name, "status": handle.status}, 1)
         if handle.status not in UNFINISHED:
-            meaning = "Devices that the detecting process can use"
+            meaning = "Devices of the node, with those that a mask hides"
             yield _Sample("devices", meaning, {"type": name}, handle.count)
         # What is a maker's own stands under that maker's type.
         yield from _of_devices(
@@ -74,7 +75,10 @@ def _samples(system: System) -> Iterator[_Sample]:
 def _of_devices(handle: DeviceType, keys: Mapping[str, Attr[Any]]) -> Iterator[_Sample]:
     prefix = _name(handle.name)
     for index, device in enumerate(handle.devices):
-        labels = {} if isinstance(device, Cpu) and handle.count == 1 else {"index": index}
+        labels: dict[str, object] = {} if isinstance(device, Cpu) and handle.count == 1 else {"index": index}
+        # An index shifts when a card vanishes.
+        if isinstance(device, Peripheral) and device.pci_address:
+            labels["pci_address"] = device.pci_address
         yield _Sample(f"{prefix}_info", "What the device is", labels | _texts(device, keys), 1)
         yield from _numbers(prefix, device, keys, labels)
 

@@ -1,137 +1,136 @@
-"""A node's lines for slurm.conf and gres.conf."""
+"""The lines of slurm.conf and gres.conf for some nodes. Nodes that are alike share theirs."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from math import inf
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import psutil
-
 from ..._core.base.cpu_list import format_ranges
-from ..._core.base.errors import NoDeviceError
-from ..._core.base.groups import grouped
+from ..._core.base.errors import InputError, NoDeviceError
+from ..._core.base.groups import alike
+from ..._core.base.host_list import fold_host_names
 from ..._core.model.cpu import Cpu
-from ..._core.model.devices import Accelerator, has_answered
-from ..._queries.combined import completed_record
+from ..._core.model.devices import Accelerator
+from ..._queries.compare import is_about_equal
 from ..._queries.completeness import require_all
 from ..._queries.cpus import logical_cores
-from ..._queries.fabric import path_between
-from ..._queries.join import accelerators_of, cpu_of, cpus_near, unlisted_cards_of
+from ..._queries.join import cpu_of
 from ..._queries.machine_devices import whole_machine
 from ..._system import System
+from .gres import PLAIN, Cores, gres_lines, resources_of
 
-# Without one, Slurm sets the masks of all makers, and ROCm obeys CUDA's too.
-_FLAGS = {"nvidia": "nvidia_gpu_env", "amd": "amd_gpu_env", "intel": "intel_gpu_env"}
-_Cores = Sequence[tuple[int, ...]]
-_PLAIN = re.compile(r"[\w./-]+", re.ASCII)
+_NAMELESS = "DEFAULT"
 
 
-class _Gres(NamedTuple):
+class SlurmNode(NamedTuple):
     name: str
-    model: str
-    device: Accelerator
+    cpu_words: str
+    memory_mib: int | None
+    # Such as `gpu:nvidia_h200:4`.
+    resources: tuple[str, ...]
+    gres_lines: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def likeness(self) -> object:
+        return self.cpu_words, self.resources, self.gres_lines
 
 
-def write_slurm_lines(system: System, *, is_here: bool) -> tuple[list[str], list[str]]:
-    """Return a node's slurm.conf and gres.conf lines, and notes for the administrator."""
+def describe_node(system: System, label: str | None = None, memory_size: int | None = None) -> SlurmNode:
+    """`label` names a node that has no host name, and `memory_size` is what slurmd will find, if known."""
     require_all(system, Cpu, Accelerator)
-    system = whole_machine(system)
-    notes, resources = list[str](), _resources(system)
-    if not _PLAIN.fullmatch(node := (system.host.hostname or "").partition(".")[0]):
-        node = "DEFAULT"
-        notes.append("the node's name is unknown; put it in the place of DEFAULT")
-    words = [f"NodeName={node}", *_cpu_words(cpu_of(system), is_here, notes)]
-    if bare := [str(card.device.pci_address) for card in unlisted_cards_of(system) if not card.hidden_by]:
-        notes.append(f"the cards at {', '.join(bare)} are left out, as no runtime lists them")
-    if not resources:
-        return ["# slurm.conf", " ".join(words)], notes
+    system, notes = whole_machine(system), list[str]()
+    cpu = cpu_of(system)
+    name = (system.host.hostname or label or "").partition(".")[0]
+    if not PLAIN.fullmatch(name) or name.isdecimal():  # srun's prefix is a task's number.
+        name = _NAMELESS
+        notes.append(f"the node's name is unknown; put it in the place of {_NAMELESS}")
+    cores = _cores_of_slurmd(cpu, notes)
+    cpu_words = _count_cpus(cpu, cores, notes)
+    if not (size := min(filter(None, (cpu.memory_size, memory_size)), default=0)):
+        notes.append("the size of the memory is unknown; add RealMemory=")
+    resources = resources_of(system, notes)
     counts = Counter(":".join(filter(None, (each.name, each.model))) for each in resources)
-    words.append("Gres=" + ",".join(f"{kind}:{count}" for kind, count in counts.items()))
-    by_name = grouped(resources, lambda each: each.name)
-    lines = ["# slurm.conf", f"GresTypes={','.join(by_name)}", " ".join(words), "", "# gres.conf"]
-    named = "" if node == "DEFAULT" else f"NodeName={node} "
-    cores = logical_cores(cpu_of(system))
-    for alike in by_name.values():
-        fellows = [each.device for each in alike]
-        lines += [named + " ".join(_gres_words(system, each, fellows, cores)) for each in alike]
-    if unknown := [each.device.pci_address or each.model for each in resources if not _files_of(each.device)]:
-        notes.append(f"the device files of {', '.join(unknown)} are unknown; Slurm needs a File= for each")
-    return lines, notes
+    kinds = tuple(f"{kind}:{count}" for kind, count in counts.items())
+    lines = tuple(gres_lines(system, resources, cores, notes))
+    return SlurmNode(name, cpu_words, size >> 20 or None, kinds, lines, tuple(notes))
 
 
-def _cpu_words(cpu: Cpu, is_here: bool, notes: list[str]) -> Iterator[str]:
+def write_slurm_lines(nodes: Iterable[SlurmNode]) -> tuple[str, list[str]]:
+    """Give the text of both files, and notes for the administrator."""
+    groups = list(_group(_one_for_each_name(list(nodes))))
+    node_lines, gres, notes = list[str](), list[str](), list[str]()
+    for group in groups:
+        first, names = group[0], _host_list(node.name for node in group)
+        words = [f"NodeName={names}", first.cpu_words]
+        if first.memory_mib:  # Slurm drains a node on which it finds less than the line says.
+            words.append(f"RealMemory={first.memory_mib}")
+        if first.resources:
+            words.append(f"Gres={','.join(first.resources)}")
+        node_lines.append(" ".join(words))
+        gres += [line if names == _NAMELESS else f"NodeName={names} {line}" for line in first.gres_lines]
+        own = dict.fromkeys(note for node in group for note in node.notes)
+        notes += [f"{names}: {note}" if groups[1:] else note for note in own]
+    kinds = dict.fromkeys(each.partition(":")[0] for group in groups for each in group[0].resources)
+    lines = ["# slurm.conf", *node_lines]
+    if kinds:
+        lines = ["# slurm.conf", f"GresTypes={','.join(kinds)}", *node_lines, "", "# gres.conf", *gres]
+    return "".join(f"{line}\n" for line in lines), notes
+
+
+def _one_for_each_name(nodes: list[SlurmNode]) -> Iterator[SlurmNode]:
+    for same in alike(nodes, lambda node: node.name):
+        if same[0].name == _NAMELESS and len(nodes) > 1:
+            raise InputError("one of the snapshots holds no host name; export it by itself")
+        if any(node.likeness != same[0].likeness for node in same):
+            raise InputError(f"the snapshots of {same[0].name} differ; name only one of them")
+        yield min(same, key=lambda node: node.memory_mib or 0)
+
+
+def _group(nodes: Iterable[SlurmNode]) -> Iterator[list[SlurmNode]]:
+    """Group the nodes that are alike. The first of a group has the least memory."""
+    for same in alike(nodes, lambda node: node.likeness):
+        group: list[SlurmNode] = []
+        for node in sorted(same, key=lambda node: node.memory_mib or 0):
+            if group and not is_about_equal(group[0].memory_mib or 0, node.memory_mib or 0):
+                yield group
+                group = []
+            group.append(node)
+        yield group
+
+
+def _host_list(names: Iterable[str]) -> str:
+    """Older releases of Slurm take a range only at the end of a name."""
+    listed = sorted(names)
+    numbered = [name for name in listed if re.search(r"\d$", name)]
+    return ",".join([*fold_host_names(numbered), *(name for name in listed if not name[-1].isdecimal())])
+
+
+def _cores_of_slurmd(cpu: Cpu, notes: list[str]) -> Cores:
+    """List the cores in Slurm's order. Since 23.02, slurmd leaves out those of an Intel chip's E-cores."""
     if not (cpu.sockets and cpu.cores):
         raise NoDeviceError("Slurm needs the numbers of sockets and cores, and this machine's are unknown")
-    sockets, threads = len(cpu.sockets), min(len(core.cpus) for core in cpu.cores)
-    cores = min(sum(core.cpus[0] in socket.cpus for core in cpu.cores) for socket in cpu.sockets)
-    count, online = sockets * cores * threads, len(cpu.online_cpus or ())
+    if cpu.vendor != "GenuineIntel" or len(cpu.core_kinds) < 2:
+        return logical_cores(cpu)
+    named = [kind for kind in cpu.core_kinds if kind.name == "P-core"]
+    # A chip with only E-cores has two kinds of them, and slurmd keeps both.
+    if not named and all(kind.name for kind in cpu.core_kinds):
+        return logical_cores(cpu)
+    notes.append("the E-cores are left out, as slurmd does unless SlurmdParameters has allow_ecores")
+    return logical_cores(cpu, [number for kind in named or cpu.core_kinds[:1] for number in kind.cpus])
+
+
+def _count_cpus(cpu: Cpu, cores: Cores, notes: list[str]) -> str:
+    sockets, threads = len(cpu.sockets), min(map(len, cores))
+    per_socket = min(
+        sum(core[0] in own for core in cores) for own in (set(each.cpus) for each in cpu.sockets)
+    )
+    count, online = sockets * per_socket * threads, sum(map(len, cores))
     if count != online:
-        share = f"{count} of the {online} CPUs"
-        notes.append(f"Slurm knows only equal sockets and cores, so the line has {share}")
+        notes.append(
+            f"Slurm knows only equal sockets and cores, so the line has {count} of the {online} CPUs"
+        )
     if offline := format_ranges(cpu.offline_cpus or (), 8):
         notes.append(f"CPUs {offline} are not counted, as they were offline or hidden")
-    yield f"CPUs={count} Boards=1 SocketsPerBoard={sockets} CoresPerSocket={cores} ThreadsPerCore={threads}"
-    if cpu.memory_size:
-        # Slurm drains a node on which it finds less than the line says.
-        yield f"RealMemory={min(cpu.memory_size, psutil.virtual_memory().total if is_here else inf) // 2**20}"
-    else:
-        notes.append("the size of the memory is unknown; add RealMemory=")
-
-
-def _resources(system: System) -> list[_Gres]:
-    """List the machine's accelerators in the bus's order, as Slurm numbers them."""
-    found = [
-        (each.views[0].type_name, device)
-        for each in accelerators_of(system)
-        if has_answered(device := completed_record(each)) and (device.kind == "gpu" or device.pci_address)
-    ]
-    discrete = [pair for pair in found if not pair[1].integrated]
-    found = discrete or [pair for pair in found if pair[1].kind == "gpu"]
-    return [
-        _Gres("gpu" if device.kind == "gpu" else _word(type_name), _word(device.name or ""), device)
-        for type_name, device in found
-    ]
-
-
-def _gres_words(system: System, gres: _Gres, fellows: Sequence[Accelerator], cores: _Cores) -> Iterator[str]:
-    device = gres.device
-    yield f"Name={gres.name}" + (f" Type={gres.model}" if gres.model else "")
-    if files := _files_of(device):
-        yield f"{'MultipleFiles' if files[1:] else 'File'}={','.join(files)}"
-    if beside := _cores_beside(system, device, cores):
-        yield f"Cores={format_ranges(beside)}"
-    if len(fellows) > 1 and any(fellow.links for fellow in fellows):
-        yield f"Links={','.join(map(str, _count_links(system, device, fellows)))}"
-    if gres.name == "gpu":
-        yield f"Flags={_FLAGS.get(device.vendor_name or '', 'no_gpu_env')}"
-
-
-def _cores_beside(system: System, device: Accelerator, cores: _Cores) -> list[int]:
-    """Slurm schedules by sockets, and since 24.11 refuses cores that are a part of one."""
-    cpu, near = cpu_of(system), set(cpus_near(system, device))
-    of_sockets = {n for socket in cpu.sockets if not near.isdisjoint(socket.cpus) for n in socket.cpus}
-    return [n for n, core in enumerate(cores) if core[0] in of_sockets]
-
-
-def _count_links(system: System, device: Accelerator, fellows: Sequence[Accelerator]) -> Iterator[int]:
-    """hwloc's XML tells no number of links, but their bandwidths keep the proportions."""
-    least = min(filter(None, (link.bandwidth for each in fellows for link in each.links or ())), default=0)
-    for fellow in fellows:
-        path = path_between(system, device, fellow)
-        if fellow is device:
-            yield -1
-        elif path.link_count or not path.link:
-            yield path.link_count or 0
-        else:
-            yield round(path.bandwidth / least) if least and path.bandwidth else 1
-
-
-def _files_of(device: Accelerator) -> Sequence[str]:
-    files = device.device_files or ()
-    return files if all(map(_PLAIN.fullmatch, files)) else ()
-
-
-def _word(text: str) -> str:
-    """Spell a model as Slurm's own detection does, and without the signs that its files would read."""
-    return re.sub(r"[^a-z0-9.-]+", "_", text.lower()).strip("_")
+    layout = f"SocketsPerBoard={sockets} CoresPerSocket={per_socket} ThreadsPerCore={threads}"
+    return f"CPUs={count} Boards=1 {layout}"

@@ -9,9 +9,10 @@ import re
 import sys
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ..._core.base.errors import Mismatch
 from ..._core.base.fit import MAX_DEPTH
 
 MAX_SIZE = 64 << 20
@@ -19,10 +20,12 @@ MAX_LINES = 1_000_000
 _MOST_NOTED = 20
 # jq sorts keys.
 _START = re.compile(r'\{(?=\s*+"(?:format|device_types|host)")')
+_XML_START = re.compile(r"\ufeff?\s*<(\?xml|!DOCTYPE topology|topology)[ >]")
+XML_END = "</topology>"
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 # In a line's bytes, and so in any encoding: a snapshot's keys, the start of one, or gzip's mark.
-_PIECE = re.compile(rb'"format"|"device_types"|\{\s*+("[a-z_]*+)?$|\x1f\x8b')
+_PIECE = re.compile(rb'"format"|"device_types"|<object type=|\{\s*+("[a-z_]*+)?$|\x1f\x8b')
 # pdsh, clush and `srun -l`; MPICH's `mpiexec -l`; Open MPI's `--tag-output`.
 _PREFIX = re.compile(r"\ufeff?(?: *+([\w.@-]++):(?: |$)|\[(\d++)\] ?|\[[^\],]*+,(\d++)\]<std(?:out|err)>: ?)")
 # The collecting tools' own lines, which look as if they had a prefix.
@@ -48,19 +51,20 @@ class Found(NamedTuple):
 
 
 class _Block:
-    """The lines of one prefix whose braces are still open."""
+    """The lines of one prefix whose braces, or whose XML, are still open."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.numbers = array("L")
         self.depth = self.size = 0
+        self.is_xml = False
 
 
 class Reader:
     """Reads one file. Raises ValueError for what makes the whole of it unreadable."""
 
-    def __init__(self, encoding: str = "utf-8") -> None:
-        self._encoding = encoding
+    def __init__(self, encoding: str, read_xml: Callable[[str], object]) -> None:
+        self._encoding, self._read_xml = encoding, read_xml
         # The numbers of the lines that were passed over, by their text. Those of further texts are under "".
         self.passed_over: dict[str, list[int]] = defaultdict(list)
         self._other_count, self._last_other = 0, ""
@@ -83,12 +87,19 @@ class Reader:
             if (match := _PREFIX.match(line)) and not _TOOL.match(line):
                 label, line = match[match.lastindex or 0], line[match.end() :]
             block = blocks[label]
+            # A banner may have left a brace open, and a cut file its XML.
+            if "<" in line and _XML_START.match(line) and (not block.is_xml or "<?xml" in line):
+                yield from self._split(label, block)
+                block = blocks[label] = _Block()
+                block.is_xml = True
             block.lines.append(sys.intern(line))  # Interleaved nodes have most lines in common.
             block.numbers.append(number)
             block.size += len(line)
             if block.size > MAX_SIZE or len(block.lines) > MAX_LINES:
                 raise ValueError(f"larger than the limit of {MAX_SIZE >> 20} MiB or {MAX_LINES:,} lines")
-            if "{" in line or "}" in line:
+            if block.is_xml:
+                block.depth = int(XML_END not in line)
+            elif "{" in line or "}" in line:
                 bare = _STRING.sub("", line)
                 block.depth += bare.count("{") - bare.count("}")
             if block.depth <= 0:
@@ -98,6 +109,9 @@ class Reader:
         yield from self._missing()
 
     def _split(self, label: str | None, block: _Block) -> Iterator[Found]:
+        if block.is_xml:
+            yield self._take_xml(label, block)
+            return
         text, position = "".join(block.lines), 0
         while match := _START.search(text, position):
             yield from self._pass_over(label, block, text, position, match.start())
@@ -112,6 +126,14 @@ class Reader:
                 position = after.start() if (after := _START.search(text, match.end())) else len(text)
                 yield Found(label, error=_reason(error, block, position))
         yield from self._pass_over(label, block, text, position, len(text))
+
+    def _take_xml(self, label: str | None, block: _Block) -> Found:
+        self._begun.add(label)
+        text, end, _ = "".join(block.lines).lstrip("\ufeff \t").partition(XML_END)
+        try:
+            return Found(label, self._read_xml(text + end))
+        except (ValueError, Mismatch) as error:
+            return Found(label, error=f"in the XML that begins at line {block.numbers[0]}, {error}")
 
     def _pass_over(
         self, label: str | None, block: _Block, text: str, start: int, end: int

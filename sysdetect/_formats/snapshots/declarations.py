@@ -105,4 +105,4 @@ def _restore(type_name: str, own: Declaration | None, packed: bytes) -> Declarat
         keys[key.name] = attrs.evolve(known, **details)
     told = {name: value for name in _OF_THE_RUNTIME if (value := getattr(stored, name)) is not None}
     declaration = attrs.evolve(own, keys=keys, papi_report=stored.papi_report, stored=plain, **told)
-    return migrate_declaration(declaration, type_name, plain, base)
+    return migrate_declaration(declaration, type_name, plain)

@@ -45,7 +45,7 @@ def _stored(handle: DeviceType) -> dict[str, Any]:
     if handle.devices or handle.hidden_devices or declaration.stored or is_unfinished:
         entry["declaration"] = declaration.stored or store(declaration)
     plain: dict[str, Any] = to_plain(entry)
-    return plain if declaration.earlier else with_exact_numbers(plain)
+    return with_exact_numbers(plain)
 
 
 def dump(value: object) -> str:

@@ -17,7 +17,7 @@ from ..._core.base.errors import InputError, Mismatch
 from ..._core.base.fit import MAX_DEPTH
 from ..._core.base.forks import ForkDelay
 from ..._system import System
-from .collected import MAX_SIZE, Found, Reader
+from .collected import MAX_SIZE, XML_END, Found, Reader
 from .declarations import InstalledDeclarations
 from .document import to_system
 
@@ -57,6 +57,10 @@ def read_one(origin: Origin, declarations: InstalledDeclarations) -> System:
     elif others:
         kind = "several snapshots" if found.label is None else "several nodes' lines, each with its prefix"
         raise InputError(f"cannot read {name_of(origin)}: it holds {kind}; `sysdetect cluster` reads those")
+    return as_system(origin, found, declarations)
+
+
+def as_system(origin: Origin, found: Found, declarations: InstalledDeclarations) -> System:
     if isinstance(found.document, System):
         return found.document
     return interpret(origin, found, lambda document: to_system(document, declarations))
@@ -79,9 +83,14 @@ def read_all(origin: Origin, passed_over: list[str], timeout: float) -> Iterator
             encoding = json.detect_encoding(head)
             if _XML.match(head[:4096].decode(encoding, "replace")):
                 rest = islice(iter(lambda: file.read(_HEAD_SIZE), b""), MAX_SIZE // _HEAD_SIZE)
-                yield _from_hwloc(b"".join([head, *rest]), encoding, timeout)
-                return
-            reader = Reader(encoding)
+                head = b"".join([head, *rest])
+                xml = head.decode(encoding, "surrogateescape")
+                if not xml.partition(XML_END)[
+                    2
+                ].strip():  # The usual file, with nothing after its one machine.
+                    yield Found(None, _from_hwloc(xml, timeout))
+                    return
+            reader = Reader(encoding, lambda xml: _from_hwloc(xml, timeout))
             # A stray byte in a banner is harmless.
             text = io.TextIOWrapper(io.BufferedReader(_Rejoined(head, file)), encoding, "surrogateescape")
             yield from reader.find(iter(lambda: text.readline(MAX_SIZE + 1), ""))
@@ -114,13 +123,13 @@ def name_of(origin: Origin) -> str:
     return os.fsdecode(origin) if isinstance(origin, str | bytes | os.PathLike) else "standard input"
 
 
-def _from_hwloc(data: bytes, encoding: str, timeout: float) -> Found:
+def _from_hwloc(text: str, timeout: float) -> System:
     with ForkDelay():
         from ..hwloc.reading import read_xml
 
-    if len(data) > MAX_SIZE:
+    if len(text) > MAX_SIZE:
         raise ValueError(f"larger than the limit of {MAX_SIZE >> 20} MiB")
-    return Found(None, read_xml(data.decode(encoding, "surrogateescape"), timeout))
+    return read_xml(text, timeout)
 
 
 def _as_one_document(data: bytes) -> Found | None:

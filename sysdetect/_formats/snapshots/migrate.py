@@ -11,7 +11,7 @@ from ..._core.base.converter import convert
 from ..._core.base.errors import Mismatch
 from ..._core.base.forks import ForkDelay
 from ..._core.model.device_type import Declaration, DeviceType
-from ..._core.model.devices import Device, LinkKind
+from ..._core.model.devices import LinkKind
 from ..._core.model.machine import CORE_RECORDS, Machine
 from ..._core.model.pci import KNOWN_TYPES
 from ..._core.model.status import BEFORE_NEXT_STEP
@@ -26,6 +26,7 @@ _LINK_KINDS = (
 _TAKEN_NAMES = {"product_name", "pci_host_bridge", "pci_path", "pci_bandwidths", "links", "down_link_count"}
 _TAKEN_NAMES |= {"mask_names", "free_memory", "available", "pcie_width", "pcie_generation", "pcie_links"}
 _TAKEN_NAMES |= {"bond_members", "bond_speed", "purpose", "compiler_target", "device_files", "process_ids"}
+_NAMES_TAKEN_SINCE_0_3 = {"bond", "firmware_version", "luid", "is_link_idle", "lacks_device_file"}
 
 
 def migrate_document(document: Any) -> None:
@@ -69,12 +70,13 @@ def _add_claims(card: dict[str, Any], entries: Mapping[str, Any]) -> None:
 def rename_taken_attributes(type_name: str, entry: dict[str, Any]) -> None:
     """Rename a plugin's attribute to `own_NAME`, in place, if the core has since taken its name."""
     stored = entry.get("declaration")
-    if not isinstance(stored, dict) or _is_current(stored) or type_name in KNOWN_TYPES:
+    if not isinstance(stored, dict) or type_name in KNOWN_TYPES:
         return
+    taken = _NAMES_TAKEN_SINCE_0_3 if _is_current(stored) else _NAMES_TAKEN_SINCE_0_3 | _TAKEN_NAMES
     with contextlib.suppress(AttributeError, LookupError, TypeError):
         devices = (*entry["devices"], *entry.get("hidden_devices", ()))
         keys = CORE_RECORDS[stored["extends"]]._keys
-        for name in _TAKEN_NAMES & keys.keys():
+        for name in taken & keys.keys():
             try:
                 for device in devices:
                     convert(device.get(name), keys[name].type)
@@ -86,9 +88,7 @@ def rename_taken_attributes(type_name: str, entry: dict[str, Any]) -> None:
                         key["name"] = f"own_{key['name']}"
 
 
-def migrate_declaration(
-    declaration: Declaration, type_name: str, stored: Mapping[str, Any], extends: type[Device]
-) -> Declaration:
+def migrate_declaration(declaration: Declaration, type_name: str, stored: Mapping[str, Any]) -> Declaration:
     """Complete the declaration that was restored from a snapshot before 0.3."""
     if _is_current(stored):
         return declaration
@@ -103,8 +103,6 @@ def migrate_declaration(
         keys={**declaration.keys, **respelt},
         is_native=declaration.is_native or ("is_native" not in stored and type_name in ("cuda", "rocm")),
         links=declaration.links or _LINK_KINDS,
-        # 0.1 saved network adapters as plain peripherals, which are in the fingerprint.
-        earlier=attrs.evolve(declaration, record=extends),
     )
 
 

@@ -1,6 +1,5 @@
 """Judging a running job from outside."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -8,16 +7,13 @@ from ..._core.base.cpu_list import format_ranges
 from ..._core.base.errors import InputError
 from ..._core.base.record import Attr, Record, attr, record
 from ..._core.detection.registry import usable_plugins
-from ..._core.detection.runner import Request
-from ..._core.host.tree import Tree
 from ..._core.model.cpu import Cpu
 from ..._core.model.devices import Accelerator
-from ..._core.model.plugin import masks_of
 from ..._core.model.status import Finding
 from ..._queries.completeness import require_all
 from ..._queries.cpus import cores_of
 from ..._queries.join import cpu_of
-from ..._system import System, detect_in
+from ..._system import System, detect_unmasked
 from .. import slurm
 from ..planner.gpus import visible_gpus
 from ..variables import is_pinned, threads_in
@@ -51,7 +47,7 @@ class Audit(Record):
 def audit_processes(pids: Sequence[int], system: System | None, timeout: float) -> Audit:
     """Judge running processes against a system, or else against this machine."""
     (watched, ended), plugins = watch(pids), usable_plugins(timeout)
-    system = system or detect_unmasked(None, timeout)
+    system = system or detect_unmasked(timeout=timeout)
     require_all(system, Cpu, Accelerator)
     cpu, gpus = cpu_of(system), visible_gpus(system)
     running, described = [], []
@@ -64,15 +60,6 @@ def audit_processes(pids: Sequence[int], system: System | None, timeout: float) 
     findings = [*check_placement(scope_of(system, running), running), *_on_rights(watched), *_on_ended(ended)]
     findings.sort(key=lambda finding: not finding.is_fault)
     return Audit(processes=tuple(described), findings=tuple(findings))
-
-
-def detect_unmasked(sysroot: str | None, timeout: float, max_age: float = 0) -> System:
-    """Detect a node with all the GPUs that its processes may have, whichever this one's masks show."""
-    masks = masks_of(usable_plugins(timeout).values())
-    unmasked = {name: value for name, value in os.environ.items() if name not in masks}
-    environment = unmasked if sysroot is None else None
-    request = Request.of_types(environment=environment, timeout=timeout, max_age=max_age)
-    return detect_in(Tree(sysroot), request)
 
 
 def _as_running(process: Watched, gpus: tuple[str, ...] | None, cpu: Cpu) -> Running:
