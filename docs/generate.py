@@ -51,7 +51,7 @@ def attribute_tables() -> Iterator[str]:
         yield from ("| Name | Type | Unit | Scope | Meaning |", "|---|---|---|---|---|")
         for key in keys_of(record).values():
             if key.owner is record:
-                scope = "" if key.scope == "hardware" else key.scope
+                scope = "derived" if key.derived else "" if key.scope == "hardware" else key.scope
                 type_text = type_name(key.type).replace("|", "\\|")
                 yield f"| `{key.name}` | `{type_text}` | {key.unit or ''} | {scope} | {key.meaning} |"
 

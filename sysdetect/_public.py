@@ -24,6 +24,7 @@ from ._core.model.cpu import (
     Core as Core,
     CoreKind as CoreKind,
     Cpu as Cpu,
+    MemoryModule as MemoryModule,
     NumaNode as NumaNode,
     Socket as Socket,
 )

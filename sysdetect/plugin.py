@@ -7,6 +7,7 @@ from ._core.host.host import Host
 from ._core.model.cpu import SAME_KIND_RATIO, layout_of
 from ._core.model.devices import LinkKind, format_uuid, sum_links
 from ._core.model.pci import PciAddress
+from ._core.model.peaks import Explain, matrix_rates
 from ._core.model.plugin import Claim, DependsOn, HwlocBackend, Plugin
 from ._core.model.status import Unavailable
 from ._core.probes.probes import Probe
@@ -16,6 +17,7 @@ __all__ = [
     "SAME_KIND_RATIO",
     "Claim",
     "DependsOn",
+    "Explain",
     "Host",
     "HwlocBackend",
     "LinkKind",
@@ -30,6 +32,7 @@ __all__ = [
     "hookimpl",
     "known",
     "layout_of",
+    "matrix_rates",
     "merged",
     "parse_cpu_list",
     "record",

@@ -95,7 +95,10 @@ def test_the_tutorial_shows_the_example_plugin():
     ("example", "lines"),
     [
         ("device_query", [r"NVIDIA \(1\): ok", r"compute_capability +\(9, 0\)", "gfx_target +gfx90a"]),
-        ("roofline", ["FP32: 66.9 TFLOP/s, 4814 GB/s", "FP64: 22.6 TFLOP/s, 1638 GB/s"]),
+        (
+            "roofline",
+            ["FP32: 66.9 TFLOP/s, 4814 GB/s", "FP64: 22.6 TFLOP/s, 1638 GB/s", "BF16 matrix: 989.4"],
+        ),
         (
             "openmp_interop",
             [r"runtime +1 \(cuda\)\n.*nvidia\n.*3201 MHz", r"7 \(hsa\)", "bus width +unavailable"],

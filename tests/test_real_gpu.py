@@ -90,6 +90,39 @@ def test_nvidia_smi_agrees(gpu):
     assert parse_cpu_list(re.search(r"\t(\d[\d,-]*)\t", row)[1]) == gpu.local_cpus
 
 
+_MATRIX_PRODUCTS = """
+import json, torch
+from torch.utils.benchmark import Timer
+
+def rate(size, dtype, statement="a @ b"):
+    a, b = (torch.zeros(size, size, device="cuda").to(dtype) for _ in "ab")
+    names = {"a": a, "b": b.t(), "one": torch.ones((), device="cuda"), "torch": torch}
+    return 2 * size**3 / min(Timer(statement, globals=names).timeit(10).mean for _ in range(5))
+
+rates = {"fp64": rate(8192, torch.float64), "bf16": rate(8192, torch.bfloat16)}
+torch.backends.cuda.matmul.allow_tf32 = True
+rates["tf32"] = rate(8192, torch.float32)
+scaled = "torch._scaled_mm(a, b, one, one, out_dtype=torch.bfloat16, use_fast_accum=True)"
+print(json.dumps(rates | {"fp8": rate(16384, torch.float8_e4m3fn, scaled)}))
+"""
+
+
+def test_matrix_products_come_near_the_peaks_and_stay_below(gpu):
+    """This judges the table, and not our speed. Zeros draw so little power that the clock stays up."""
+    needs("torch")
+    rates = json.loads(python(_MATRIX_PRODUCTS).stdout)
+    shares = {name: rate / getattr(gpu, f"peak_matrix_{name}_rate") for name, rate in rates.items()}
+    print(gpu.name, rates, shares)
+    assert all(0.7 <= share <= 1.02 for share in shares.values()), shares
+
+
+def test_the_example_tells_a_steps_share_of_the_peak():
+    needs("torch")
+    output = run(sys.executable, ROOT / "examples/torch_utilization.py").stdout
+    print(output)
+    assert 20 <= int(re.search(r"bfloat16, (\d+)% of its peak", output)[1]) <= 100
+
+
 def test_cupy_agrees(gpu):
     needs("cupy")
     code = "import cupy, json; d = cupy.cuda.Device(0); p = cupy.cuda.runtime.getDeviceProperties(0)\n"

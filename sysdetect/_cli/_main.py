@@ -17,7 +17,7 @@ from ._streams import answer, echo_lines, failure_status, quiet_plugins
 _MODULES = {
     **dict.fromkeys(("get", "cpus"), "._get"),
     **dict.fromkeys(("show", "attrs", "plugins", "doctor", "select"), "._views"),
-    **dict.fromkeys(("topology", "paths", "plan", "audit"), "._views"),
+    **dict.fromkeys(("topology", "paths", "roofline", "plan", "audit"), "._views"),
     **dict.fromkeys(("schema", "diff", "capture", "export", "flags", "check"), "._exports"),
     "run": "._run",
     "cluster": "._cluster",

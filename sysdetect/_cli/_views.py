@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import click
+from attrs import asdict
 
 from .._core.base.cpu_list import parse_cpu_list
 from .._core.base.errors import InputError, NoDeviceError
@@ -21,6 +22,8 @@ from .._output import listings
 from .._output.console import emit, width_of
 from .._output.parts import nest_machine
 from .._output.paths import render_paths
+from .._output.roofline import render_rooflines
+from .._output.roofline_svg import draw_rooflines
 from .._output.show import show_devices, show_host, show_type
 from .._output.svg import draw_picture
 from .._output.tree import render_tree
@@ -31,6 +34,7 @@ from .._queries.completeness import require_finished
 from .._queries.conditions import Condition
 from .._queries.fabric import endpoints_of
 from .._queries.gpus import handle_named
+from .._queries.roofline import rooflines_of
 from .._system import System
 from ._source import DEFAULTS, RANKS, Source, json_option, pass_source, policy_options, wants_json
 from ._streams import answer, check_picture_name, echo_json, echo_lines, end_with, tell, warn, write_output
@@ -208,6 +212,29 @@ def paths(source: Source) -> None:
     ]
     pairs = combinations((end.device for end in ends), 2)
     echo_json({"devices": devices, "paths": [system.path(*pair) for pair in pairs]})
+
+
+@click.command()
+@json_option
+@click.option(
+    "--output", "-o", metavar="FILE.svg", help="Write a picture in the place of the tables; - is stdout."
+)
+@pass_source
+def roofline(source: Source, output: str | None) -> None:
+    """Show each processor's peak rates, memory bandwidth and ridge points.
+
+    The figures come from data sheets and the hardware's description. Nothing is measured.
+    """
+    check_picture_name(output)
+    if output == "-" and wants_json():
+        raise InputError("--json and `--output -` would both write to stdout")
+    rooflines = rooflines_of(source.system())
+    if output is not None:
+        write_output(output, draw_rooflines(rooflines).encode())
+    if wants_json():
+        echo_json([asdict(each) for each in rooflines])
+    elif output is None:
+        emit(render_rooflines(rooflines), answer())
 
 
 @click.command(epilog=DEFAULTS)

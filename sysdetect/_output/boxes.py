@@ -75,3 +75,13 @@ def flow(boxes: Iterable[Box], room: float, gap: float = GAP) -> Box:
         else:
             rows.append(box)
     return stack(rows, gap)
+
+
+def document(box: Box, definitions: str = "") -> str:
+    width, height = round(box.width + 2 * GAP), round(box.height + 2 * GAP)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="Helvetica, Arial, sans-serif" '
+        f'font-size="{FONT_SIZE}" fill="{INK}">\n{definitions}\n'
+        f'<rect width="{width}" height="{height}" fill="#fff"/>\n{box.at(GAP, GAP)}</svg>\n'
+    )

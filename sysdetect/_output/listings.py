@@ -38,7 +38,7 @@ def render_attributes(declarations: Mapping[str, Declaration | str]) -> Iterator
             if key.name == "*":
                 continue
             scope = None if key.scope == "hardware" else key.scope
-            facts = filter(None, (type_name(key.type), key.unit, scope))
+            facts = filter(None, (type_name(key.type), key.unit, scope, "derived" if key.derived else None))
             yield indented(styled(path, "bold") + styled(f"  {', '.join(facts)}", QUIET))
             yield from (indented(indented(styled(line))) for line in (key.meaning, *key.papi) if line)
 

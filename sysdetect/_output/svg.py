@@ -7,7 +7,19 @@ from itertools import combinations
 from .._core.base.cpu_list import format_ranges
 from .._core.base.text import humanize
 from .._queries.links import group_by_links
-from .boxes import FONT_SIZE, GAP, INK, LINE, Box, bar, centred, flow, frame, label, rectangle, stack
+from .boxes import (
+    GAP,
+    LINE,
+    Box,
+    bar,
+    centred,
+    document,
+    flow,
+    frame,
+    label,
+    rectangle,
+    stack,
+)
 from .captions import Caption, describe_indices
 from .links import Bundle, Links
 from .parts import Part, folded
@@ -45,13 +57,7 @@ def draw_picture(machine: Part, *, unfold: bool = False) -> str:
     links = list(link_pictures(machine, _FILLS["device"]))
     below = [flow(links, _MAX_WIDTH)] if links else []
     box = stack([_draw(machine, _MAX_WIDTH, unfold), *below, *_legend(machine)], GAP + 2)
-    width, height = round(box.width + 2 * GAP), round(box.height + 2 * GAP)
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" font-family="Helvetica, Arial, sans-serif" '
-        f'font-size="{FONT_SIZE}" fill="{INK}">\n{_HATCH}\n'
-        f'<rect width="{width}" height="{height}" fill="#fff"/>\n{box.at(GAP, GAP)}</svg>\n'
-    )
+    return document(box, _HATCH)
 
 
 def _draw(part: Part, room: float, unfold: bool) -> Box:

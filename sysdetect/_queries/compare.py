@@ -78,7 +78,7 @@ def _device_fact(listed: Listed, rules: _Rules) -> Fact:
 def _fact(value: Any, rules: _Rules, path: str = "") -> Fact:
     declaration = rules.declaration
     key = declaration.key(path)
-    if key.scope not in _COMPARED_SCOPES or path in rules.skipped:
+    if key.scope not in _COMPARED_SCOPES or key.derived or path in rules.skipped:
         return Fact(value, "ignored", key=key)
     if not _has_parts(value):
         return Fact(value, "approximate" if key.approximate and type(value) is int else "exact", key=key)

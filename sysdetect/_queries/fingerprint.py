@@ -44,7 +44,7 @@ def _columns(items: Iterable[Any], declaration: Declaration, path: str) -> dict[
         sample = next((value for value in column if value is not None and value != ()), None)
         # An unknown value counts as an absent one, so that a new attribute alone changes nothing.
         # However an approximate one were rounded, equal machines could lie on either side of a step.
-        if sample is None or key.scope != "hardware" or key.approximate:
+        if sample is None or key.scope != "hardware" or key.approximate or key.derived:
             continue
         if _records_in(sample):
             column = [

@@ -163,7 +163,8 @@ def _like_its_model(system: System, handle: DeviceType, device: Device) -> Devic
     # By the handle's keys, which a snapshot has also where its plugin is missing.
     declaration, told = declaration_of(handle), values_of(device)
     facts = {n: value for n, value in values_of(twins[0]).items() if declaration.key(n).scope == "hardware"}
-    if all(told.get(name) is not None for name, value in facts.items() if value is not None):
+    known = (name for name, value in facts.items() if value is not None and not declaration.key(name).derived)
+    if all(told.get(name) is not None for name in known):
         return device
     # The twin's links are as many, and lead to other peers.
     facts["links"] = twins[0].links and tuple(copy_with(link, peer=None) for link in twins[0].links)

@@ -22,6 +22,7 @@ from .join import count_nodes_with_cpus, cpu_of, cpus_near, identities_of, place
 
 # Conditions on more than a device's own attributes.
 _SPECIAL = ("type", "near", "near_cpu", "near_node")
+_USUAL_RATES = ("peak_matrix_fp16_rate", "peak_fp32_rate")
 
 
 def select(
@@ -34,7 +35,7 @@ def select(
         reasons = "".join(f"\n  {refusal}" for refusal in refusals)
         none = f": the types that were detected have no {record.__name__ if record else 'accelerators'}"
         raise NoDeviceError("no device matches" + (reasons or f"{none} ({', '.join(system.device_types)})"))
-    return _best_first(system, chosen)
+    return _best_first(system, chosen, conditions)
 
 
 def match_devices(
@@ -78,6 +79,22 @@ def _types_named_in(system: System, conditions: Sequence[Condition]) -> list[str
     spellings = {name.casefold(): name for name in system.device_types}
     wanted = (each.wanted for each in conditions if (each.name, each.relation) == ("type", "="))
     return sorted({spellings.get(name.casefold(), name) for name in wanted})
+
+
+def require_attributes(system: System, conditions: Sequence[Condition]) -> None:
+    """Refuse a condition that no device of the types in question could meet, as they lack its attribute."""
+    named = [name for name in _types_named_in(system, conditions) if name in system.device_types]
+    handles = [system.device_types[name] for name in named] or [
+        handle
+        for handle in system.device_types.values()
+        if issubclass(declaration_of(handle).record, Accelerator)
+    ]
+    known = {*_SPECIAL, *(() if named else keys_of(Accelerator))}
+    known.update(name for handle in handles for name in handle.attributes)
+    for name in (condition.name for condition in conditions if condition.name not in known):
+        owners = (handle.name for handle in system.device_types.values() if name in handle.attributes)
+        subject = " or ".join(named) or "accelerator"
+        raise InputError(f"no {subject} device has {name}; write type={next(owners)}")
 
 
 def _candidates(
@@ -193,21 +210,26 @@ def _nearest(system: System, anchor: Peripheral, refs: list[DeviceRef]) -> list[
     return [ref for ref, _ in ties[min(ties)]] if ties else []
 
 
-def _best_first(system: System, refs: list[DeviceRef]) -> tuple[DeviceRef, ...]:
-    """Rank accelerators before CPUs, discrete ones first, GPUs first; then by rate, memory and units."""
+def _best_first(
+    system: System, refs: list[DeviceRef], conditions: Sequence[Condition]
+) -> tuple[DeviceRef, ...]:
+    """Rank accelerators before CPUs, discrete ones first, GPUs first; then by rates, memory and units."""
 
     def tier(device: Accelerator) -> tuple[bool, ...]:
         return device.kind != "cpu", not device.integrated, device.kind == "gpu"
 
+    # Whoever asks for a rate cares most about that one.
+    asked = [each.name for each in conditions if each.name.startswith("peak_")]
+    rates = [name for name in (*asked, *_USUAL_RATES) if name in keys_of(Accelerator)]
     # Runtimes count memory and units differently, so a card is ranked by what its views say together.
     accelerators = [card for ref in refs if isinstance(card := place_of(system, ref), Accelerator)]
-    # An unknown rate is not a low one, so rates rank a tier only where all of its devices have one.
-    unrated_tiers = {tier(device) for device in accelerators if device.peak_fp32_rate is None}
+    # An unknown rate is not a low one, so a rate ranks a tier only where all of its devices have it.
+    unrated = {(tier(each), name) for each in accelerators for name in rates if getattr(each, name) is None}
 
     def merit(ref: DeviceRef) -> tuple[int, ...]:
         if not isinstance(device := place_of(system, ref), Accelerator):
             return ()
-        rate = None if tier(device) in unrated_tiers else device.peak_fp32_rate
-        return *tier(device), rate or 0, device.memory_size or 0, device.compute_unit_count or 0
+        figures = (0 if (tier(device), name) in unrated else getattr(device, name) for name in rates)
+        return *tier(device), *figures, device.memory_size or 0, device.compute_unit_count or 0
 
     return tuple(sorted(refs, key=merit, reverse=True))

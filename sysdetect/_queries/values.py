@@ -84,7 +84,8 @@ def values_at(system: System, path: ValuePath) -> list[Value]:
         text = ".".join(str(part) for part in (path.type_name, index, name) if part is not None)
         whole = _attribute(handle, index, name)
         device = handle.devices[index] if isinstance(index, int) and index < handle.count else None
-        found += _below(Value(text, whole, key, why_unknown(handle, name), device), steps)
+        explained = steps[-1] if whole and steps and reason_for(handle, steps[-1]) else name
+        found += _below(Value(text, whole, key, why_unknown(handle, explained), device), steps)
     return found
 
 

@@ -244,6 +244,22 @@ def output(folder):
         compare(f"{command}, 4096 CPUs / 410", large, small, 12, rounds=7)
 
 
+def fma(folder):
+    """An x86 core's measured FLOPs a cycle, against the table's. Only a wrong row is far from 1."""
+    kind = sysdetect.detect("cpu").cpu.core_kinds[0]
+    source, program = Path(__file__).with_name("fma_loop.c"), folder / "fma_loop"
+    subprocess.run(
+        ["cc", "-O2", "-march=native", f"-DVECTOR_BITS={kind.vector_bits}", source, "-o", program], check=True
+    )
+    measured = float(subprocess.check_output(["taskset", "-c", str(kind.cpus[0]), program]))
+    ratio, detail = (
+        measured / kind.fp64_flops_per_cycle,
+        f"{measured:.1f} against {kind.fp64_flops_per_cycle}",
+    )
+    report("measured FLOPs a cycle / ours", ratio, 1.1, detail)
+    report("ours / measured", 1 / ratio, 1 / 0.75)
+
+
 def gpu(folder):
     first_answers()
     cuinit = python("import ctypes; assert ctypes.CDLL('libcuda.so.1').cuInit(0) == 0")
@@ -291,7 +307,20 @@ def shared(folder):
 if __name__ == "__main__":
     benchmarks = {
         benchmark.__name__: benchmark
-        for benchmark in (cpu, fabric, hwloc, placement, opencl, vulkan, cluster, output, soak, gpu, shared)
+        for benchmark in (
+            cpu,
+            fabric,
+            hwloc,
+            placement,
+            opencl,
+            vulkan,
+            cluster,
+            output,
+            fma,
+            soak,
+            gpu,
+            shared,
+        )
     }
     print(time.strftime("%F"), sysdetect.detect("cpu").cpu.name, f"Python {sys.version.split()[0]}")
     for name in sys.argv[1:] or (
@@ -303,6 +332,7 @@ if __name__ == "__main__":
         "vulkan",
         "cluster",
         "output",
+        "fma",
     ):
         with tempfile.TemporaryDirectory() as scratch:
             benchmarks[name](Path(scratch))

@@ -1,10 +1,11 @@
 """The CPU plugin. Its imports are relative, since the root wheel embeds it under another name."""
 
 from sysdetect import Cpu, Finding, Status
-from sysdetect.plugin import Host, Plugin, Unavailable, hookimpl
+from sysdetect.plugin import Explain, Host, Plugin, Unavailable, hookimpl
 
 from . import _linux
 from ._linux.findings import diagnose
+from ._peaks import add_peaks
 
 __all__: list[str] = []
 
@@ -35,6 +36,11 @@ def sysdetect_detect(host: Host) -> list[Cpu]:
     if cpu is None:
         raise Unavailable(Status.NO_DEVICE, "the sysroot's files describe no CPU")
     return [cpu]
+
+
+@hookimpl
+def sysdetect_add_peaks(device: Cpu, explain: Explain) -> Cpu:
+    return add_peaks(device, explain)
 
 
 @hookimpl

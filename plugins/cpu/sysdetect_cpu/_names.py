@@ -3,6 +3,8 @@
 import re
 
 PAPI_VENDOR_IDS = {"GenuineIntel": 1, "AuthenticAMD": 2, "IBM": 3, "IBM/S390": 3}
+# The kinds of core in Intel's hybrid chips, fastest first.
+INTEL_KINDS = ("P-core", "E-core", "low-power E-core")
 
 # fmt: off
 # By machine type.

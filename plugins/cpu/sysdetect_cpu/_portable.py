@@ -1,5 +1,6 @@
 """A fallback on psutil and py-cpuinfo. They know no sockets or NUMA, and their caches are wrong."""
 
+import mmap
 import os
 import platform
 import sys
@@ -54,6 +55,7 @@ def detect(host: Host) -> Cpu:
         allowed_cpus=affinity or online,
         usable_cpu_count=len(affinity) if affinity else threads,
         free_memory=_attempt(lambda: psutil.virtual_memory().available),
+        page_size=mmap.PAGESIZE,
         **read_counts(),
     )
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sysdetect import Finding, PciCard, Status
-from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, PciAddress, Plugin, hookimpl
+from sysdetect.plugin import Claim, Explain, Host, HwlocBackend, LinkKind, PciAddress, Plugin, hookimpl
 
 from ._device import CHECK_CARD, MASK, NVIDIA, PAPI_REPORT, CudaDevice
 from ._libraries import Answer, ask_libraries
@@ -76,6 +76,13 @@ def sysdetect_describe_card(host: Host, card: PciCard) -> CudaDevice:
     from ._files import describe_card
 
     return describe_card(host, card.pci_address, card)
+
+
+@hookimpl
+def sysdetect_add_peaks(device: CudaDevice, card: PciCard | None, explain: Explain) -> CudaDevice:
+    from ._peaks import add_peaks
+
+    return add_peaks(device, card, explain)
 
 
 @hookimpl

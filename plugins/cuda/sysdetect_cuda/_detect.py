@@ -14,7 +14,7 @@ from ._files import card_files, cards_in_files, drop_closed_cards, module_versio
 from ._libraries import Answer
 from ._links import links_of
 from ._mask import apply_mask, is_uuid, mask_entries
-from ._names import readable
+from ._names import is_slice, readable
 from ._rates import with_rates
 
 
@@ -166,14 +166,10 @@ def _add_derived_facts(host: Host, device: CudaDevice, ratio: int | None) -> Cud
         compiler_target="sm_{}{}".format(*device.compute_capability) if device.compute_capability else None,
         # Without NVML, only the module's files tell. A slice needs more files than its card's.
         device_files=None
-        if _is_slice(device) or device.device_files
+        if is_slice(device) or device.device_files
         else card_files(host, device.pci_address),
     )
     return merged(with_rates(host, device, ratio), derived)
-
-
-def _is_slice(device: CudaDevice) -> bool:
-    return bool(device.mig_enabled) or " MIG " in (device.name or "")
 
 
 def _papi_uid(uuid: str | None) -> int | None:

@@ -17,12 +17,12 @@ class CudaDevice(Accelerator):
     compute_unit_count: Attr[int | None] = attr(
         "Streaming multiprocessors (SMs)", headline="{} SMs", papi=_PAPI + "UINT_SM_COUNT"
     )
-    architecture: Attr[str | None] = attr("Architecture name, such as Hopper")
+    architecture: Attr[str | None] = attr("Architecture name, such as Hopper", derived=True)
     compute_capability: Attr[tuple[int, int] | None] = attr(
         "Major and minor compute capability",
         papi=(_PAPI + "UINT_COMP_CAP_MAJOR", _PAPI + "UINT_COMP_CAP_MINOR"),
     )
-    core_count: Attr[int | None] = attr("FP32 cores in all SMs")
+    core_count: Attr[int | None] = attr("FP32 cores in all SMs", derived=True)
     warp_size: Attr[int | None] = attr("Threads in a warp", papi=_PAPI + "UINT_WARP_SIZE")
     max_threads_per_block: Attr[int | None] = attr("Most threads in a block", papi=_PAPI + "UINT_THR_PER_BLK")
     max_threads_per_sm: Attr[int | None] = attr("Most threads resident on an SM")

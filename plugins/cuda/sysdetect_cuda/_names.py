@@ -2,6 +2,8 @@
 
 import re
 
+from ._device import CudaDevice
+
 # Jetson's NVML has no query for this, so NVIDIA's own container tools go by the first two names.
 _INTEGRATED = r"\(nvgpu\)|\bNVIDIA (Thor|GB10)\b"
 
@@ -13,3 +15,7 @@ def readable(text: str | None) -> str | None:
 
 def names_an_integrated_gpu(name: str | None) -> bool:
     return bool(name and re.search(_INTEGRATED, name))
+
+
+def is_slice(device: CudaDevice) -> bool:
+    return bool(device.mig_enabled) or " MIG " in (device.name or "")

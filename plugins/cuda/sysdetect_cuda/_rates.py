@@ -4,7 +4,7 @@ import re
 
 from sysdetect.plugin import Host, known, merged
 
-from ._architectures import ARCHITECTURES, Architecture
+from ._architectures import ARCHITECTURES
 from ._device import CudaDevice
 
 # Export parts share this capability with the H100, and have a small fraction of its FP64 rate.
@@ -32,7 +32,8 @@ def _arithmetic(host: Host, device: CudaDevice, told_ratio: int) -> CudaDevice:
         host.report(problem, "upgrade sysdetect-cuda", explains="core_count peak_fp*")
         return CudaDevice(architecture=architecture.name if architecture else None)
     cores = (device.compute_unit_count or 0) * architecture.fp32_units
-    fp32_rate, ratio = 2 * cores * (device.max_clock or 0), _fp64_ratio(device, architecture, told_ratio)
+    fp32_rate = 2 * cores * (device.max_clock or 0)
+    ratio = fp64_ratio_of(capability, device.name or "", told_ratio)
     label = device.name or "a GPU"
     if not device.max_clock:
         problem = f"the top clock and peak rates of {label} are unknown, as CUDA did not give its rated clock"
@@ -48,17 +49,13 @@ def _arithmetic(host: Host, device: CudaDevice, told_ratio: int) -> CudaDevice:
     )
 
 
-def _fp64_ratio(device: CudaDevice, architecture: Architecture, told: int) -> int | None:
-    """Decide how many times slower FP64 is than FP32."""
-    fp32_units, fp64_units = architecture.fp32_units, architecture.fp64_units
+def fp64_ratio_of(capability: tuple[int, int], name: str, told: int = 0) -> int | None:
+    """Decide how many times slower FP64 is than FP32. `told` is the driver's figure."""
+    _, fp32_units, fp64_units = ARCHITECTURES[capability]
     by_design = fp32_units // fp64_units if fp32_units and fp64_units else None
     if told > (by_design or 0):  # A part can be slower than its design, but never faster.
         return told
-    if device.compute_capability != _HOPPER:
+    if capability != _HOPPER:
         return by_design
-    name = device.name or ""
-    return (
-        by_design
-        if (not re.search(_CUT_HOPPER, name) if told > 0 else re.search(_FULL_HOPPER, name))
-        else None
-    )
+    is_full = not re.search(_CUT_HOPPER, name) if told > 0 else re.search(_FULL_HOPPER, name)
+    return by_design if is_full else None

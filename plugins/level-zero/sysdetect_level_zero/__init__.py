@@ -1,7 +1,7 @@
 """Intel GPUs, through Level Zero."""
 
 from sysdetect import PciCard, Status
-from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
+from sysdetect.plugin import Claim, Explain, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
 
 from ._device import BUS_ORDER, CHECK_CARD, HIERARCHY, MASK, LevelZeroDevice
 
@@ -43,6 +43,9 @@ def sysdetect_plugin() -> Plugin:
                     "LevelZeroModel": "name",
                     "LevelZeroUUID": "uuid",
                     "LevelZeroSubdevices": "tile_count",
+                    "LevelZeroNumSlices": "slice_count",
+                    "LevelZeroNumSubslicesPerSlice": "subslices_per_slice",
+                    "LevelZeroNumEUsPerSubslice": "eus_per_subslice",
                     "LevelZeroHBMSize": "memory_size",
                     "LevelZeroDDRSize": "memory_size",
                     "LevelZeroMemorySize": "memory_size",
@@ -79,3 +82,10 @@ def sysdetect_detect(host: Host) -> list[LevelZeroDevice]:
 def sysdetect_describe_card(card: PciCard) -> LevelZeroDevice:
     is_integrated = card.pci_address.startswith(_INTEGRATED_SLOT) if card.pci_address else None
     return LevelZeroDevice(device_id=card.device_id, integrated=is_integrated, sources=("files",))
+
+
+@hookimpl
+def sysdetect_add_peaks(device: LevelZeroDevice, card: PciCard | None, explain: Explain) -> LevelZeroDevice:
+    from ._peaks import add_peaks
+
+    return add_peaks(device, card, explain)

@@ -105,7 +105,10 @@ def test_the_other_max_1550(intel):
     del ours["uuid_last_byte"]
     assert ours == {name: (more | theirs)[name] for name in ours}
     # The bus width of 64 is not that of the memory.
-    assert (tiles[0].memory_bus_width, tiles[0].peak_memory_bandwidth) == (None, None)
+    assert (tiles[0].memory_bus_width, tiles[0].peak_memory_bandwidth) == (
+        None,
+        pytest.approx(3.2768e12 / 2, 1e-3),
+    )
     assert (tiles[0].max_workgroup_dim, tiles[0].max_group_count) == ((1, 2, 3), (4, 5, 2**32 - 1))
     # 16,384 lanes at 1.6 GHz, as Intel sells the card.
     assert sum(tile.peak_fp32_rate for tile in tiles) == pytest.approx(52e12, rel=0.01)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sysdetect import Finding, PciCard, Status
-from sysdetect.plugin import Claim, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
+from sysdetect.plugin import Claim, Explain, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
 
 from ._device import HIP_MASK, HIP_MASKS, PAPI_REPORT, ROCR_MASK, RocmDevice
 from ._libraries import HIP_LIBRARIES, HSA_NAMES, find_hsa
@@ -80,6 +80,15 @@ def sysdetect_detect(host: Host) -> list[RocmDevice]:
 @hookimpl
 def sysdetect_describe_card(card: PciCard) -> RocmDevice:
     return RocmDevice(device_id=card.device_id)
+
+
+@hookimpl
+def sysdetect_add_peaks(
+    device: RocmDevice, card: PciCard | None, partition_count: int, explain: Explain
+) -> RocmDevice:
+    from ._peaks import add_peaks
+
+    return add_peaks(device, card, partition_count, explain)
 
 
 @hookimpl

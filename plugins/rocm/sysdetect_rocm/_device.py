@@ -21,7 +21,7 @@ class RocmDevice(Accelerator):
         papi=_PAPI + "UINT_CU_COUNT",
     )
     gfx_target: Attr[str | None] = attr("Compiler target, such as gfx90a", papi=_PAPI + "CHAR_DEVICE_NAME")
-    architecture: Attr[str | None] = attr("Architecture name, such as CDNA 3")
+    architecture: Attr[str | None] = attr("Architecture name, such as CDNA 3", derived=True)
     compute_capability: Attr[tuple[int, int] | None] = attr(
         "The target's major and minor version, as HIP gives them",
         papi=(_PAPI + "UINT_COMP_CAP_MAJOR", _PAPI + "UINT_COMP_CAP_MINOR"),

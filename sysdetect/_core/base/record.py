@@ -47,6 +47,7 @@ class Attr(Generic[T]):
     unit: str | None = None
     scope: Scope = "hardware"
     approximate: bool = False
+    derived: bool = False
     headline: str | None = None
     papi: tuple[str, ...] = ()
 
@@ -82,6 +83,7 @@ def attr(
     unit: str | None = None,
     scope: Scope = "hardware",
     approximate: bool = False,
+    derived: bool = False,
     headline: str | None = None,
     papi: str | tuple[str, ...] = (),
 ) -> Any:
@@ -90,6 +92,7 @@ def attr(
     unit: a base unit such as "bytes" or "hertz", or "cpus" for a CPU set.
     scope: what the value depends on, which decides where it is compared.
     approximate: the value wavers a little between equal machines, as the kernel's memory total does.
+    derived: the value follows from a plugin's table, which an upgrade may correct, so it is never compared.
     headline: shows the value in the summary, in the place of "{}".
     papi: PAPI's name for the value, or one name for each item of a tuple.
     """
@@ -99,6 +102,7 @@ def attr(
         unit=unit,
         scope=scope,
         approximate=approximate,
+        derived=derived,
         headline=headline,
         papi=(papi,) if isinstance(papi, str) else papi,
     )

@@ -15,6 +15,8 @@ UNITS = {
     "bits/s": ("bit/s", DECIMAL),
     "hertz": ("Hz", DECIMAL),
     "flop/s": ("FLOP/s", DECIMAL),
+    "op/s": ("OP/s", DECIMAL),
+    "transfers/s": ("T/s", DECIMAL),
     "watts": ("W", DECIMAL),
 }
 _SHORT_TIMES = (("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
@@ -71,6 +73,8 @@ def _humanize_quantity(value: float, unit: str) -> str:
         return f"{value / factor:.4g} {symbol}"
     if unit not in UNITS or not 0 < value < 2**128:
         return f"{value} {unit}"
+    if unit == "transfers/s":  # As memory is sold.
+        return f"{value / 10**6:.0f} MT/s"
     symbol, prefixes = UNITS[unit]
     prefix = max((name for name in prefixes if prefixes[name] <= value), key=prefixes.__getitem__, default="")
     return f"{value / prefixes[prefix]:.4g} {prefix}{symbol}"

@@ -20,12 +20,13 @@ from ..model.status import Shortage, Status, Unavailable
 from ..probes.probes import Probes
 from .accounts import own_files
 from .loading import Loaded, check_value
+from .peaks import add_peaks, knows_peaks
 
 
 class DeviceChecker:
     def __init__(self, host: Host, bus: Bus, journal: Journal, probes: Probes, loaded: Loaded) -> None:
         self._host, self._bus, self._journal, self._probes = host, bus, journal, probes
-        self.plugin, self._hooks = loaded.plugin, loaded.hooks
+        self._loaded, self.plugin, self._hooks = loaded, loaded.plugin, loaded.hooks
 
     def accept(self, given: Iterable[Any]) -> tuple[Device, ...]:
         """Complete the devices that a plugin gave. Raises `Unavailable` for one of another record."""
@@ -39,7 +40,7 @@ class DeviceChecker:
             if self._probes.age is not None:
                 device = self._drop_readings(device)
             devices.append(self._place(device) if isinstance(device, Peripheral) else device)
-        return tuple(devices)
+        return tuple(self._add_peaks(devices))
 
     def from_bus(self, card: PciCard) -> Device:
         """Make a device of a card that no driver lists, with what the plugin's files add."""
@@ -56,6 +57,12 @@ class DeviceChecker:
         for item in items:
             self._journal.check_open()
             yield item
+
+    def _add_peaks(self, devices: list[Device]) -> list[Device]:
+        if not (devices and knows_peaks(self._loaded)):
+            return devices
+        cards = self._bus.claimed_cards(self._journal, self.plugin) if self.plugin.claims else None
+        return add_peaks(self._loaded, devices, cards or (), self._host.explain)
 
     def _drop_wrong_values(self, index: int, device: Device) -> Device:
         values, keys = {}, keys_of(device)

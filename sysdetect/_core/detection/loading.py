@@ -18,6 +18,7 @@ from ..host.host import Host
 from ..model.device_type import Declaration
 from ..model.devices import Device
 from ..model.pci import PciCard
+from ..model.peaks import Explain
 from ..model.plugin import Plugin, is_native
 from ..model.status import Advice, Finding, Shortage, Status, Unavailable
 
@@ -26,7 +27,7 @@ INTERFACE = 1
 hookimpl = pluggy.HookimplMarker("sysdetect")
 _hookspec = pluggy.HookspecMarker("sysdetect")
 _CHECKED_APART = ("record", "common", "next_steps")
-_KEY_DETAILS = ("meaning", "unit", "scope", "approximate", "headline", "papi")
+_KEY_DETAILS = ("meaning", "unit", "scope", "approximate", "derived", "headline", "papi")
 # A newer plugin fails at its first new name or argument, before it can state its interface.
 _NEWER = re.compile(
     r"(Plugin|attr|Host\.\w+)(?:\.__init__)?\(\) got an unexpected keyword argument ('\w+')"
@@ -48,6 +49,15 @@ class Hooks:
     @_hookspec(firstresult=True)
     def sysdetect_describe_card(self, host: Host, card: PciCard) -> Device | None:
         """Give what files tell of a claimed card that the driver does not list to this process."""
+
+    @_hookspec(firstresult=True)
+    def sysdetect_add_peaks(
+        self, device: Device, card: PciCard | None, partition_count: int, explain: Explain
+    ) -> Device | None:
+        """Give a device with the peaks that a table knows. It may come from hwloc's XML, so read no file.
+
+        `partition_count` is the number of devices that are in sight on its card.
+        """
 
     @_hookspec(firstresult=True)
     def sysdetect_diagnose(self, host: Host, devices: tuple[Device, ...]) -> Iterable[Finding] | None:

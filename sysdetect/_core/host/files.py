@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..base.trace import Trace
 from ..model.devices import Device
-from ..model.status import Advice, Shortage, Status, Unavailable
+from ..model.status import Advice, Shortage, Status, Unavailable, add_reason
 from .tree import Tree
 
 # With these the kernel says that it has no such value, which is no problem.
@@ -168,8 +168,12 @@ class Files:
         `explains` names the attributes that it leaves unknown, as in "socket* cores_per_socket".
         """
         self._journal.report(advice := Advice.of(problem, next_step), is_fault=is_fault)
-        for pattern in Advice.of(explains).reason.split():
-            self._journal.reasons.setdefault(pattern, advice.reason)
+        self.explain(explains, advice.reason)
+
+    def explain(self, attributes: str, reason: str) -> None:
+        """Say why attributes are unknown where nothing is wrong. It adds nothing to the type's `problems`."""
+        self._journal.check_open()
+        add_reason(self._journal.reasons, attributes, reason)
 
     def _traced(self, verb: str, call: Callable[[str, Any], T]) -> Callable[[str, Any], T]:
         """Wrap a call of the tree, so that it is traced if it answers."""

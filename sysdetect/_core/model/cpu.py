@@ -9,11 +9,13 @@ from typing import Any, Literal
 from ..base.groups import grouped
 from ..base.record import Attr, Record, attr, record
 from .devices import Device
+from .peaks import matrix_rate_attr
 
 _PAPI = "PAPI_DEV_ATTR__CPU_"
 # Cores are of one kind if their clocks or capacities are within this ratio. Favoured cores, and dies with
 # stacked cache, differ by up to a tenth; dense cores by a third.
 SAME_KIND_RATIO = 1.2
+_BASE_CLOCK = "the base clock, which cores can boost past"
 # The level of each headline cache, and the kind that it is not.
 _HEADLINE_CACHES = {
     "l1i": (1, "data"),
@@ -50,6 +52,12 @@ class CoreKind(Record):
     core_count: Attr[int | None] = attr("Cores of this kind")
     base_clock: Attr[int | None] = attr("Nominal clock", unit="hertz")
     max_clock: Attr[int | None] = attr("Top clock of its fastest core", unit="hertz")
+    model: Attr[int | None] = attr("On Arm, its part number", derived=True)
+    vector_bits: Attr[int | None] = attr("Widest vectors that programs can use", unit="bits", derived=True)
+    fp64_flops_per_cycle: Attr[int | None] = attr(
+        "Double-precision operations of one core in a cycle; a multiply-add counts twice", derived=True
+    )
+    fp32_flops_per_cycle: Attr[int | None] = attr("The same in single precision", derived=True)
 
 
 @record
@@ -83,6 +91,18 @@ class NumaNode(Record):
     read_bandwidth: Attr[int | None] = attr("The firmware's rating, from those CPUs", unit="bytes/s")
     read_latency: Attr[float | None] = attr("The firmware's rating, from those CPUs", unit="seconds")
     memory_side_cache_size: Attr[int | None] = attr("Faster memory that caches it", unit="bytes")
+
+
+@record
+class MemoryModule(Record):
+    """One memory module, or one soldered package."""
+
+    locator: Attr[str | None] = attr("The firmware's name for its slot", scope="identity")
+    size: Attr[int | None] = attr("Size", unit="bytes", scope="software")
+    type: Attr[str | None] = attr("Such as DDR5 or LPDDR5", scope="software")
+    speed: Attr[int | None] = attr("Speed at which it runs", unit="transfers/s", scope="software")
+    rated_speed: Attr[int | None] = attr("Speed that it is sold for", unit="transfers/s", scope="software")
+    data_width: Attr[int | None] = attr("Width of its bus, without ECC", unit="bits", scope="software")
 
 
 def _node_of_each_thread(cpu: "Cpu") -> list[int | None]:
@@ -133,6 +153,33 @@ class Cpu(Device):
     )
     free_memory: Attr[int | None] = attr(
         "How much of that programs could have without swapping", unit="bytes", scope="live"
+    )
+    page_size: Attr[int | None] = attr("Size of an ordinary page", unit="bytes", scope="software")
+    huge_page_sizes: Attr[tuple[int, ...] | None] = attr(
+        "Sizes of the huge pages that the system offers, smallest first", unit="bytes", scope="software"
+    )
+
+    vector_bits: Attr[int | None] = attr("Widest vectors that programs can use", unit="bits", derived=True)
+    peak_fp64_rate: Attr[int | None] = attr(
+        f"Double-precision rate of all cores, at {_BASE_CLOCK}", unit="flop/s", derived=True
+    )
+    peak_fp32_rate: Attr[int | None] = attr(
+        f"Single-precision rate of all cores, at {_BASE_CLOCK}", unit="flop/s", derived=True
+    )
+    peak_matrix_fp64_rate: Attr[int | None] = matrix_rate_attr("fp64", _BASE_CLOCK)
+    peak_matrix_tf32_rate: Attr[int | None] = matrix_rate_attr("tf32", _BASE_CLOCK)
+    peak_matrix_fp16_rate: Attr[int | None] = matrix_rate_attr("fp16", _BASE_CLOCK)
+    peak_matrix_bf16_rate: Attr[int | None] = matrix_rate_attr("bf16", _BASE_CLOCK)
+    peak_matrix_fp8_rate: Attr[int | None] = matrix_rate_attr("fp8", _BASE_CLOCK)
+    peak_matrix_fp4_rate: Attr[int | None] = matrix_rate_attr("fp4", _BASE_CLOCK)
+    peak_matrix_int8_rate: Attr[int | None] = matrix_rate_attr("int8", _BASE_CLOCK)
+    peak_matrix_clock: Attr[int | None] = attr(
+        f"Clock of the matrix rates: {_BASE_CLOCK}", unit="hertz", derived=True
+    )
+    peak_memory_bandwidth: Attr[int | None] = attr(
+        "Of all sockets: from the filled channels, or else the firmware's rating",
+        unit="bytes/s",
+        derived=True,
     )
 
     governor: Attr[str | None] = attr("What sets the clock, such as performance", scope="software")
@@ -217,6 +264,10 @@ class Cpu(Device):
     caches: Attr[tuple[Cache, ...]] = attr("Every cache instance, by level, kind and CPUs")
     numa_nodes: Attr[tuple[NumaNode, ...]] = attr(
         "NUMA nodes in order of id; where ids have gaps, a position is no id", papi=tuple(PAPI_SERIES)
+    )
+    # A container does not see them, so they stay out of the fingerprint.
+    memory_modules: Attr[tuple[MemoryModule, ...] | None] = attr(
+        "The filled memory slots, in the firmware's order", scope="software"
     )
 
 

@@ -7,11 +7,14 @@ import attrs
 
 from ..base.groups import grouped, total
 from ..base.record import Attr, Record, attr, record
+from .peaks import matrix_rate_attr
 
 # Stands in an entry for the device's place among the rank's own.
 POSITION = "{position}"
 # A shorter start of a UUID, such as "GPU-", selects nothing.
 _SHORTEST_UUID = 5
+_OF_VECTORS = "without matrix units, at `max_clock`, or at the data sheet's where no driver gives that"
+_TOP_CLOCK = "the boost clock, which may lie above `peak_matrix_clock`"
 
 
 @record
@@ -143,13 +146,25 @@ class Accelerator(Peripheral):
     memory_clock: Attr[int | None] = attr("Top memory clock, as the driver reports it", unit="hertz")
     memory_bus_width: Attr[int | None] = attr("Width of the memory bus", unit="bits")
     peak_memory_bandwidth: Attr[int | None] = attr(
-        "Theoretical memory bandwidth", unit="bytes/s", headline="{}"
+        "Theoretical memory bandwidth", unit="bytes/s", derived=True, headline="{}"
     )
     peak_fp32_rate: Attr[int | None] = attr(
-        "Theoretical single-precision rate, without matrix units", unit="flop/s", headline="{} FP32"
+        f"Theoretical single-precision rate, {_OF_VECTORS}", unit="flop/s", derived=True, headline="{} FP32"
     )
     peak_fp64_rate: Attr[int | None] = attr(
-        "Theoretical double-precision rate, without matrix units", unit="flop/s"
+        f"Theoretical double-precision rate, {_OF_VECTORS}", unit="flop/s", derived=True
+    )
+    peak_matrix_fp64_rate: Attr[int | None] = matrix_rate_attr("fp64", _TOP_CLOCK)
+    peak_matrix_tf32_rate: Attr[int | None] = matrix_rate_attr("tf32")
+    peak_matrix_fp16_rate: Attr[int | None] = matrix_rate_attr("fp16")
+    peak_matrix_bf16_rate: Attr[int | None] = matrix_rate_attr("bf16")
+    peak_matrix_fp8_rate: Attr[int | None] = matrix_rate_attr("fp8")
+    peak_matrix_fp4_rate: Attr[int | None] = matrix_rate_attr("fp4")
+    peak_matrix_int8_rate: Attr[int | None] = matrix_rate_attr("int8")
+    peak_matrix_clock: Attr[int | None] = attr(
+        "Clock of the 16-bit matrix rates: the data sheet's for a known part, and otherwise `max_clock`",
+        unit="hertz",
+        derived=True,
     )
     supports_fp64: Attr[bool | None] = attr("Whether it computes in double precision")
     links: Attr[tuple[Link, ...] | None] = attr(

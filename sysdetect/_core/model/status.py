@@ -89,3 +89,9 @@ class Finding(Record):
 def _text(value: object) -> str:
     text = str.__str__(str(value))  # Not of a subclass, whose methods would run in the caller.
     return text if len(text) <= _MAX_TEXT_LENGTH else f"{text[:_MAX_TEXT_LENGTH]}..."
+
+
+def add_reason(reasons: dict[str, str], attributes: str, reason: str) -> None:
+    """Note why the attributes of some patterns are unknown. The first reason for a pattern stays."""
+    for pattern in Advice.of(attributes).reason.split():
+        reasons.setdefault(pattern, Advice.of(reason).reason)

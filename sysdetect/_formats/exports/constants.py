@@ -28,7 +28,7 @@ HEADLINE = "Written by `sysdetect export`. An unknown value is left undefined."
 # The rest would differ between equal nodes or from one minute to the next, and so set off a rebuild.
 _STEADY_SCOPES = ("hardware", "software")
 # The width of such a number must not depend on the machine.
-_WIDE_UNITS = ("bytes", "hertz", "bytes/s", "bits/s", "flop/s")
+_WIDE_UNITS = ("bytes", "hertz", "bytes/s", "bits/s", "flop/s", "op/s", "transfers/s")
 # Leaves out what ends a comment in some language, or continues it.
 _NOT_IN_COMMENTS = re.compile(r"[^ -~]|[*?\\]")
 # Each type of integer, with its suffix and its bounds.

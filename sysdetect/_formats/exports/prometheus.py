@@ -24,6 +24,7 @@ _UNITS = {
     "bits/s": ("bytes_per_second", 8),
     "bits": ("bytes", 8),
     "flop/s": ("flops", 1),
+    "op/s": ("operations_per_second", 1),
     "nanoseconds": ("seconds", 10**9),
     "microseconds": ("seconds", 10**6),
     "milliseconds": ("seconds", 10**3),
@@ -92,7 +93,8 @@ def _numbers(
         if is_measure and isinstance(value, int | float):
             unit, divisor = _UNITS.get(keys[name].unit or "", (_name(keys[name].unit or ""), 1))
             words = re.sub(r"_count$", "s", _name(name).replace("numa_count", "numa_node_count"))
-            whole = "_".join(filter(None, (prefix, words.removesuffix(f"_{unit}"), unit)))
+            words = words.removesuffix(f"_{unit}").removesuffix("_bits")
+            whole = "_".join(filter(None, (prefix, words, unit)))
             if abs(value) < 2**1023:
                 number = value // divisor if value % divisor == 0 else value / divisor
                 metric = _RESERVED_ENDING.sub(r"_\1_value", whole)

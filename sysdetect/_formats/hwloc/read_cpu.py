@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import starmap
 from operator import attrgetter, itemgetter
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -42,7 +42,10 @@ def read_cpu(topology: Topology) -> Cpu:
         vendor=first.infos.get("CPUVendor"),
         architecture=topology.infos.get("Architecture"),
         family=first.get("CPUFamilyNumber", count),
-        model=first.get("CPUModelNumber", count),
+        vendor_id=first.get("CPUImplementer", _parse_hex),
+        model=first.get("CPUModelNumber", count)
+        or (kinds and kinds[0].model)
+        or first.get("CPUPart", _parse_hex),
         stepping=first.get("CPUStepping", count),
         base_clock=kinds[0].base_clock if kinds else None,
         max_clock=kinds[0].max_clock if kinds else None,
@@ -54,8 +57,20 @@ def read_cpu(topology: Topology) -> Cpu:
         allowed_nodes=tuple(node.id for node in nodes if allowed_nodes >> node.id & 1),
         usable_cpu_count=len(allowed),
         **layout,
+        **_read_page_sizes(topology),
     )
     return attrs.evolve(cpu, **read_infos(root, root.infos, Cpu, OF_LIMITS))
+
+
+def _read_page_sizes(topology: Topology) -> dict[str, Any]:
+    holders = (*topology.objects["NUMANode"], topology.root)
+    sizes = {page.get("size", count) for holder in holders for page in holder.below("page_type")}
+    ordered = sorted(filter(None, sizes))
+    return {"page_size": min(ordered, default=None), "huge_page_sizes": tuple(ordered[1:]) or None}
+
+
+def _parse_hex(text: str) -> int:
+    return int(text[:18], 16)
 
 
 def _assume_one_kind(caches: list[Cache], online: int) -> list[CoreKind]:
@@ -197,6 +212,7 @@ def _read_kinds(topology: Topology, cores: list[Core]) -> list[CoreKind]:
             core_count=sum(mask >> core.cpus[0] & 1 for core in cores) or None,
             base_clock=max(_clocks(group, "FrequencyBaseMHz")) or None,
             max_clock=max(_clocks(group, "FrequencyMaxMHz")) or None,
+            model=group[0].get("CPUPart", _parse_hex),
         )
         for group, mask in zip(groups, masks, strict=True)
     ]

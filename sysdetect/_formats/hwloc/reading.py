@@ -17,6 +17,7 @@ from .infos import mark_untold
 from .read_accelerators import read_accelerators
 from .read_cpu import read_cpu
 from .read_pci import Holder, holders_of, read_ports
+from .read_peaks import Peaks
 from .topology import Topology, parse
 
 # What hwloc takes from other sources than the plugins do. It calls a whole hive linked, and evens out clocks.
@@ -32,13 +33,14 @@ def read_xml(text: str, timeout: float) -> System:
     plugins = {name: each.plugin for name, each in loaded.items()}
     cpu = read_cpu(topology)
     holders = holders_of(topology, cpu)
-    handles = {"cpu": _make_handle("cpu", loaded.get("cpu"), [cpu], [])}
+    cards = [holder.card for holder in holders if holder.card.pci_address]
+    handles = {"cpu": _make_handle("cpu", loaded.get("cpu"), [cpu], [], Peaks(loaded, cards))}
     for name, (devices, hidden) in _read_devices(topology, holders, plugins).items():
         # A plugin's own declarations have made these, so they are checked as a detector's are.
         kind = GenericAlias(tuple, (plugins[name].record, ...))
         devices, hidden = (check_value(tuple(each), kind, name) for each in (devices, hidden))
-        handles[name] = _make_handle(name, loaded[name], devices, hidden)
-    infos, functions = topology.infos, [holder.card for holder in holders if holder.card.pci_address]
+        handles[name] = _make_handle(name, loaded[name], devices, hidden, Peaks(loaded, cards))
+    infos = topology.infos
     host = Machine(
         hostname=infos.get("HostName"),
         os=infos.get("OSName"),
@@ -46,7 +48,7 @@ def read_xml(text: str, timeout: float) -> System:
         product=infos.get("DMIProductName", "").strip() or None,
         bios_version=infos.get("DMIBIOSVersion", "").strip() or None,
         origin="hwloc",
-        pci_cards=tuple(mark_untold(card, "driver") for card in cards_among(functions, plugins)),
+        pci_cards=tuple(mark_untold(card, "driver") for card in cards_among(cards, plugins)),
     )
     mark_untold(host, *(["pci_cards"] if topology.objects["PCIDev"] else []))
     return System(host=host, device_types=handles, not_compared=list_uncompared(handles))
@@ -80,11 +82,12 @@ def _read_devices(
 
 
 def _make_handle(
-    name: str, loaded: Loaded | None, devices: Sequence[Device], hidden: Sequence[Device]
+    name: str, loaded: Loaded | None, devices: Sequence[Device], hidden: Sequence[Device], peaks: Peaks
 ) -> DeviceType:
     plugin = loaded.plugin if loaded else Plugin(record=Cpu)
     if type(devices[0]) is not plugin.record:  # A third party's CPU plugin may have a record of its own.
         devices = [merged(plugin.record(), *devices)]
+    rated = list(map(mark_untold, peaks.add(name, [*devices, *hidden])))
     handle = DeviceType(
         name=name,
         id=plugin.id,
@@ -93,9 +96,9 @@ def _make_handle(
         count=len(devices),
         status=Status.OK,
         message="",
-        reasons=_REASONS,
-        devices=tuple(map(mark_untold, devices)),
-        hidden_devices=tuple(map(mark_untold, hidden)),
+        reasons=peaks.reasons | _REASONS,
+        devices=tuple(rated[: len(devices)]),
+        hidden_devices=tuple(rated[len(devices) :]),
     )
     keep_only(handle, (*_OF_HANDLES, "devices", "hidden_devices"))
     return declare(handle, loaded.declaration if loaded else Declaration.of(Cpu))

@@ -25,6 +25,7 @@ class StoredKey(Record):
     unit: Attr[str | None] = attr("Unit")
     scope: Attr[Scope | None] = attr("What the value depends on, if not on the hardware alone")
     approximate: Attr[bool | None] = attr("Whether it wavers between equal machines")
+    derived: Attr[bool | None] = attr("Whether it follows from a plugin's table")
     headline: Attr[str | None] = attr("How the summary shows it")
     papi: Attr[tuple[str, ...] | None] = attr("PAPI's names for it")
 

@@ -10,10 +10,12 @@ import attrs
 from ..._core.base.converter import convert
 from ..._core.base.errors import Mismatch
 from ..._core.base.forks import ForkDelay
+from ..._core.base.record import Attr
 from ..._core.model.device_type import Declaration, DeviceType
 from ..._core.model.devices import LinkKind
 from ..._core.model.machine import CORE_RECORDS, Machine
 from ..._core.model.pci import KNOWN_TYPES
+from ..._core.model.peaks import MATRIX_PRECISIONS, matrix_rate_name
 from ..._core.model.status import BEFORE_NEXT_STEP
 from .exact_numbers import KEY, restore_numbers
 
@@ -27,6 +29,10 @@ _TAKEN_NAMES = {"product_name", "pci_host_bridge", "pci_path", "pci_bandwidths",
 _TAKEN_NAMES |= {"mask_names", "free_memory", "available", "pcie_width", "pcie_generation", "pcie_links"}
 _TAKEN_NAMES |= {"bond_members", "bond_speed", "purpose", "compiler_target", "device_files", "process_ids"}
 _NAMES_TAKEN_SINCE_0_3 = {"bond", "firmware_version", "luid", "is_link_idle", "lacks_device_file"}
+_NAMES_TAKEN_SINCE_0_3 |= {"page_size", "huge_page_sizes", "vector_bits", "memory_modules"}
+_NAMES_TAKEN_SINCE_0_3 |= {"peak_matrix_clock", *map(matrix_rate_name, MATRIX_PRECISIONS)}
+# Before 0.4, no snapshot said that these come from a table.
+_FROM_TABLES = {"cuda": ("architecture", "core_count"), "rocm": ("architecture",)}
 
 
 def migrate_document(document: Any) -> None:
@@ -89,7 +95,10 @@ def rename_taken_attributes(type_name: str, entry: dict[str, Any]) -> None:
 
 
 def migrate_declaration(declaration: Declaration, type_name: str, stored: Mapping[str, Any]) -> Declaration:
-    """Complete the declaration that was restored from a snapshot before 0.3."""
+    """Complete the declaration that was restored from a snapshot of an earlier release."""
+    unmarked = [name for name in _FROM_TABLES.get(type_name, ()) if not declaration.key(name).derived]
+    marked: dict[str, Attr[Any]] = {name: Attr(name=name, derived=True) for name in unmarked}
+    declaration = attrs.evolve(declaration, keys={**declaration.keys, **marked})
     if _is_current(stored):
         return declaration
     # 0.1 spells `ports.*.speed` as `ports.speed`.

@@ -13,7 +13,9 @@ from .identity import read_designs, read_identity
 from .kinds import read_core_kinds
 from .limits import read_limits, read_process
 from .memory import gpu_memory, read_numa_nodes, subtract_gpu_memory
+from .modules import read_modules
 from .numbering import Numbering, read_numbering
+from .pages import read_sizes
 from .parsers import MemInfo, parse_meminfo
 from .settings import read_settings
 from .sockets import sockets_of
@@ -43,6 +45,7 @@ def detect(host: Host) -> Cpu:
     else:
         layout = _layout_without_sysfs(host, numbering, memory.total)
     numbering = numbering._replace(online=online)
+    identity = read_identity(host, cpuinfo, layout.get("core_kinds", ()), designs, numbering)
     return Cpu(
         thread_count=len(online),
         online_cpus=online,
@@ -51,7 +54,9 @@ def detect(host: Host) -> Cpu:
         **layout,
         **read_settings(host, cpuinfo, policies),
         **read_limits(host, online, process),
-        **read_identity(host, cpuinfo, layout.get("core_kinds", ()), designs, numbering),
+        **read_sizes(host, identity["architecture"], identity.get("flags")),
+        **read_modules(host, is_guest=bool(identity["virtualized"])),
+        **identity,
     )
 
 

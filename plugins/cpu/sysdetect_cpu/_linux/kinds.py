@@ -9,6 +9,7 @@ from sysdetect import Cache, Core, CoreKind
 from sysdetect.plugin import SAME_KIND_RATIO, Host, parse_cpu_list
 
 from .._arm import Design
+from .._names import INTEL_KINDS
 from .clocks import parse_clock, read_base_clock, read_table_clocks
 from .cpufreq import Policies
 from .cpuinfo import Identity
@@ -19,7 +20,7 @@ from .topology import CPUS, CpuSet
 Sign = Mapping[int, object]
 
 # Intel's hybrid chips have one performance-monitoring unit for each kind. The fastest comes first.
-_INTEL_KINDS = {"cpu_core": "P-core", "cpu_atom": "E-core", "cpu_lowpower": "low-power E-core"}
+_INTEL_KINDS = dict(zip(("cpu_core", "cpu_atom", "cpu_lowpower"), INTEL_KINDS, strict=True))
 
 
 def read_core_kinds(
@@ -79,6 +80,7 @@ def read_core_kinds(
             core_count=len(firsts) if cores else None,
             base_clock=read_base_clock(host, firsts[0]) or (None if identity["base_clock"] else nominal),
             max_clock=top,
+            model=next(filter(None, map(parts.get, firsts)), None),
         )
 
     return list(map(kind_of, kinds))

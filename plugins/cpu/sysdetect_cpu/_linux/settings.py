@@ -3,7 +3,6 @@
 The kernel answers each of these files from its own memory, so no read wakes a CPU.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -12,11 +11,10 @@ from sysdetect.plugin import Host, format_cpu_list
 
 from .cpufreq import Policies
 from .cpuinfo import CpuInfo
+from .pages import HUGE_PAGES, huge_page_pools
 from .parsers import parse_count, parse_word
 from .topology import CPUS
 
-_HUGE_PAGES = "/sys/kernel/mm/hugepages"
-_POOL = re.compile(r"hugepages-(\d{1,12})kB")
 # Bit 0 moves pages towards the CPUs that use them, and bit 1 moves hot pages into faster memory.
 _BALANCING_MODES = {"0": "off", "1": "on", "2": "tiering", "3": "on+tiering"}
 
@@ -51,12 +49,12 @@ def _describe_mix(values: Mapping[int, str]) -> str:
 def _read_reserved(host: Host) -> int | None:
     """Sum the bytes in the huge page pools of all page sizes."""
     sizes = []
-    for pool in filter(None, map(_POOL.fullmatch, host.listdir(_HUGE_PAGES))):
-        if (count := host.parse(f"{_HUGE_PAGES}/{pool[0]}/nr_hugepages", parse_count)) is None:
+    for pool, page_size in huge_page_pools(host).items():
+        if (count := host.parse(f"{HUGE_PAGES}/{pool}/nr_hugepages", parse_count)) is None:
             return None
         # The count includes surplus pages, which come and go with the programs that use them.
-        surplus = count and host.parse(f"{_HUGE_PAGES}/{pool[0]}/surplus_hugepages", parse_count)
-        sizes.append(max(count - (surplus or 0), 0) * int(pool[1]) << 10)
+        surplus = count and host.parse(f"{HUGE_PAGES}/{pool}/surplus_hugepages", parse_count)
+        sizes.append(max(count - (surplus or 0), 0) * page_size)
     return sum(sizes) if sizes else None
 
 

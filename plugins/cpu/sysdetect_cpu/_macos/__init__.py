@@ -9,7 +9,7 @@ from .answers import Answers
 from .chip import chip_of
 from .counts import read_counts
 from .identity import read_identity, read_microarchitecture
-from .memory import read_free_memory
+from .memory import PAGE_SIZES, read_free_memory
 from .topology import read_layout
 
 _MOST_MEMORY = 1 << 50
@@ -39,6 +39,7 @@ def detect(host: Host) -> Cpu | None:
     memory: dict[str, Any] = {"memory_size": memory_size, "free_memory": read_free_memory(answers, chip)}
     return Cpu(
         microarchitecture=read_microarchitecture(host, chip, identity),
+        page_size=PAGE_SIZES.get(chip.architecture or ""),
         thread_count=counts.threads,
         online_cpus=online,
         offline_cpus=() if counts.all_online else None,

@@ -1,4 +1,4 @@
-"""One `Cpu` from two answers of Windows, which a capture keeps as files."""
+"""One `Cpu` from three answers of Windows, which a capture keeps as files."""
 
 import sys
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 from sysdetect import Cpu
 from sysdetect.plugin import Host, layout_of
 
+from .._modules import memory_of, parse_slots
 from .details import Details
 from .identity import read_identity
 from .kinds import core_kinds_of
@@ -15,6 +16,7 @@ from .topology import caches_of, cores_of, nodes_of, online_cpus_of, sockets_of
 
 _RECORDS = "processor-information.bin"
 _DETAILS = "processor-details.json"
+_MODULES = "memory-devices.txt"
 
 
 def detect(host: Host) -> Cpu | None:
@@ -36,14 +38,20 @@ def detect(host: Host) -> Cpu | None:
     sockets, cores = sockets_of(host, records, online), cores_of(host, records, online)
     kinds = core_kinds_of(records.cores if cores else [], details, online)
     caches, nodes = caches_of(host, records, online), nodes_of(host, records, online, details)
+    identity = read_identity(host, details, kinds, online)
+    slots = parse_slots((host.ask(f"/{_MODULES}", partial(_ask, _MODULES)) or b"").decode(errors="replace"))
+    large_page_size = details.number("large_page_size")
     return Cpu(
         thread_count=len(online),
         online_cpus=online,
         memory_size=details.number("memory_size") or None,
         free_memory=details.number("free_memory"),
+        page_size=details.number("page_size") or None,
+        huge_page_sizes=(large_page_size,) if large_page_size else None,
+        **memory_of(slots, is_guest=bool(identity.get("virtualized"))),
         **layout_of(sockets, cores, kinds, caches, nodes),
         **read_limits(host, details, online),
-        **read_identity(host, details, kinds, online),
+        **identity,
     )
 
 
@@ -52,5 +60,7 @@ def _ask(name: str) -> bytes:
     if sys.platform == "win32":
         from . import calls
 
-        return calls.ask_records() if name == _RECORDS else calls.ask_details()
+        return {_RECORDS: calls.ask_records, _DETAILS: calls.ask_details, _MODULES: calls.ask_memory_devices}[
+            name
+        ]()
     raise OSError("this is not Windows")

@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 from .records import GROUP_SIZE, MAX_BUFFER_SIZE, cpus_of
+from .smbios import list_memory_devices
 
 # Type checkers for other systems stop here.
 assert sys.platform == "win32"
@@ -26,6 +27,7 @@ _ALL_RELATIONS = 0xFFFF
 _ALL_GROUPS = 0xFFFF
 _JOB_LIMITS, _JOB_GROUPS, _JOB_CPU_RATE = 9, 14, 15
 _PROCESSOR_POWER = 11
+_SMBIOS = int.from_bytes(b"RSMB", "big")
 # Windows has at most 32 groups, and has numbered about 90 features.
 _MOST_GROUPS = 64
 _MOST_CPUS = _MOST_GROUPS * GROUP_SIZE
@@ -36,6 +38,7 @@ _LENGTH = POINTER(c_uint32)
 _ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "CallNtPowerInformation": (c_int, c_void_p, c_uint32, c_void_p, c_uint32),
     "GetActiveProcessorCount": (c_uint16,),
+    "GetLargePageMinimum": (),
     "GetLogicalProcessorInformationEx": (c_int, c_void_p, _LENGTH),
     "GetNumaAvailableMemoryNodeEx": (c_uint16, POINTER(c_uint64)),
     "GetNumaHighestNodeNumber": (_LENGTH,),
@@ -43,6 +46,7 @@ _ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "GetProcessDefaultCpuSets": (c_void_p, POINTER(c_uint32), c_uint32, _LENGTH),
     "GetProcessGroupAffinity": (c_void_p, POINTER(c_uint16), POINTER(c_uint16)),
     "GetSystemCpuSetInformation": (c_void_p, c_uint32, _LENGTH, c_void_p, c_uint32),
+    "GetSystemFirmwareTable": (c_uint32, c_uint32, c_void_p, c_uint32),
     "GetSystemInfo": (c_void_p,),
     "GetThreadGroupAffinity": (c_void_p, c_void_p),
     "GlobalMemoryStatusEx": (c_void_p,),
@@ -85,6 +89,8 @@ def ask_details() -> bytes:
         "memory_size": lambda: _memory_status()[1],
         "free_memory": lambda: _memory_status()[2],
         "free_memory_of_nodes": _free_memory_of_nodes,
+        "page_size": _page_size,
+        "large_page_size": lambda: _function("GetLargePageMinimum")(),
         "affinity_mask": _affinity_mask,
         "process_groups": _process_groups,
         "thread_group": _thread_group,
@@ -107,6 +113,14 @@ def ask_details() -> bytes:
             failures[key] = " ".join(str(error).split())[:200]
     lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in {**answers, "failures": failures}.items())
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def ask_memory_devices() -> bytes:
+    read_table = _function("GetSystemFirmwareTable")
+    buffer = ctypes.create_string_buffer(min(read_table(_SMBIOS, 0, None, 0), MAX_BUFFER_SIZE))
+    # A machine need not have such tables, and then has no modules to list.
+    length = read_table(_SMBIOS, 0, buffer, len(buffer))
+    return list_memory_devices(buffer.raw[:length]).encode()
 
 
 @cache
@@ -188,6 +202,12 @@ def _process_architecture() -> int:
     information = (c_uint16 * 24)()
     _function("GetSystemInfo")(information)
     return int(information[0])
+
+
+def _page_size() -> int:
+    information = (c_uint32 * 12)()
+    _function("GetSystemInfo")(information)
+    return int(information[1])
 
 
 def _memory_status() -> list[int]:

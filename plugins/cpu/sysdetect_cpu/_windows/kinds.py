@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from sysdetect import CoreKind
 
 from .._arm import Design
-from .._names import clock_in_name
+from .._names import INTEL_KINDS, clock_in_name
 from .details import Details
 from .records import GROUP_SIZE, CoreRecord, CpuSet
 
-_INTEL_KINDS = ("P-core", "E-core", "low-power E-core")
 _MEGAHERTZ_BOUND = 1 << 32
 
 
@@ -19,12 +18,12 @@ def core_kinds_of(cores: Sequence[CoreRecord], details: Details, online: CpuSet)
     classes: dict[int, list[CpuSet]] = defaultdict(list)
     for core in cores:
         classes[core.efficiency_class].append(core.cpus)
-    is_intel_hybrid = 1 < len(classes) <= len(_INTEL_KINDS) and details.text("vendor") == "GenuineIntel"
+    is_intel_hybrid = 1 < len(classes) <= len(INTEL_KINDS) and details.text("vendor") == "GenuineIntel"
     kinds = []
     for rank, number in enumerate(sorted(classes, reverse=True)):
         cpus = tuple(sorted(cpu for core in classes[number] for cpu in core))
         designs = dict.fromkeys(design_of(midr).name for midr in read_midrs(details, cpus, online))
-        name = _INTEL_KINDS[rank] if is_intel_hybrid else " + ".join(filter(None, designs)) or None
+        name = INTEL_KINDS[rank] if is_intel_hybrid else " + ".join(filter(None, designs)) or None
         clock = _read_base_clock(details, cpus, online, is_fastest=rank == 0)
         kinds.append(CoreKind(name=name, cpus=cpus, core_count=len(classes[number]), base_clock=clock))
     return kinds
