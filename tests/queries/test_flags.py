@@ -10,6 +10,7 @@ import pytest
 
 from support import DATA, cli, program, recording, recording_names, run, trees
 from support.drivers import install_nvidia
+from support.peaks import arm
 from support.systems import gpu, with_accelerators, with_cpu
 
 
@@ -227,3 +228,26 @@ def test_targets_come_from_drivers_kfd_and_released_snapshots(tmp_path, monkeypa
 )
 def test_what_has_no_answer(nodes, compiler, names, status, message):
     assert message in cli("flags", compiler, *nodes(*names), status=status).stderr
+
+
+GRAVITON3 = (
+    "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm jscvt fcma lrcpc dcpop"
+    " sha3 sm3 sm4 asimddp sha512 sve asimdfhm dit uscat ilrcpc flagm ssbs paca pacg dcpodp svei8mm svebf16"
+    " i8mm bf16 dgh rng"
+)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "lost"), [("evtstrm", set()), ("rng", {"RNG"}), ("sha3", {"SHA3", "SHA512"})]
+)
+def test_a_hidden_feature_costs_an_arm_chip_only_itself(hidden, lost, tree):
+    def macros(features):
+        root = tree(arm("0x41", ["0xd40"] * 2, features) | {"/proc/sys/kernel/arch": "aarch64"})
+        flags = cli("--sysroot", root, "flags", "clang@14").stdout.split()
+        command = (program("clang", "clang"), "--target=aarch64-linux-gnu", "-dM", "-E", "-xc", "/dev/null")
+        return set(re.findall(r"__ARM_FEATURE_(\w+)", run(*command, *flags).stdout))
+
+    whole, rest = macros(GRAVITON3), macros(GRAVITON3.replace(f" {hidden}", ""))
+    assert "SVE" in rest
+    assert whole - rest <= lost | {"CRYPTO"}
+    assert rest.isdisjoint(lost)

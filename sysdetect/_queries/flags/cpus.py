@@ -11,7 +11,7 @@ from ..._system import System
 from ..completeness import require_all
 from ..join import cpu_of
 from ..values import reason_for
-from . import x86
+from . import arm, x86
 from .compilers import Compiler
 
 # archspec's record of a design. It has no types.
@@ -21,7 +21,7 @@ _Design = Any
 class Target(NamedTuple):
     # archspec's name for a design, or a GPU's target.
     name: str
-    # Linux's names for the features of an x86 CPU, if they are known.
+    # Linux's names for the features of an x86 or Arm CPU, if they are known.
     features: frozenset[str] | None = None
 
 
@@ -32,18 +32,24 @@ def cpu_target(system: System) -> Target:
         reason = "cpu" in system.device_types and reason_for(system.device_types["cpu"], "microarchitecture")
         raise NoDeviceError(f"the CPU's microarchitecture is unknown{f', as {reason}' if reason else ''}")
     # Windows tells of few features, so there an absent one proves nothing.
-    if cpu.architecture != "x86_64" or not cpu.flags or system.host.os == "Windows":
+    if not cpu.flags or system.host.os == "Windows":
         return Target(cpu.microarchitecture)
     # The microarchitecture is the best design of which no feature is missing, and may be much older.
-    name = x86.design_of(cpu) or cpu.microarchitecture
-    if name not in _designs() or name in _line_of(cpu.microarchitecture):
+    if cpu.architecture == "x86_64":
+        name, features = x86.design_of(cpu), x86.features_of(cpu)
+    elif cpu.architecture == "aarch64" and (name := arm.design_of(cpu)):
+        features = frozenset(cpu.flags)
+    else:
+        return Target(cpu.microarchitecture)
+    if not name or name not in _designs() or name in _line_of(cpu.microarchitecture):
         name = cpu.microarchitecture
-    return Target(name, x86.features_of(cpu))
+    return Target(name, features)
 
 
 def flags_for_cpus(compiler: Compiler, targets: Collection[Target]) -> tuple[str, list[str]]:
     designs = _common_designs(sorted({target.name for target in targets}))
-    if compiler.architecture not in (None, family := designs[0].family.name):
+    best, family = designs[0], designs[0].family.name
+    if compiler.architecture not in (None, family):
         advice = f"name a cross compiler, or give only its kind and version, as in {compiler.name}@12.2"
         raise InputError(
             f"{compiler} builds for {compiler.architecture}, and the machine is {family}; {advice}"
@@ -51,21 +57,25 @@ def flags_for_cpus(compiler: Compiler, targets: Collection[Target]) -> tuple[str
     known = [target.features for target in targets if target.features is not None]
     features = frozenset.intersection(*known) if len(known) == len(targets) else None
     if features is not None:
-        designs = [each for each in designs if x86.can_restrict(compiler, each.features - features)]
+        can_restrict = arm.can_restrict if family == "aarch64" else x86.can_restrict
+        designs = [each for each in designs if can_restrict(compiler, each.features - features)]
     for design in designs:
         if (found := _ask_archspec(compiler, design)) is None:
             continue
         flags, notes = found
-        if design is not designs[0]:
-            notes.append(f"{compiler} does not know {designs[0].name}, so these flags are for {design.name}")
+        if design is not best:
+            lack = "does not know" if best in designs else "cannot leave out the hidden features of"
+            notes.append(f"{compiler} {lack} {best.name}, so these flags are for {design.name}")
         if not flags:
             notes.append(
                 f"archspec knows no flags of {compiler.name} for {design.name}, so its defaults must do"
             )
+        elif features is not None and family == "aarch64":
+            flags = arm.restricted(flags, design.features - features)
         elif features is not None:
             flags = " ".join([flags, *_correct(compiler, design, flags, features)])
         return flags, notes
-    raise NoDeviceError(f"archspec knows no flags of {compiler} for {designs[0].name}")
+    raise NoDeviceError(f"archspec knows no flags of {compiler} for {best.name}")
 
 
 def _designs() -> dict[str, _Design]:

@@ -42,6 +42,7 @@ _VECTOR_OPTIONS = {
     "amx_tile": _since("amx-tile", 11, 11),
     "amx_int8": _since("amx-int8", 11, 11),
     "amx_bf16": _since("amx-bf16", 11, 11),
+    "amx_fp16": _since("amx-fp16", 13, 16),
     "avx512er": _Option("avx512er", range(5, 15), range(4, 18)),
     "avx512pf": _Option("avx512pf", range(5, 15), range(4, 18)),
     "avx512_4fmaps": _Option("avx5124fmaps", range(7, 14), ()),
