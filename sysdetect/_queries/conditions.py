@@ -36,6 +36,7 @@ class Condition:
     wanted: str
     # Written as ==, it asks that a list hold nothing else.
     is_exact: bool = False
+    holds_if_unknown: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Condition":
@@ -70,9 +71,8 @@ class Condition:
         return self.relation not in ("=", "!=") or self.wanted.casefold() in map(str.casefold, choices)
 
     def holds(self, value: Any, unit: str | None) -> bool:
-        """An unknown value meets no condition."""
         if value is None:
-            return False
+            return self.holds_if_unknown
         try:
             if self.relation == "~":
                 return self.wanted.casefold() in str(value).casefold()

@@ -6,15 +6,20 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import IO, NamedTuple
 
+import attrs
+
 from .._core.base.errors import DeviceIndexError, InputError, NoDeviceError, SysdetectError
 from .._core.base.record import Attr, Record, attr, record
 from .._core.base.text import counted, humanize, shorten
+from .._core.model.answers import DeviceRef
 from .._core.model.devices import Device, has_answered, shown_name
+from .._core.model.pci import GPU, placed_name
 from .._system import System, once_per_system
 from .conditions import PLAIN_QUOTES, Condition
 from .gpus import handle_named
+from .join import place_of, unlisted_cards_of
 from .machine_devices import machine_to_judge
-from .select import match_devices
+from .select import match_devices, require_attributes
 from .values import AbsentNameError, Value, ValuePath, key_at, require_type, values_at, why_none
 
 _MAX_LENGTH = 1000
@@ -112,11 +117,11 @@ def _misses(system: System, requirement: Requirement) -> Iterator[str]:
     for type_name in [requirement.path.type_name] if requirement.path else asked:
         require_type(system, type_name)
     if not (path := requirement.path):
+        if not requirement.least:
+            yield from _misses_of_none(system, requirement.conditions)
+            return
         chosen, refusals = match_devices(system, requirement.conditions)
-        if chosen and not requirement.least:
-            found = (f"{ref}{_name_device(ref.device)}" for ref in chosen)
-            yield f"found {len(chosen)}: {', '.join(found)}"
-        elif len(chosen) < requirement.least:
+        if len(chosen) < requirement.least:
             yield f"found {len(chosen)}" + (f": {', '.join(map(str, chosen))}" if chosen else "")
             yield from refusals
         return
@@ -133,6 +138,31 @@ def _misses(system: System, requirement: Requirement) -> Iterator[str]:
     # A large machine has thousands of caches, and only a few sizes.
     missed = {text for text, each in distinct.items() if not condition.holds(each.value, each.key.unit)}
     yield from (_describe_miss(each) for text, each in values if text in missed)
+
+
+def _misses_of_none(system: System, conditions: list[Condition]) -> Iterator[str]:
+    """Ask that no device meets conditions. One that might, for all that is known of it, is a miss too."""
+    chosen, _ = match_devices(system, conditions)
+    require_attributes(system, conditions)
+    if chosen:
+        yield f"found {len(chosen)}: {_name_refs(chosen)}"
+    possible, _ = match_devices(system, [attrs.evolve(each, holds_if_unknown=True) for each in conditions])
+    undecided = [ref for ref in possible if any(_is_unknown(system, ref, each.name) for each in conditions)]
+    if undecided:
+        yield f"a value is unknown for {_name_refs(undecided)}"
+    types = {each.wanted.lower() for each in conditions if (each.name, each.relation) == ("type", "=")}
+    for card in unlisted_cards_of(system):
+        if not types or types & {GPU, *(runtime.name for runtime in card.runtimes)}:
+            yield f"no runtime describes the {placed_name(card.device)}"
+
+
+def _is_unknown(system: System, ref: DeviceRef, name: str) -> bool:
+    """Tell whether none of a device's views knows an attribute that it has."""
+    return getattr(ref.device, name, True) is None and getattr(place_of(system, ref), name, None) is None
+
+
+def _name_refs(refs: list[DeviceRef]) -> str:
+    return ", ".join(f"{ref}{_name_device(ref.device)}" for ref in refs)
 
 
 @once_per_system

@@ -79,7 +79,12 @@ def test_each_miss_names_its_device_and_value(ask):
         ("2", 2),
         ("0 x type=net", 1),
         ("0 x kind=gpu pcie_width<16", 1),
-        ("0 x kind=gpu pcie_width<8", 0),
+        ("0 x kind=gpu name~Small pcie_width<1", 0),
+        ("0 x kind=gpu pcie_width<8", 1),
+        # Nothing is known of the firmware, and no accelerator has a port.
+        ("0 x type=net firmware_version<28.39", 1),
+        ("0 x is_up=no", 2),
+        ("0 x type=acme is_up=no", 2),
         ("net.2.speed=200Gb/s", 0),
         ("net.2.speed=25GB/s", 0),
         ("net.2.speed>200Gbps", 1),
@@ -258,3 +263,11 @@ def test_as_slurms_prolog_it_drains_only_a_node_that_has_lost_a_card(tmp_path):
     assert (tmp_path / "masks").read_text().split() == ["0", "0"]
     assert (healthy, state in ("drain", "drng")) == (["ran", "none"], True)
     assert reason.startswith("missed 4 x type=cuda: found 3")
+
+
+def test_cards_that_no_runtime_describes_do_not_pass_for_none(tree):
+    root = tree(trees.server() | trees.card("0000:4e:00.0", driver="nouveau"))
+    assert (
+        "no runtime describes"
+        in cli("--sysroot", root, "check", "0 x type=gpu pcie_width<16", status=1).stdout
+    )
