@@ -15,7 +15,7 @@ from .._system import ALL_TYPES, System
 from .completeness import require_finished
 from .join import cpu_of, cpus_out_of_sight
 from .machine_devices import Listed, machine_devices
-from .pairing import name_of, name_unpaired, pair_devices
+from .pairing import differ_in_cards, name_of, name_unpaired, pair_devices
 
 Steps = tuple[Any, ...]
 _COMPARED_SCOPES = ("hardware", "software")
@@ -166,7 +166,7 @@ def _type_changes(before: Fact, after: Fact, name: str) -> Iterator[Change]:
     yield from _changes(before.parts["status"], after.parts["status"], f"{name}.status")
     old, new = (side.parts["devices"].parts for side in (before, after))
     old_devices, new_devices = ([fact.value for fact in side.values()] for side in (old, new))
-    if len(old) != len(new):
+    if differ_in_cards(old_devices, new_devices):
         yield Change(_count_difference(f"{name}.count", old_devices, new_devices))
     for index, other in pair_devices(old_devices, new_devices):
         path = ".".join(map(str, (name, *(old[index].source or ())))).replace(".devices.", ".")

@@ -114,6 +114,12 @@ def card(bus, uuid=None, name="G", **values):
         pytest.param(
             [card(1, "a"), card(2, "b")], [card(1, "b")], "; gone: G at 0000:01:00.0", id="a renumbered bus"
         ),
+        pytest.param(
+            [card(1, "a"), card(2, "b")],
+            [card(2, "b"), card(3, "c")],
+            "count: 2 -> 2; gone: G at 0000:01:00.0; new: G at 0000:03:00.0",
+            id="one is back and another gone",
+        ),
         pytest.param([card(1), card(2, name="H")], [card(7)], "; gone: H", id="other addresses"),
         (
             [card(1, max_clock=1), card(2, max_clock=1)],
