@@ -228,7 +228,7 @@ def roofline(source: Source, output: str | None) -> None:
     check_picture_name(output)
     if output == "-" and wants_json():
         raise InputError("--json and `--output -` would both write to stdout")
-    rooflines = rooflines_of(source.system())
+    rooflines = rooflines_of(source.system(), source.timeout)
     if output is not None:
         write_output(output, draw_rooflines(rooflines).encode())
     if wants_json():

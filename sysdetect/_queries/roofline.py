@@ -6,6 +6,8 @@ from typing import Literal
 import attrs
 
 from .._core.base.groups import grouped, total
+from .._core.detection.peaks import peaks_of_card
+from .._core.detection.registry import loaded_plugins
 from .._core.model.cpu import Cpu
 from .._core.model.device_type import DeviceType
 from .._core.model.devices import Accelerator, shown_name
@@ -20,7 +22,6 @@ from .values import reason_for
 _VECTOR_PRECISIONS = ("fp64", "fp32")
 # A plugin or a file may give any number.
 _POSSIBLE = range(1, 10**24)
-_UNLISTED = "The rates are unknown, since no runtime offers it to this process."
 
 
 @attrs.frozen(kw_only=True)
@@ -47,7 +48,7 @@ class Roofline:
     notes: tuple[str, ...] = ()
 
 
-def rooflines_of(system: System) -> list[Roofline]:
+def rooflines_of(system: System, timeout: float) -> list[Roofline]:
     require_all(system, Cpu)
     handle = handle_named(system, GPU)
     each_gpu = [_of_gpu(gpu, handle) for gpu in gpus_of(system)]
@@ -55,9 +56,20 @@ def rooflines_of(system: System) -> list[Roofline]:
     rooflines = [attrs.evolve(roofline, indices=tuple(indices)) for roofline, indices in alike.items()]
     if (cpus := system.device_types.get("cpu")) and cpus.devices:
         rooflines.insert(0, _of_cpu(cpu_of(system), cpus))
-    cards = (card.device for card in unlisted_cards_of(system) if noun_of(system, card) == "GPU")
-    names = dict.fromkeys(shown_name(card) or "GPU" for card in cards)
-    return rooflines + [Roofline(kind="gpu", name=name, notes=(_UNLISTED,)) for name in names]
+    return rooflines + list(dict.fromkeys(_of_unlisted_cards(system, timeout)))
+
+
+def _of_unlisted_cards(system: System, timeout: float) -> Iterator[Roofline]:
+    """hwloc's XML often has a GPU only as a function on the bus, which is enough to know its part."""
+    cards = [card.device for card in unlisted_cards_of(system) if noun_of(system, card) == "GPU"]
+    plugins = loaded_plugins(timeout).values() if cards else ()
+    for card in cards:
+        gpu = peaks_of_card(plugins, card, None, lambda attributes, reason: None)
+        roofs = _roofs(gpu, {name: getattr(gpu, f"peak_{name}_rate") for name in _VECTOR_PRECISIONS}, None)
+        figures = "The figures are those of its data sheet." if roofs else "Its rates are unknown."
+        notes = (f"No runtime offers it to this process. {figures}",)
+        name, bandwidth = shown_name(card) or "GPU", _bandwidth_of(gpu)
+        yield Roofline(kind="gpu", name=name, memory_bandwidth=bandwidth, roofs=roofs, notes=notes)
 
 
 def _of_gpu(gpu: Accelerator, handle: DeviceType) -> Roofline:

@@ -1,5 +1,6 @@
 """GPUs' matrix rates against their data sheets, and the roofline that is drawn from all peaks."""
 
+import gzip
 import json
 import re
 from itertools import pairwise
@@ -108,6 +109,7 @@ def test_the_architecture_or_the_brand_settles_other_parts(card, teraflops, nvid
         (("NVIDIA GeForce RTX 5090 D", 120, 170, 2407), "is no known part"),
         (("NVIDIA GeForce GTX 1660", 75, 22, 1785), "is no known part"),
         (("NVIDIA CMP 170HX", 80, 70, 1410), "is no known part"),
+        (("NVIDIA Graphics Device", 80, 70, 1410), "is no known part"),
         (("Tesla P100-SXM2-16GB", 60, 56, 1480), "has no tensor cores"),
     ],
 )
@@ -143,6 +145,17 @@ def test_a_sysroots_card_is_known_by_its_device_id(tree):
     assert (l40.peak_matrix_bf16_rate, l40.peak_fp32_rate) == pytest.approx((181e12, 90.5e12), 0.01)
     assert matrix_rates_of(h20) == {}
     assert {card.peak_matrix_fp16_rate for card in detected("rocm", "mi308x-x8-partitioned").gpus} == {None}
+
+
+def test_some_of_a_cards_partitions_do_not_pass_for_all(tmp_path):
+    text = gzip.decompress(xml("tuolumne-mi300a-cpx").read_bytes()).decode()
+    (path := tmp_path / "job.xml").write_text(re.sub(r'name="rsmi([2-9]|\d\d)"', 'name="other"', text))
+    assert [card.peak_matrix_fp16_rate for card in sysdetect.load(path).gpus] == [None, None]
+
+
+def test_a_known_card_that_no_runtime_lists_has_its_roofline():
+    _, a100 = json.loads(cli("--from", xml("aws-p4d-a100x8"), "roofline", "--json").stdout)
+    assert (a100["roofs"][-1]["rate"], a100["memory_bandwidth"]) == pytest.approx((624e12, 1555e9), 0.01)
 
 
 def test_what_a_table_gives_is_never_compared(tree, tmp_path):

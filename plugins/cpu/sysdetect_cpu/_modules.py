@@ -17,7 +17,9 @@ _NO_TYPE = ("<OUT OF SPEC>", "Unknown", "Other")
 _CHANNEL = r"(?i)channel[ _-]?([a-z]|\d+)(?![a-z])"
 # What stands above a channel: a socket, a die or a controller.
 _OWNER = r"(?i)(?<![a-z])(p|cpu|socket|proc|node|controller|i?mc)[ _-]?(\d+)"
-_MOST_MODULES_ON_A_CHANNEL = 3
+_MOST_ON_A_CHANNEL = 3
+# Some firmware counts the bits of ECC as data.
+_WITHOUT_ECC = {72: 64, 80: 64, 36: 32, 40: 32}
 _WIDEST_LPDDR_CHANNEL = 32
 
 Slot = Mapping[str, str]
@@ -48,26 +50,34 @@ def memory_of(slots: Sequence[Slot], *, is_guest: bool) -> dict[str, Any]:
 def bandwidth_of(modules: Sequence[MemoryModule], channels: Sequence[object]) -> int | None:
     """Add up the channels. The modules of one channel share it, and run at the speed of the slowest."""
     rates: dict[object, list[int]] = defaultdict(list)
+    widths: dict[object, int] = {}
     for module, channel in zip(modules, channels, strict=True):
-        if not (channel and module.speed and module.data_width):
+        # Some firmware gives the clock in the place of the transfers, which are twice as many.
+        if not (channel and module.speed and module.data_width) or 2 * module.speed == module.rated_speed:
             return None
         rates[channel].append(module.speed * module.data_width // 8)
-    # Some firmware gives every LPDDR channel the width of a DIMM.
-    widths = [module.data_width or 0 for module in modules if (module.type or "").startswith("LPDDR")]
-    is_misstated = len(widths) > 2 and max(widths) > _WIDEST_LPDDR_CHANNEL
-    if is_misstated or max(map(len, rates.values())) > _MOST_MODULES_ON_A_CHANNEL:
+        widths[channel] = module.data_width
+    if _are_misstated(modules[0], list(widths.values())):
         return None
-    return sum(map(min, rates.values()))
+    return sum(map(min, rates.values())) if max(map(len, rates.values())) <= _MOST_ON_A_CHANNEL else None
+
+
+def _are_misstated(module: MemoryModule, widths: list[int]) -> bool:
+    """Some laptops' firmware gives each narrow LPDDR channel the width of a DIMM. Old udev omits the type."""
+    is_intel_client = "Controller" in (module.locator or "")
+    may_be_lpddr = (module.type or "").startswith("LPDDR") or (is_intel_client and not module.type)
+    return may_be_lpddr and len(widths) > 2 and max(widths) > _WIDEST_LPDDR_CHANNEL
 
 
 def _module_of(slot: Slot) -> MemoryModule:
+    width = _number(slot, "DATA_WIDTH")
     return MemoryModule(
         locator=_locator(slot) or None,
         size=_number(slot, "SIZE"),
         type=None if slot.get("TYPE") in _NO_TYPE else slot.get("TYPE"),
         speed=_number(slot, "CONFIGURED_SPEED_MTS") * 10**6 or None,
         rated_speed=_number(slot, "SPEED_MTS") * 10**6 or None,
-        data_width=_number(slot, "DATA_WIDTH") or None,
+        data_width=_WITHOUT_ECC.get(width, width) or None,
     )
 
 

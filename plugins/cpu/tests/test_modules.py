@@ -60,6 +60,9 @@ def test_each_recorded_database(name, cpu_with):
         ([{"LOCATOR": "ChannelA-DIMM0"}, {"LOCATOR": "BIOS", "TYPE": "Flash"}], 25.6e9),
         ([{"LOCATOR": "ChannelA-DIMM0"}, {"LOCATOR": "CPU0 DIMM1"}], None),
         ([{"LOCATOR": "ChannelA-DIMM0", "CONFIGURED_SPEED_MTS": "", "SPEED_MTS": 3200}], None),
+        ([{"LOCATOR": "ChannelA", "DATA_WIDTH": 72}], 25.6e9),
+        ([{"LOCATOR": "ChannelA", "CONFIGURED_SPEED_MTS": 1600, "SPEED_MTS": 3200}], None),
+        ([{"LOCATOR": f"Controller0-Channel{name}", "TYPE": "<OUT OF SPEC>"} for name in "ABCD"], None),
         # Two sockets whose slots have the same names.
         ([{"LOCATOR": "ChannelA-DIMM0"}] * 2, None),
         ([{"LOCATOR": f"Channel{name}", "TYPE": "LPDDR5"} for name in "ABCD"], None),

@@ -30,8 +30,8 @@ OF_GEFORCE = {
     (8, 9): HALF_ADA | {"int8": 2048},
     (12, 0): HALF_ADA | {"int8": 2048, "fp4": 4096},
 }
-# Mining and export parts, which are cut down by an unpublished amount.
-EXCEPTIONS = r"\bCMP\b|\b5090 ?D"
+# Mining and export parts, which are cut down by an unpublished amount, and what the driver cannot name.
+EXCEPTIONS = r"\bCMP\b|Graphics Device|\b5090 ?D"
 
 
 class Part(NamedTuple):

@@ -12,6 +12,7 @@ from ._targets import TARGETS
 
 # What may follow a part's name: a form factor, a virtual function, or pci.ids's bracket.
 _SUFFIX = re.compile(r"( OAM| VF| HF|\])+$")
+_CUS_OF_A_DIE = (38, 32)
 
 
 def add_peaks(device: RocmDevice, card: PciCard | None, partition_count: int, explain: Explain) -> RocmDevice:
@@ -46,8 +47,9 @@ def _find_part(device: RocmDevice, device_id: int | None) -> Part | None:
 
 def _of_known_part(device: RocmDevice, part: Part, partition_count: int) -> dict[str, Any]:
     share_count = 1 if device.partition is None else partition_count
-    units = device.compute_unit_count or (0 if part.cu_count % share_count else part.cu_count // share_count)
-    if not units:
+    units = device.compute_unit_count or part.cu_count // share_count
+    # Fewer partitions than dies may be only those of one job, out of more.
+    if device.partition is not None and not device.compute_unit_count and units not in _CUS_OF_A_DIE:
         return {}
     clock, target = part.megahertz * 10**6, TARGETS[part.target]
     peaks = matrix_rates(PER_CYCLE[part.target], units, clock)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..base.record import keys_of
-from ..model.devices import Device, Peripheral
+from ..base.record import keys_of, merged
+from ..model.devices import Accelerator, Device, Peripheral
 from ..model.pci import PciCard
 from ..model.peaks import Explain
+from ..model.plugin import claim_on
 from .loading import Loaded, as_unavailable, check_value
 
 
@@ -32,6 +33,17 @@ def add_peaks(
             explain("peak_*", as_unavailable(error).reason)
             rated.append(device)
     return rated
+
+
+def peaks_of_card(
+    plugins: Iterable[Loaded], card: PciCard, name: str | None, explain: Explain
+) -> Accelerator:
+    """Ask the plugin that claims a card for the peaks of the whole card, which its runtime does not list."""
+    for loaded in plugins:
+        if knows_peaks(loaded) and claim_on(card, loaded.plugin):
+            stand_in = merged(loaded.plugin.record(), Accelerator(name=name, pci_address=card.pci_address))
+            return merged(Accelerator(), *add_peaks(loaded, [stand_in], [card], explain))
+    return Accelerator(name=name)
 
 
 def _checked(answer: Any, device: Device) -> Device:
