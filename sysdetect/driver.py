@@ -25,6 +25,9 @@ class Library:
     Raises ImportError if it does not load, which makes the probe's status `no_driver`.
     """
 
+    # What the last function returned, or None if the library lacked it.
+    last_status: int | None = None
+
     def __init__(self, name: str) -> None:
         try:
             self._library = ctypes.CDLL(name)
@@ -36,10 +39,24 @@ class Library:
         """The first of these libraries that this process has loaded already."""
         return next((cls(name) for name in names if _is_loaded(name)), None)
 
+    def has(self, function: str) -> bool:
+        """Whether the library has a function. An older driver may lack it, or its name may be misspelt."""
+        return hasattr(self._library, function)
+
     def call(self, function: str, *args: object) -> int | None:
         """A function's status, or None if the library lacks it. An int may be a 64-bit handle."""
         target = getattr(self._library, function, None)
-        return None if target is None else int(target(*map(_widened, args)))
+        self.last_status = None if target is None else int(target(*map(_widened, args)))
+        return self.last_status
+
+    def text(self, function: str, *args: object) -> str | None:
+        """What a function returns as a `const char *`, or None if that is NULL or the function is missing."""
+        if not self.has(function):
+            return None
+        target = self._library[function]  # A new object, so that `call` still takes its result for a status.
+        target.restype = ctypes.c_char_p
+        result: bytes | None = target(*map(_widened, args))
+        return None if result is None else result.decode(errors="replace")
 
     def get(self, function: str, *args: object) -> Any:
         """What a function writes to its output arguments, or None if it fails or is missing.
@@ -96,7 +113,9 @@ def _is_loaded(name: str) -> bool:
 
 
 def _widened(arg: object) -> object:
-    """ctypes cuts every int to a C int, and takes no integer of NumPy's."""
+    """ctypes cuts every int to a C int, and takes neither a float nor an integer of NumPy's."""
+    if isinstance(arg, float):
+        return ctypes.c_double(arg)
     if hasattr(arg, "__index__") and not hasattr(arg, "__len__"):
         arg = arg.__index__()
     if not isinstance(arg, int) or -(1 << 31) <= arg < 1 << 31:

@@ -1,7 +1,7 @@
 """`Library`, against a C library."""
 
 import sys
-from ctypes import Structure, c_int32, c_uint32, c_uint64, c_void_p, sizeof
+from ctypes import Structure, c_double, c_float, c_int32, c_uint32, c_uint64, c_void_p, sizeof
 
 import pytest
 
@@ -14,6 +14,8 @@ _SOURCE = """
 struct info { uint32_t size; int32_t number; };
 int echo(void *handle, uint64_t *out) { return *out = (uint64_t)handle, 0; }
 int echo_int(int32_t number, int32_t *out) { return *out = number, 0; }
+int scale(double factor, float offset, double *out) { return *out = 2 * factor + offset, 0; }
+const char *error_text(int status) { return status ? "no such card" : 0; }
 int get_info(struct info *out) { return out->number = 7, out->size != sizeof *out; }
 int handles(uint32_t *count, void **out) { return *count = 1, out ? *out = (void *)0x7f0012345678 : 0, 0; }
 int list(uint32_t claimed, uint32_t given, int first_status, uint32_t *count, struct info *out) {
@@ -92,3 +94,25 @@ def test_detect_with_runs_probes_if_given_an_environment(path, tmp_path, monkeyp
     (device,) = detect_with("probing", {"/maker": "Acme"}, environment={"ACME_NAME": "Rocket"}).devices
     assert (device.name, device.vendor) == ("Rocket", "Acme")
     del sys.modules["probing"]
+
+
+def test_floats_go_in_and_strings_come_out(path):
+    library = Library(path)
+    assert library.get("scale", 1.25, c_float(0.5), c_double) == 3.0
+    assert [
+        library.text(name, status) for name, status in (("error_text", 1), ("error_text", 0), ("eror", 1))
+    ] == [
+        "no such card",
+        None,
+        None,
+    ]
+
+
+def test_a_missing_function_differs_from_an_error(path):
+    library = Library(path)
+    assert (library.get("get_info", c_uint64), library.has("get_info"), library.last_status) == (
+        None,
+        True,
+        1,
+    )
+    assert (library.get("get_nfo", Info), library.has("get_nfo"), library.last_status) == (None, False, None)

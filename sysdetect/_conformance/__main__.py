@@ -15,7 +15,8 @@ from .._core.base.converter import convert, to_plain
 from .._core.base.deadline import DEFAULT_TIMEOUT, deadline_after
 from .._core.base.errors import Mismatch
 from .._core.base.record import Record, keys_of, values_of
-from .._core.detection.loading import Loaded, as_unavailable, load_module
+from .._core.detection.loading import Loaded, load_module
+from .._core.detection.mistakes import as_unavailable
 from .._core.detection.runner import Detection, Request, ask_detector
 from .._core.host.bus import Bus
 from .._core.host.places import DEVICES
@@ -145,7 +146,7 @@ def main(result: str, request: str) -> None:
         if isinstance(outcome, Unavailable):
             if outcome.status is Status.FAILED:
                 what = "absent hardware is not a status" if machine is empty else "failed"
-                breaches.append(f"{what}: {outcome}")
+                breaches.append(f"{what}: {outcome}\n{outcome.traceback}".rstrip())
             continue
         if machine is empty and outcome:
             breaches.append("absent hardware is not a status: an empty sysroot has devices")

@@ -203,10 +203,8 @@ def sysdetect_add_peaks():
 """,
     )
     handle = sysdetect.detect("acme").device_types["acme"]
-    assert (handle.devices[0].name, handle.reasons) == (
-        "One",
-        {"peak_*": "the plugin raised KeyError: 'row'"},
-    )
+    assert handle.devices[0].name == "One"
+    assert "the plugin raised KeyError: 'row'" in handle.reasons["peak_*"]
 
 
 def test_the_command_gives_each_distinct_processor_once():

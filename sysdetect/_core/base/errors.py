@@ -31,16 +31,23 @@ class InputError(SysdetectError, ValueError):
     """A file, sysroot, condition or argument cannot be used."""
 
 
-def unknown_name(what: str, name: object, known: Iterable[str]) -> UnknownNameError:
-    """The error for a wrong name: with a right one that is near, or else with all, if they are few."""
+def near_name(name: str, known: Iterable[str]) -> str | None:
+    """Find the right name for a wrong one that is a slip of the hand."""
     import difflib
 
-    wrong, spellings = str(name)[:100].lower(), {candidate.lower(): candidate for candidate in known}
-    longer = sorted((right for right in spellings if len(wrong) > 1 and wrong in right), key=len)
-    if near := difflib.get_close_matches(wrong, spellings, n=1, cutoff=_LEAST_LIKENESS) or longer:
-        hint = f"; did you mean {spellings[near[0]]!r}?"
+    spellings = {candidate.lower(): candidate for candidate in known}
+    near = difflib.get_close_matches(name[:100].lower(), spellings, n=1, cutoff=_LEAST_LIKENESS)
+    return spellings[near[0]] if near else None
+
+
+def unknown_name(what: str, name: object, known: Iterable[str]) -> UnknownNameError:
+    """The error for a wrong name: with a right one that is near, or else with all, if they are few."""
+    wrong, names = str(name)[:100].lower(), list(dict.fromkeys(known))
+    longer = (right for right in names if len(wrong) > 1 and wrong in right.lower())
+    if near := near_name(wrong, names) or min(longer, key=len, default=None):
+        hint = f"; did you mean {near!r}?"
     else:
-        hint = f"; there are {', '.join(spellings.values())}" if 0 < len(spellings) <= _MOST_LISTED else ""
+        hint = f"; there are {', '.join(names)}" if 0 < len(names) <= _MOST_LISTED else ""
     return UnknownNameError(f"unknown {what} {name!r}{hint}")
 
 

@@ -1,8 +1,5 @@
 """The plugin interface: its hooks, and holding a plugin and what it gives to them."""
 
-import contextlib
-import re
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, get_args
@@ -10,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 import attrs
 import pluggy
 
-from ..base.errors import Mismatch
+from ..base.errors import near_name
 from ..base.fit import fits
 from ..base.forks import ForkDelay
 from ..base.record import Attr, freeze, is_record, keys_of, keys_within, lacks_decorator
@@ -20,7 +17,7 @@ from ..model.devices import Device
 from ..model.pci import PciCard
 from ..model.peaks import Explain
 from ..model.plugin import Plugin, is_native
-from ..model.status import Advice, Finding, Shortage, Status, Unavailable
+from ..model.status import Finding, Status, Unavailable
 
 # Raised when plugins gain something that an older core would not honour.
 INTERFACE = 1
@@ -28,11 +25,7 @@ hookimpl = pluggy.HookimplMarker("sysdetect")
 _hookspec = pluggy.HookspecMarker("sysdetect")
 _CHECKED_APART = ("record", "common", "next_steps")
 _KEY_DETAILS = ("meaning", "unit", "scope", "approximate", "derived", "headline", "papi")
-# A newer plugin fails at its first new name or argument, before it can state its interface.
-_NEWER = re.compile(
-    r"(Plugin|attr|Host\.\w+)(?:\.__init__)?\(\) got an unexpected keyword argument ('\w+')"
-    r"|cannot import name ('\w+') from '(sysdetect(?:\.\w+)?)'"
-)
+_SYSTEMS = ("linux", "windows", "macos")
 
 
 class Hooks:
@@ -104,6 +97,7 @@ def load_module(module: object) -> Loaded:
     if plugin.interface > INTERFACE:
         reason = f"the plugin needs interface {plugin.interface}, and this sysdetect has {INTERFACE}"
         raise Unavailable(Status.FAILED, reason, "upgrade sysdetect")
+    _check_hooks(module, manager)
     manager.add_hookspecs(Hooks)
     manager.check_pending()
     _check_record(plugin.record)
@@ -136,6 +130,19 @@ def _check_record(record: object) -> None:
         raise Unavailable(Status.FAILED, f"declare {record.__name__}.{min(required)} with `| None`")
 
 
+def _check_hooks(module: object, manager: pluggy.PluginManager) -> None:
+    """Refuse a hook that would be passed over in silence, as it is misspelt or lacks its decorator."""
+    names = [name for name in vars(Hooks) if name.startswith("sysdetect_")]
+    for name in vars(manager.hook).keys() - names:
+        if near := near_name(name, names):
+            raise Unavailable(
+                Status.FAILED, f"the plugin has a typo: there is no hook {name}; did you mean {near}?"
+            )
+    for name in names:
+        if callable(getattr(module, name, None)) and not hasattr(manager.hook, name):
+            raise Unavailable(Status.FAILED, f"the plugin's hook {name} lacks the decorator @hookimpl")
+
+
 def _check_decorators(annotation: Any) -> None:
     """Refuse a record that `@record` has not seen, since its own fields would be lost in silence."""
     for cls in filter(lacks_decorator, annotation.__mro__ if is_record(annotation) else ()):
@@ -152,28 +159,9 @@ def _check_arguments(plugin: Plugin) -> None:
             check_value(freeze(value), field.type, field.name)
     steps = {str(status): step for status, step in (plugin.next_steps or {}).items()}
     check_value(freeze(steps), Mapping[str, str], "next_steps")
+    for system in plugin.libraries or ():
+        if system not in _SYSTEMS and system.lower() in _SYSTEMS:
+            reason = f"the plugin has a typo: `libraries` names {system!r}; did you mean {system.lower()!r}?"
+            raise Unavailable(Status.FAILED, reason)
     if any(not (claim.device_file or "{}").endswith("{}") for claim in plugin.claims):
         raise Unavailable(Status.FAILED, "a claim's device_file must end in {}, which stands for its number")
-
-
-def as_unavailable(error: BaseException) -> Unavailable:
-    """Turn an exception into a status of plain text, so that none of the plugin's code runs later."""
-    # Without threads, plugins run in the caller's, and there this is the user's Ctrl-C.
-    if type(error) is KeyboardInterrupt and threading.current_thread() is threading.main_thread():
-        raise error
-    name = type.__dict__["__name__"].__get__(type(error))  # Past a metaclass of the plugin's.
-    with contextlib.suppress(BaseException):
-        if isinstance(error, Unavailable):
-            return Unavailable(error.status, *Advice.of(error.reason, error.next_step))
-        if shortage := Shortage.from_error(error):
-            return shortage
-        text = Advice.of(error).reason
-        if isinstance(error, TypeError | ImportError) and (match := _NEWER.match(text)):
-            lacking = f"{match[3]} of {match[4]}" if match[3] else f"{match[2]} of {match[1]}"
-            reason = f"the plugin uses {lacking}, which this sysdetect does not have"
-            return Unavailable(Status.FAILED, reason, "upgrade sysdetect")
-        if isinstance(error, Mismatch):
-            return Unavailable(Status.FAILED, f"the plugin gave a value of the wrong type: {text}")
-        if text:
-            return Unavailable(Status.FAILED, f"the plugin raised {name}: {text}")
-    return Unavailable(Status.FAILED, f"the plugin raised {name}")

@@ -27,7 +27,7 @@ from .accounts import (
     shows_a_barrier,
 )
 from .checker import DeviceChecker
-from .loading import as_unavailable
+from .mistakes import as_unavailable
 
 _MAY_HIDE = (Status.OK, Status.HIDDEN, Status.NO_PERMISSION)
 _MOST_NAMES = 8

@@ -9,7 +9,8 @@ from ..model.devices import Accelerator, Device, Peripheral
 from ..model.pci import PciCard
 from ..model.peaks import Explain
 from ..model.plugin import claim_on
-from .loading import Loaded, as_unavailable, check_value
+from .loading import Loaded, check_value
+from .mistakes import as_unavailable
 
 
 def knows_peaks(loaded: Loaded) -> bool:

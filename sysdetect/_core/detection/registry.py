@@ -18,7 +18,8 @@ from ..model.device_type import own_type_names
 from ..model.pci import KNOWN_TYPES, distribution_of
 from ..model.plugin import Plugin
 from ..model.status import Shortage, Status, Unavailable
-from .loading import Loaded, as_unavailable, load_module
+from .loading import Loaded, load_module
+from .mistakes import as_unavailable
 
 _GROUP, _DEFAULTS_GROUP = "sysdetect", "sysdetect.defaults"
 

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import attrs
@@ -21,11 +22,12 @@ from ..model.devices import Device, Peripheral
 from ..model.machine import Machine
 from ..model.pci import PciCard
 from ..model.plugin import Plugin
-from ..model.status import Advice, Finding, Shortage, Status, Unavailable
+from ..model.status import Advice, Finding, NoRuntime, Shortage, Status, Unavailable
 from ..probes.failures import CHECK_LOG, ProbeError
 from ..probes.probes import Probes, Settings, stop_all
 from .checker import DeviceChecker
-from .loading import Loaded, as_unavailable, check_value
+from .loading import Loaded, check_value
+from .mistakes import as_unavailable
 from .outcome import Outcome, Withheld, settle
 from .registry import entries_named
 
@@ -98,6 +100,8 @@ class Detection:
         checker = DeviceChecker(host, self._bus, self.journal, self.probes, loaded)
         try:
             self._outcome = Outcome(checker.accept(ask_detector(loaded, host)))
+        except NoRuntime:
+            self._outcome = Outcome()
         except BaseException as error:
             self._outcome = Outcome(failure=as_unavailable(error))
         if self.journal.is_closed:
@@ -133,6 +137,10 @@ def ask_detector(loaded: Loaded, host: Host) -> Iterable[object]:
     """Give the hook's own answer. It is not asked on a system that its runtime does not run on."""
     if loaded.plugin.libraries and host.system not in loaded.plugin.libraries:
         raise Unavailable(Status.NO_DEVICE, f"{loaded.plugin.title} does not run on {host.system}")
+    for package in loaded.plugin.packages if host.is_live else ():
+        if not find_spec(package.partition(".")[0]):
+            next_step = (loaded.plugin.next_steps or {}).get(Status.NO_DRIVER) or f"install {package}"
+            raise Unavailable(Status.NO_DRIVER, f"the Python package {package} is not installed", next_step)
     answer = loaded.hooks.sysdetect_detect(host=host)
     if not isinstance(answer, Iterable) or isinstance(answer, str | Mapping):
         raise Unavailable(Status.FAILED, f"sysdetect_detect returned {type(answer).__name__}, not devices")

@@ -1,6 +1,7 @@
 """A detector's access to files, and the journal of what it has met and told, which the core judges."""
 
 import errno
+import os
 import time
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
@@ -115,7 +116,7 @@ class Files:
         """A file's value. If the parser raises ValueError, the file is reported as garbled."""
         self._journal.check_open()
         try:
-            data = self._read(path, omit)
+            data = self._read(os.fspath(path), omit)
         except (OSError, ValueError) as error:
             self._journal.report_unreadable(path, error)
             return None
@@ -130,7 +131,7 @@ class Files:
         """The sorted names in a folder that start with a prefix."""
         self._journal.check_open()
         try:
-            return sorted(self._list(path, prefix))
+            return sorted(self._list(os.fspath(path), prefix))
         except (OSError, ValueError) as error:
             self._journal.report_unreadable(path, error)
             return []
@@ -143,7 +144,7 @@ class Files:
     def exists(self, path: str) -> bool:
         self._journal.check_open()
         try:
-            return self._tree.exists(path)
+            return self._tree.exists(os.fspath(path))
         except (OSError, ValueError):
             return False
 
@@ -151,7 +152,7 @@ class Files:
         """Follow the links of a path, as to a device's place in the tree of buses."""
         self._journal.check_open()
         try:
-            return self._tree.real_path(path)
+            return self._tree.real_path(os.fspath(path))
         except (OSError, ValueError):
             return None
 

@@ -10,7 +10,7 @@ import attrs
 from ..model.devices import Accelerator, Device, parse_mask
 from ..model.pci import PciCard, driver_fault
 from ..model.plugin import Claim, DependsOn, Plugin, device_file_patterns
-from ..model.status import Advice, Status, Unavailable
+from ..model.status import Advice, NoRuntime, Status, Unavailable
 from ..probes.libraries import LOADER_CACHE, find_library, is_on_library_path
 from ..probes.probes import Probe, Probes
 from .bus import Bus, Claims, advise_on_mask, device_noun
@@ -120,7 +120,7 @@ class Host(Files):
         libraries, or with `depends_on`.
         """
         if not self.is_live:
-            raise Unavailable(Status.FAILED, "no driver is loaded under a sysroot")
+            raise NoRuntime(Status.NO_DRIVER, "no driver is loaded under a sysroot")
         self._journal.check_open()
         if not self._probes.settings.isolate:
             self.report("its driver was loaded into this process, as isolate=False asks")

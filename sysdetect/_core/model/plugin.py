@@ -75,6 +75,7 @@ class Plugin:
     claims: the PCI cards that it serves; the first claim that matches a card counts. Without any, a plugin
         of accelerators claims the cards of its `vendor_id`.
     libraries: for each system that the runtime runs on, the names that its library may have.
+    packages: the Python packages that its probes import, by the names that they are imported by.
     device_files: patterns for the device files that all cards need, such as /dev/kfd.
     masks: environment variables that hide or reorder its devices, the main one first.
     empty_mask: the value with which a mask hides them all.
@@ -96,6 +97,7 @@ class Plugin:
     common: Device | None = None
     claims: tuple[Claim, ...] = ()
     libraries: Mapping[str, tuple[str, ...]] | None = None
+    packages: tuple[str, ...] = ()
     device_files: tuple[str, ...] = ()
     masks: tuple[str, ...] = ()
     empty_mask: str = "-1"

@@ -45,6 +45,9 @@ class Advice(NamedTuple):
 class Unavailable(SysdetectError):
     """Raised by a detector or a probe that has no device to give."""
 
+    # Of the exception that it stands for, if there was one.
+    traceback = ""
+
     def __init__(self, status: Status, reason: str, next_step: str | None = None) -> None:
         super().__init__(status, reason, next_step)
         if Status(status) is Status.OK:
@@ -66,6 +69,10 @@ class Shortage(Unavailable):
             reason = "this process has no free file descriptor (too many open files)"
             return cls(Status.FAILED, reason, "close some files, or raise the limit (ulimit -n)")
         return None
+
+
+class NoRuntime(Unavailable):
+    """A probe was asked for under a sysroot, where the type then fares as if its library were missing."""
 
 
 @record

@@ -35,26 +35,33 @@ def main(own_pipe: int) -> None:
     try:
         reply = pack((getattr(_load_alone(module, path), function)(*args), None))
         if len(reply) > MAX_SIZE:
-            reply = pack((None, ("plugin", f"gave more than {MAX_SIZE >> 20} MiB")))
+            reply = pack((None, ("plugin", f"gave more than {MAX_SIZE >> 20} MiB", "")))
     except BaseException as error:
         reply = pack((None, blame(error)))
+    try:  # noqa: SIM105
+        sys.stdout.flush()  # For the trace.
+    except Exception:  # The function may have closed or replaced it.
+        pass
     reply_pipe.write(reply)
     reply_pipe.flush()
     os._exit(0)
 
 
-def blame(error: BaseException) -> tuple[str, str]:
-    """Who is at fault, and a text. A library is a `Library` or an extension that does not load."""
+def blame(error: BaseException) -> tuple[str, str, str]:
+    """Who is at fault, a text and the traceback. A library is one of ctypes, or an extension module."""
+    from ..base.tracebacks import place_of, traceback_of
+
     try:
         text = str(error)[:1000]
     except Exception:
         text = ""
     is_extension = isinstance(error, ImportError) and str(error.path).endswith(tuple(EXTENSION_SUFFIXES))
     if type(error).__module__ == "sysdetect.driver" or (is_extension and "cannot import name" not in text):
-        return "library", text
+        return "library", text, ""
     if type(error) is OSError and text.startswith("exception: "):  # How ctypes tells of a crash on Windows.
-        return "crash", text
-    return "plugin", f"raised {type(error).__name__}: {text}"
+        return "crash", text, ""
+    culprit = "import" if isinstance(error, ModuleNotFoundError) else "plugin"
+    return culprit, f"raised {type(error).__name__}: {text}{place_of(error)}", traceback_of(error)
 
 
 if sys.platform == "win32":

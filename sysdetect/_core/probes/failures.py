@@ -9,6 +9,7 @@ CHECK_LOG = {
     "darwin": "look at the crash reports in Console",
 }.get(sys.platform, "look at the kernel log (dmesg)")
 _CHECK_DRIVER = f"{CHECK_LOG}, and reinstall the driver if this repeats"
+_TAIL_SIZE = 400
 
 
 class ProbeError(Unavailable):
@@ -20,16 +21,24 @@ def driver_failure(status: Status, what: str, output: bytes | bytearray) -> Unav
     return Unavailable(status, _with_output(f"the driver probe {what}", output), next_step)
 
 
-def failure_of(culprit: str, text: str, output: bytes | bytearray = b"") -> Unavailable:
+def failure_of(culprit: str, text: str, traceback: str, output: bytes | bytearray = b"") -> Unavailable:
     """For an exception in a probe's function."""
     if culprit == "crash":
         return driver_failure(Status.FAILED, f"crashed with an {text}", output)
     if culprit == "library":
         return Unavailable(Status.NO_DRIVER, f"a library does not load: {text}", "reinstall the driver")
-    reason = _with_output(f"the plugin's probe {text}", output)
-    return ProbeError(Status.FAILED, reason, "upgrade the plugin, or report this to its authors")
+    next_step = "upgrade the plugin, or report this to its authors"
+    if culprit == "import":
+        next_step = "install that package; the plugin's authors should declare it in `Plugin(packages=...)`"
+    failure = ProbeError(Status.FAILED, _with_output(f"the plugin's probe {text}", output), next_step)
+    failure.traceback = traceback
+    return failure
+
+
+def tail_of(output: bytes | bytearray) -> str:
+    return " ".join(output[-_TAIL_SIZE:].decode(errors="replace").split())
 
 
 def _with_output(reason: str, output: bytes | bytearray) -> str:
-    tail = " ".join(output.decode(errors="replace").split())
+    tail = tail_of(output)
     return f"{reason}; its last output: {tail}" if tail else reason

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from ..base.deadline import start_thread
 from ..base.errors import InputError
 from ..base.forks import ForkDelay
-from ..base.trace import Trace
+from ..base.trace import Trace, trace_lines
 from ..model.plugin import DependsOn
 from ..model.status import Status, Unavailable
 from .failures import ProbeError, failure_of
@@ -63,6 +63,8 @@ class Probe(Generic[T]):
             libraries = "".join(f" {arg}" for arg in self._args if isinstance(arg, str))
             result = outcome.reason if isinstance(outcome, Unavailable) else source
             self._trace(f"probe {self._function.__name__}{libraries}: {result}", self._began)
+            if isinstance(outcome, Unavailable):
+                trace_lines(self._trace, outcome.traceback, self._began)
         self._decided.set()
 
     def _call_here(self) -> None:
@@ -106,6 +108,7 @@ class Probe(Generic[T]):
         finally:
             process.child.kill()
             self._reap_deadline = time.monotonic() + _REAP_SECONDS
+            trace_lines(self._trace, process.output.decode(errors="replace"), self._began)
             self._decide(self._outcome)
             process.child.reap()
 

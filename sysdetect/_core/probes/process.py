@@ -10,7 +10,7 @@ from typing import Any
 
 from ..model.status import Shortage, Status
 from . import child
-from .failures import ProbeError, driver_failure, failure_of
+from .failures import ProbeError, driver_failure, failure_of, tail_of
 from .wire import pack, unpack
 
 if sys.platform == "win32":
@@ -22,7 +22,7 @@ else:
 _BOOTSTRAP = (
     f"import sys; sys.path.append(sys.argv[1]); from {child.__name__} import main; main(int(sys.argv[2]))"
 )
-_OUTPUT_TAIL_SIZE = 400
+_MOST_OUTPUT = 1 << 16
 
 
 class ProbeProcess:
@@ -39,6 +39,8 @@ class ProbeProcess:
             next_step = "pass isolate=False to load drivers into this process"
             raise ProbeError(Status.FAILED, f"the driver probe was skipped, as {obstacle}", next_step)
         self._deadline = deadline
+        # The end of what it has printed.
+        self.output = bytearray()
         request = _request(function, args, deadline)
         # PYTHONPATH would come before the standard library; the child adds the request's folders after it.
         variables = {name: value for name, value in environment.items() if value is not None}
@@ -50,18 +52,18 @@ class ProbeProcess:
 
     def await_reply(self, stopping: threading.Event) -> Any:
         """The reply alone decides success: the exit status and the end of a pipe can both mislead."""
-        reply, output = bytearray(), bytearray()
+        reply, output = bytearray(), self.output
         while time.monotonic() < self._deadline and not stopping.is_set():
             end, has_more = self.child.describe_end(), self.child.receive(reply, output)
-            del output[:-_OUTPUT_TAIL_SIZE]
+            del output[:-_MOST_OUTPUT]
             if has_more and (answer := _unpacked(reply, output)):
                 value, error = answer
                 if error:
-                    raise failure_of(error[0], error[1], output)
+                    raise failure_of(error[0], error[1], error[2], output)
                 return value
             if end and not has_more:
                 if not reply:
-                    raise _not_started(f"its interpreter {end}: {output.decode(errors='replace')}")
+                    raise _not_started(f"its interpreter {end}: {tail_of(output)}")
                 raise driver_failure(Status.FAILED, end, output)
         if not reply:
             reason = "the probe had not begun by the deadline"
