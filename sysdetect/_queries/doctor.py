@@ -18,7 +18,7 @@ from .pcie_health import weak_links_of
 
 # These differ between any two nodes, and no rule here may read them: `cluster` gives nodes that differ in
 # nothing else one diagnosis. A test holds the rules to that.
-UNREAD_NAMES = ("hostname", "uuid", "luid", "id", "mask_names", "free_memory", "process_ids")
+UNREAD_NAMES = ("hostname", "uuid", "luid", "id", "mask_names", "free_memory", "usable_memory", "process_ids")
 _PLACE = re.compile(r" at ([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])\b")
 _REPORT_IT = "if that is unexpected, report it with the output of `sysdetect capture`"
 # What each status means, and the step to try where the plugin names none.

@@ -45,6 +45,15 @@ LINES = [*ON_A_FREE_NODE.items(), *BESIDE_ANOTHER_JOB.items()]
 TOUCH = """sh -c 'echo $$ >pid; exec dd if=/dev/zero bs=32M count=1' |
 { head -c1 >/dev/null; grep 'anon=81[0-9][0-9] ' /proc/$(cat pid)/numa_maps; }
 """
+# What it holds before it asks must count as used. Going past the answer then meets the real limit.
+FILL = """import sysdetect
+held = b"x" * (100 << 20)
+usable = sysdetect.detect("cpu", timeout=300).cpu.usable_memory
+most = b"x" * (usable * 9 // 10)
+print("touched", len(most) >> 20, flush=True)
+beyond = b"x" * (usable // 2)
+print("survived")
+"""
 
 
 def boot(launcher, steps):
@@ -52,7 +61,12 @@ def boot(launcher, steps):
     require(LAUNCHERS.exists(), "the launchers' scripts in ../shared/launchers")
     for name, package in {"qemu-system-x86_64": "qemu-system-x86", "cpio": "cpio"}.items():
         program(name, package)
-    files = {"tell": TELL, "touch.sh": TOUCH, "tasks": f"0 ./tell\n1 {SYSDETECT} run ./tell\n"}
+    files = {
+        "tell": TELL,
+        "touch.sh": TOUCH,
+        "fill.py": FILL,
+        "tasks": f"0 ./tell\n1 {SYSDETECT} run ./tell\n",
+    }
     files["steps"] = "\n".join(f"echo '=== {name}'; {{ {step}\n}} 2>&1" for name, step in steps.items())
     script = "".join(f"cat >{name} <<'END'\n{text}\nEND\n" for name, text in files.items())
     script = f"cd /tmp\n{script}chmod +x tell; sh steps </dev/null; true"
@@ -88,6 +102,8 @@ def as_root():
     steps = {"drivers": "rm -rf /etc/OpenCL/vendors /usr/share/vulkan/icd.d"}
     for policy in ("bind", "prefer", "interleave"):
         steps[policy] = f"{SYSDETECT} run --rank 1 --ranks 2 --memory {policy} sh touch.sh"
+    steps["memory"] = """(cd /sys/fs/cgroup; echo +memory >cgroup.subtree_control; mkdir small small/step
+        echo 300M >small/memory.max; sh -c 'echo $$ >small/step/cgroup.procs; python /tmp/fill.py')"""
     steps["doctor"] = f"""cd /sys/fs/cgroup; echo +cpuset >cgroup.subtree_control; mkdir job apart
         echo 12-15 >apart/cpuset.cpus; echo isolated >apart/cpuset.cpus.partition
         echo 2 >job/cpuset.mems; echo $$ >job/cgroup.procs; COLUMNS=200 {SYSDETECT} doctor"""
@@ -129,3 +145,10 @@ def test_pages_land_on_the_ranks_nodes(as_root, policy, shown):
 def test_doctor_tells_of_memory_nodes_and_an_isolated_partition(as_root):
     assert "the memory of 1 of 4 NUMA nodes\n  seen  its cpuset.mems allows 2\n" in as_root["doctor"]
     assert "an isolated cpuset partition has CPUs 12-15" in as_root["doctor"]
+
+
+@pytest.mark.xdist_group("guest")
+def test_a_process_can_touch_nine_tenths_of_its_usable_memory(as_root):
+    touched = re.search(r"touched (\d+)", as_root["memory"])
+    assert 120 < int(touched[1] if touched else 0) <= 180, as_root["memory"]
+    assert "survived" not in as_root["memory"]

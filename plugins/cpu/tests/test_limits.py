@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import python, trees
+from support import cli, python, trees
 from sysdetect.testing import detect_with
 
 
@@ -78,3 +78,42 @@ def test_a_pinned_process():
     code = f"import os, sysdetect; os.sched_setaffinity(0, [{last}]); c = sysdetect.detect('cpu').cpu"
     output = python(f"{code}; print(c.allowed_cpus, c.usable_cpu_count, c.thread_count)").stdout
     assert output == f"({last},) 1 {os.cpu_count()}\n"
+
+
+MIB = 1 << 20
+FREE = {"/proc/meminfo": "MemTotal: 16777216 kB\nMemFree: 1024 kB\nMemAvailable: 1048576 kB"}
+
+
+def group(name, limit, usage, cache=0):
+    values = {"max": limit * MIB, "current": usage * MIB, "stat": f"anon 1\ninactive_file {cache * MIB}"}
+    return {f"{name}/memory.{file}": str(value) for file, value in values.items()}
+
+
+@pytest.mark.parametrize(
+    ("limits", "mebibytes"),
+    [
+        ({"a/b/memory.max": "max"}, 1024),
+        (group("a/b", 500, 200, cache=50), 350),
+        # The parent has the higher limit, and its other children have used most of it.
+        (group("a/b", 500, 100) | group("a", 800, 700), 100),
+        (group("a/b", 4096, 100), 1024),
+        (group("a/b", 500, 200) | {"a/b/memory.high": str(100 * MIB)}, 0),
+        ({"a/b/memory.max": str(500 * MIB)}, None),
+    ],
+)
+def test_usable_memory_is_the_least_room(limits, mebibytes):
+    cpu = cpu_with(FREE | trees.cgroup_v2("/a/b", limits))
+    assert cpu.usable_memory == (mebibytes and mebibytes * MIB)
+
+
+def test_usable_memory_under_v1():
+    files = {"/proc/mounts": "none /mem cgroup rw,memory 0 0", "/proc/self/cgroup": "1:memory:/"}
+    files |= {"/mem/memory.limit_in_bytes": str(500 * MIB), "/mem/memory.usage_in_bytes": str(200 * MIB)}
+    files["/mem/memory.stat"] = f"inactive_file 1\ntotal_inactive_file {50 * MIB}"
+    assert cpu_with(FREE | files).usable_memory == 350 * MIB
+
+
+def test_the_summary_shows_usable_memory_where_a_limit_holds(tree):
+    limited = tree(trees.server() | FREE | trees.cgroup_v2("/a", group("a", 500, 200)))
+    assert "300 MiB of memory can still be taken" in cli("--sysroot", limited).stdout
+    assert "can still" not in cli("--sysroot", tree(trees.server() | FREE)).stdout

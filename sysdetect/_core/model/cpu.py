@@ -154,6 +154,11 @@ class Cpu(Device):
     free_memory: Attr[int | None] = attr(
         "How much of that programs could have without swapping", unit="bytes", scope="live"
     )
+    usable_memory: Attr[int | None] = attr(
+        "What this process can still take: the least of that, and of the room in each cgroup or job above it",
+        unit="bytes",
+        scope="live",
+    )
     page_size: Attr[int | None] = attr("Size of an ordinary page", unit="bytes", scope="software")
     huge_page_sizes: Attr[tuple[int, ...] | None] = attr(
         "Sizes of the huge pages that the system offers, smallest first", unit="bytes", scope="software"

@@ -29,7 +29,7 @@ _TAKEN_NAMES = {"product_name", "pci_host_bridge", "pci_path", "pci_bandwidths",
 _TAKEN_NAMES |= {"mask_names", "free_memory", "available", "pcie_width", "pcie_generation", "pcie_links"}
 _TAKEN_NAMES |= {"bond_members", "bond_speed", "purpose", "compiler_target", "device_files", "process_ids"}
 _NAMES_TAKEN_SINCE_0_3 = {"bond", "firmware_version", "luid", "is_link_idle", "lacks_device_file"}
-_NAMES_TAKEN_SINCE_0_3 |= {"page_size", "huge_page_sizes", "vector_bits", "memory_modules"}
+_NAMES_TAKEN_SINCE_0_3 |= {"page_size", "huge_page_sizes", "vector_bits", "memory_modules", "usable_memory"}
 _NAMES_TAKEN_SINCE_0_3 |= {"peak_matrix_clock", *map(matrix_rate_name, MATRIX_PRECISIONS)}
 # Before 0.4, no snapshot said that these come from a table.
 _FROM_TABLES = {"cuda": ("architecture", "core_count"), "rocm": ("architecture",)}
@@ -117,7 +117,7 @@ def migrate_declaration(declaration: Declaration, type_name: str, stored: Mappin
 
 def find_uncompared(host: Machine, handles: Mapping[str, DeviceType]) -> tuple[str, ...]:
     """Of a system from hwloc's XML, 0.3 saved only that origin, and not what follows from it."""
-    if not host.origin:
+    if host.origin != "hwloc":
         return ()
     with ForkDelay():
         from ..hwloc.reading import list_uncompared

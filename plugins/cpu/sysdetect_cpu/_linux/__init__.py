@@ -46,14 +46,15 @@ def detect(host: Host) -> Cpu:
         layout = _layout_without_sysfs(host, numbering, memory.total)
     numbering = numbering._replace(online=online)
     identity = read_identity(host, cpuinfo, layout.get("core_kinds", ()), designs, numbering)
+    free_memory = subtract_gpu_memory(memory.available, layout.get("numa_nodes", ()))
     return Cpu(
         thread_count=len(online),
         online_cpus=online,
         offline_cpus=numbering.offline,
-        free_memory=subtract_gpu_memory(memory.available, layout.get("numa_nodes", ())),
+        free_memory=free_memory,
         **layout,
         **read_settings(host, cpuinfo, policies),
-        **read_limits(host, online, process),
+        **read_limits(host, online, process, free_memory),
         **read_sizes(host, identity["architecture"], identity.get("flags")),
         **read_modules(host, is_guest=bool(identity["virtualized"])),
         **identity,

@@ -18,6 +18,8 @@ _CPUSET_FILES = ("cpuset.cpus.effective", "cpuset.effective_cpus", "effective_cp
 _NODE_FILES = ("cpuset.mems.effective", "cpuset.effective_mems", "effective_mems", "cpuset.mems", "mems")
 # Above `memory.high` a group is not killed, but throttled to a crawl.
 _MEMORY_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
+# The file of a group's usage, and the line of memory.stat with its inactive file cache.
+_USAGE_V2, _USAGE_V1 = ("memory.current", "inactive_file"), ("memory.usage_in_bytes", "total_inactive_file")
 _CONTROLLERS = {"cpuset": "cpuset", "cpu_quota": "cpu", "memory_limit": "memory"}
 _INHERITED_MEMORY_LIMIT = r"hierarchical_memory_limit (\d+)"
 _OTHER_STATUS_LINES = r"^(?!Cpus_allowed_list|Mems_allowed_list|Pid:|NSpid:).*\n?"
@@ -40,7 +42,7 @@ def read_process(host: Host) -> Process:
     return process
 
 
-def read_limits(host: Host, online: CpuSet, process: Process) -> dict[str, Any]:
+def read_limits(host: Host, online: CpuSet, process: Process, free_memory: int | None) -> dict[str, Any]:
     cgroups = Cgroups(host, process.id)
     groups = {name: cgroups.group(controller) for name, controller in _CONTROLLERS.items()}
     # For each file that is there: its limit, infinity for none, or None if it cannot be read.
@@ -55,7 +57,7 @@ def read_limits(host: Host, online: CpuSet, process: Process) -> dict[str, Any]:
         host.report(
             f"no mount shows this process's own cgroup, so a limit may be missed ({', '.join(lost)})",
             "mount the cgroup file system in the container, or size the work by hand",
-            explains=" ".join(lost),
+            explains=" ".join(lost).replace("memory_limit", "memory_limit usable_memory"),
         )
     unset = (
         n for n, limit in limits.items() if limit is None and groups[n].is_found and None not in readings[n]
@@ -67,8 +69,11 @@ def read_limits(host: Host, online: CpuSet, process: Process) -> dict[str, Any]:
             host.report(f"the {name} leaves no CPU, which cannot be, so it is not applied")
         elif mask:
             allowed.intersection_update(mask)
-    quota = limits["cpu_quota"]
+    quota, memory = limits["cpu_quota"], groups["memory_limit"]
+    if (cgroups.is_member and not memory.is_found) or None in readings["memory_limit"]:
+        free_memory = None  # A limit may be missed.
     return limits | {
+        "usable_memory": _usable_memory(host, memory.folders if limits["memory_limit"] else [], free_memory),
         "affinity": process.affinity,
         "allowed_cpus": tuple(sorted(allowed)),
         "allowed_nodes": process.nodes
@@ -126,6 +131,23 @@ def _read_memory_limits(host: Host, folders: list[str]) -> list[float | None]:
     )
     # Under v1, this also tells of parents that a container cannot see.
     return limits + _read_present(host, (f"{folder}/memory.stat" for folder in folders[:1]), _parse_inherited)
+
+
+def _usable_memory(host: Host, folders: list[str], free_memory: int | None) -> int | None:
+    """Find the least room, of the machine and of each group that has a limit."""
+    limits = {folder: _lowest(_read_memory_limits(host, [folder])) for folder in folders}
+    rooms = [free_memory, *(_room_in(host, folder, limit) for folder, limit in limits.items() if limit)]
+    return None if None in rooms else min(room for room in rooms if room is not None)
+
+
+def _room_in(host: Host, folder: str, limit: int) -> int | None:
+    """The kernel drops inactive file cache before it enforces a limit, so that counts as free."""
+    usage_file, cache_line = _USAGE_V2 if host.exists(f"{folder}/{_USAGE_V2[0]}") else _USAGE_V1
+    if (usage := host.parse(f"{folder}/{usage_file}", parse_count)) is None:
+        host.explain("usable_memory", "a cgroup has a memory limit, and does not tell its usage")
+        return None
+    cache = re.search(rf"^{cache_line} (\d{{1,19}})$", host.read(f"{folder}/memory.stat") or "", re.MULTILINE)
+    return max(limit - max(usage - (int(cache[1]) if cache else 0), 0), 0)
 
 
 def _parse_cpu_max(text: str) -> float:

@@ -40,6 +40,7 @@ def detect(host: Host) -> Cpu | None:
     return Cpu(
         microarchitecture=read_microarchitecture(host, chip, identity),
         page_size=PAGE_SIZES.get(chip.architecture or ""),
+        usable_memory=memory["free_memory"],
         thread_count=counts.threads,
         online_cpus=online,
         offline_cpus=() if counts.all_online else None,

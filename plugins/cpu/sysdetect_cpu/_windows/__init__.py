@@ -10,7 +10,7 @@ from .._modules import memory_of, parse_slots
 from .details import Details
 from .identity import read_identity
 from .kinds import core_kinds_of
-from .limits import read_limits
+from .limits import read_limits, read_usable_memory
 from .records import parse_records
 from .topology import caches_of, cores_of, nodes_of, online_cpus_of, sockets_of
 
@@ -40,6 +40,7 @@ def detect(host: Host) -> Cpu | None:
     caches, nodes = caches_of(host, records, online), nodes_of(host, records, online, details)
     identity = read_identity(host, details, kinds, online)
     slots = parse_slots((host.ask(f"/{_MODULES}", partial(_ask, _MODULES)) or b"").decode(errors="replace"))
+    limits = read_limits(host, details, online)
     large_page_size = details.number("large_page_size")
     return Cpu(
         thread_count=len(online),
@@ -50,7 +51,8 @@ def detect(host: Host) -> Cpu | None:
         huge_page_sizes=(large_page_size,) if large_page_size else None,
         **memory_of(slots, is_guest=bool(identity.get("virtualized"))),
         **layout_of(sockets, cores, kinds, caches, nodes),
-        **read_limits(host, details, online),
+        usable_memory=read_usable_memory(details, limits),
+        **limits,
         **identity,
     )
 

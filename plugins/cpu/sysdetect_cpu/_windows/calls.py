@@ -25,7 +25,7 @@ _THIS_PROCESS, _THIS_THREAD = -1, -2
 _INSUFFICIENT_BUFFER = 122
 _ALL_RELATIONS = 0xFFFF
 _ALL_GROUPS = 0xFFFF
-_JOB_LIMITS, _JOB_GROUPS, _JOB_CPU_RATE = 9, 14, 15
+_JOB_LIMITS, _JOB_GROUPS, _JOB_CPU_RATE, _JOB_MEMORY_USAGE = 9, 14, 15, 28
 _PROCESSOR_POWER = 11
 _SMBIOS = int.from_bytes(b"RSMB", "big")
 # Windows has at most 32 groups, and has numbered about 90 features.
@@ -53,6 +53,7 @@ _ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "IsProcessInJob": (c_void_p, c_void_p, POINTER(c_int)),
     "IsProcessorFeaturePresent": (c_uint32,),
     "IsWow64Process2": (c_void_p, POINTER(c_uint16), POINTER(c_uint16)),
+    "K32GetProcessMemoryInfo": (c_void_p, c_void_p, c_uint32),
     "QueryInformationJobObject": (c_void_p, c_int, c_void_p, c_uint32, _LENGTH),
 }
 
@@ -101,6 +102,8 @@ def ask_details() -> bytes:
         "job_cpu_rate": lambda: struct.unpack("<II", _query_job(_JOB_CPU_RATE, 8)),
         # The flags, the limit of each process, and that of all together.
         "job_memory": lambda: struct.unpack("<16xI92xQQ16x", _query_job(_JOB_LIMITS, 144)),
+        "job_memory_usage": lambda: struct.unpack("<Q8x", _query_job(_JOB_MEMORY_USAGE, 16))[0],
+        "process_memory_usage": _committed_memory,
     }
     answers: dict[str, object] = {}
     failures = {}
@@ -208,6 +211,13 @@ def _page_size() -> int:
     information = (c_uint32 * 12)()
     _function("GetSystemInfo")(information)
     return int(information[1])
+
+
+def _committed_memory() -> int:
+    """What a job's limit for each process counts: PROCESS_MEMORY_COUNTERS's PagefileUsage."""
+    counters = (c_uint64 * 9)()
+    _call("K32GetProcessMemoryInfo", _THIS_PROCESS, counters, ctypes.sizeof(counters))
+    return int(counters[7])
 
 
 def _memory_status() -> list[int]:

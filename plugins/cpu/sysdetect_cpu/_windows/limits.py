@@ -103,3 +103,18 @@ def _read_memory_limit(details: Details) -> float | None:
         details.report_garbled("job_memory sets a limit of 0 bytes")
         return None
     return min(limits, default=math.inf)
+
+
+def read_usable_memory(details: Details, limits: dict[str, Any]) -> int | None:
+    """Find the least room: of the machine, of the job as a whole, and of this process within the job."""
+    rooms = [details.number("free_memory")]
+    if limits["memory_limit"]:
+        flags, *sizes = details.numbers("job_memory", length=3) or (0, 0, 0)
+        usages = {_PROCESS_MEMORY: "process_memory_usage", _JOB_MEMORY: "job_memory_usage"}
+        for (flag, key), size in zip(usages.items(), sizes, strict=True):
+            if flags & flag:
+                usage = details.number(key)
+                rooms.append(None if usage is None else max(size - usage, 0))
+    elif "memory_limit" not in limits["unset_limits"]:
+        return None
+    return None if None in rooms else min(room for room in rooms if room is not None)
