@@ -40,5 +40,5 @@ from ._core.model.devices import (
 from ._core.model.machine import Machine as Machine
 from ._core.model.pci import PciCard as PciCard
 from ._core.model.status import Finding as Finding, Status as Status
-from ._placement import bind as bind
+from ._placement import bind as bind, pool_initializer as pool_initializer
 from ._system import System as System, detect as detect, enum_dev_type as enum_dev_type, load as load

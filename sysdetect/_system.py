@@ -32,7 +32,7 @@ from ._core.model.answers import (
     PolicyKeywords,
 )
 from ._core.model.cpu import Cpu
-from ._core.model.device_type import DeviceType, is_declared
+from ._core.model.device_type import DeviceType, TypeMask, is_declared, own_type_names
 from ._core.model.devices import Accelerator, Device, NetworkAdapter
 from ._core.model.machine import Machine
 from ._core.model.plugin import masks_of
@@ -44,6 +44,9 @@ T = TypeVar("T")
 
 # Among the paths that are not compared, this says that the source may omit whole types, and any value.
 ALL_TYPES = "device_types"
+FROM_VARIABLE = "SYSDETECT_FROM"
+# Marks a system that this variable has put in the place of a detection.
+REDIRECTED_FROM = "_redirected_from"
 _ANSWERS = "_answers"
 
 
@@ -79,6 +82,12 @@ class System:
         types = (f"{handle.name}: {handle.count or handle.status}" for handle in self.device_types.values())
         return printable(f"<System{name}, {', '.join(types)}>")
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the summary and the picture."""
+        with ForkDelay():
+            from ._output.notebook import to_html
+        return to_html(self)
+
     def _require_all(self, record: type[Device]) -> None:
         if not (isinstance(record, type) and issubclass(record, Device)):
             raise InputError(f"devices() takes a record class, such as Accelerator, not {record!r}")
@@ -86,7 +95,7 @@ class System:
             from ._queries.completeness import require_all
         require_all(self, record)
 
-    def enum_dev_type(self, *names: str) -> tuple[DeviceType, ...]:
+    def enum_dev_type(self, *names: str | TypeMask) -> tuple[DeviceType, ...]:
         """The handles of the named types, or of all."""
         return handles_named(self.device_types, names)
 
@@ -254,7 +263,7 @@ class System:
 
 
 def detect(
-    *names: str,
+    *names: str | TypeMask,
     sysroot: str | os.PathLike[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     isolate: bool = True,
@@ -262,19 +271,43 @@ def detect(
 ) -> System:
     """Detect the named device types, or all that are installed.
 
-    sysroot: read another machine's files from this folder, and nothing of this host.
+    sysroot: read another machine's files from this folder, and nothing of this host. Without it, the variable
+        SYSDETECT_FROM may name a snapshot or a sample to answer from.
     timeout: seconds after which a plugin gets the status `timed_out`.
     isolate: False loads vendor drivers into this process, where they can crash or hang it.
     max_age: accept drivers' replies of up to so many seconds ago; by default SYSDETECT_MAX_AGE, or 0.
     """
+    types, age = own_type_names(names), max_age_of(max_age)
+    if sysroot is None and (source := redirection()):
+        with ForkDelay():
+            from ._formats.snapshots.redirect import read_redirected
+        return read_redirected(source, types, timeout)
     environment = dict(os.environ) if sysroot is None else None
-    tree, age = Tree(sysroot), max_age_of(max_age)
-    request = Request.of_types(*names, environment=environment, timeout=timeout, isolate=isolate, max_age=age)
+    tree = Tree(sysroot)
+    request = Request.of_types(*types, environment=environment, timeout=timeout, isolate=isolate, max_age=age)
     return detect_in(tree, request)
 
 
+def load(path: str | os.PathLike[str] | Mapping[str, Any], *, timeout: float = DEFAULT_TIMEOUT) -> System:
+    """Open a snapshot: a file, `sample:NAME`, or what `System.to_dict` gives.
+
+    Raises `InputError`, naming the place, if it cannot be read whole.
+    timeout: seconds after which a plugin that is still being imported counts as not installed.
+    """
+    with ForkDelay():
+        from ._formats.snapshots.declarations import InstalledDeclarations
+        from ._formats.snapshots.files import read_mapping, read_one
+    declarations = InstalledDeclarations(timeout)
+    return read_mapping(path, declarations) if isinstance(path, Mapping) else read_one(path, declarations)
+
+
+def redirection() -> str | None:
+    """Give the snapshot that stands in for this machine, if there is one."""
+    return os.environ.get(FROM_VARIABLE) or None
+
+
 def enum_dev_type(
-    *names: str,
+    *names: str | TypeMask,
     sysroot: str | os.PathLike[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     isolate: bool = True,
@@ -282,17 +315,6 @@ def enum_dev_type(
 ) -> tuple[DeviceType, ...]:
     """Detect as `detect` does, and give a handle for each type, those without a device too."""
     return detect(*names, sysroot=sysroot, timeout=timeout, isolate=isolate, max_age=max_age).enum_dev_type()
-
-
-def load(path: str | os.PathLike[str], *, timeout: float = DEFAULT_TIMEOUT) -> System:
-    """Open a snapshot. Raises `InputError`, naming the place, if it cannot be read whole.
-
-    timeout: seconds after which a plugin that is still being imported counts as not installed.
-    """
-    with ForkDelay():
-        from ._formats.snapshots.declarations import InstalledDeclarations
-        from ._formats.snapshots.files import read_one
-    return read_one(path, InstalledDeclarations(timeout))
 
 
 def detect_in(tree: Tree, request: Request) -> System:

@@ -1,4 +1,4 @@
-"""For plugin authors: run a detector on made-up files, and check that a plugin conforms."""
+"""For tests: run a tool on another machine's snapshot, run a detector on made-up files, check a plugin."""
 
 import contextlib
 import json
@@ -16,9 +16,10 @@ from ._core.detection.loading import load_module
 from ._core.detection.runner import Request
 from ._core.host.tree import Tree
 from ._core.model.device_type import DeviceType
-from ._system import detect_in
+from ._formats.snapshots.samples import is_sample
+from ._system import FROM_VARIABLE, System, detect_in, load
 
-__all__ = ["check_plugin", "detect_with", "write_tree"]
+__all__ = ["check_plugin", "detect_with", "use_machine", "write_tree"]
 
 # Each file's text by its path, a Path standing for a link to it; or a sysroot; or a capture.
 _Machine = Mapping[str, str | Path] | str | os.PathLike[str]
@@ -36,6 +37,23 @@ def write_tree(root: str | os.PathLike[str], files: Mapping[str, str | Path]) ->
         else:
             path.write_text(f"{content}\n", encoding="utf-8")
     return Path(root)
+
+
+@contextlib.contextmanager
+def use_machine(machine: str | os.PathLike[str]) -> Iterator[System]:
+    """Within the block, `detect()` and the command answer from a snapshot or `sample:NAME`. Gives its system.
+
+    It sets SYSDETECT_FROM, so all threads follow, and so do the processes that start in the block.
+    """
+    source = os.fspath(machine) if is_sample(machine) else os.path.abspath(machine)
+    system, before = load(source), os.environ.get(FROM_VARIABLE)
+    os.environ[FROM_VARIABLE] = source
+    try:
+        yield system
+    finally:
+        os.environ.pop(FROM_VARIABLE, None)
+        if before is not None:
+            os.environ[FROM_VARIABLE] = before
 
 
 def detect_with(

@@ -94,7 +94,10 @@ def test_the_tutorial_shows_the_example_plugin():
 @pytest.mark.parametrize(
     ("example", "lines"),
     [
-        ("device_query", [r"NVIDIA \(1\): ok", r"compute_capability +\(9, 0\)", "gfx_target +gfx90a"]),
+        (
+            "device_query",
+            [r"NVIDIA \(1\): ok", r"compute_capability +\(9, 0\)", "gfx_target +gfx90a", "NUMA node 0"],
+        ),
         (
             "roofline",
             ["FP32: 66.9 TFLOP/s, 4814 GB/s", "FP64: 22.6 TFLOP/s, 1638 GB/s", "BF16 matrix: 989.4"],

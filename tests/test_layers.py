@@ -14,7 +14,7 @@ LAYERS = [
     ["_core.host"],
     ["_core.detection"],
     ["_core.handles", "_core.__init__"],
-    ["_system", "plugin", "driver"],
+    ["_system", "plugin", "driver", "papi"],
     ["_queries"],
     ["_formats"],
     ["_placement", "_conformance", "testing"],

@@ -36,7 +36,8 @@ def cluster(source: Source, files: tuple[str, ...]) -> None:
     """
     if not files:
         last_steps.append(end_job)
-    if source.snapshot is not None:
+        source.refuse_redirection("cluster")
+    if source.snapshot is not None and source.is_named:
         raise InputError("name the snapshots after `cluster`, not with --from")
     report = from_origins(map(as_input, files), source.timeout) if files else _gather_world(source)
     if report is None:

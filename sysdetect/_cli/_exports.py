@@ -75,6 +75,7 @@ def diff(source: Source, first: str, second: str | None) -> None:
 @pass_source
 def capture(source: Source, archive: str) -> None:
     """Pack the files that detection reads, for a bug report. - is stdout."""
+    source.refuse_redirection("capture")
     if source.snapshot is not None:
         raise InputError("a snapshot holds no files to capture; leave out --from")
     if is_stdout(archive) and answer().isatty():
@@ -111,6 +112,8 @@ def export(source: Source, form: str, texts: tuple[str, ...], output: str) -> No
     if texts and form not in LANGUAGES:
         raise click.UsageError(f"`export {form}` takes no path")
     paths = list(map(ValuePath.parse, texts))
+    if form == "prometheus":
+        source.refuse_redirection("export prometheus")
     asker = source.of_the_node() if form in ("prometheus", "slurm") else source
     system = asker.system_at(paths) if paths else asker.system()
     text, notes = write_export(form, system, paths, source.timeout, is_here=source.is_here)
@@ -127,7 +130,7 @@ def _describe_nodes(source: Source, files: tuple[str, ...]) -> Iterator[SlurmNod
     from .._formats.snapshots.files import name_of
     from ..cluster._files import nodes_in
 
-    if not source.is_here:
+    if source.is_named:
         raise InputError("name the snapshots after `export slurm`, without --from or --sysroot")
     for origin, label, system in nodes_in(map(as_input, files), source.timeout):
         if isinstance(origin, str | os.PathLike):
@@ -154,7 +157,7 @@ def flags(source: Source, name: str, files: tuple[str, ...]) -> None:
 
     COMPILER is one such as gcc@12.2, clang, ifx, nvcc or hipcc. Without a version, it is run and asked.
     """
-    if files and not source.is_here:
+    if files and source.is_named:
         raise InputError("name the snapshots after the compiler, without --from or --sysroot")
     compiler = compiler_named(name, source.timeout)
     if files:
@@ -181,6 +184,7 @@ def check(source: Source, texts: tuple[str, ...], files: tuple[str, ...]) -> Non
     '2 x type=net is_up=true'; 0 x asks for none. In a file, # begins a comment. An unknown value is a miss.
     The GPUs that a mask hides count too.
     """
+    source.refuse_redirection("check")
     requirements = list(map(Requirement.parse, texts))
     for file in files:
         requirements += read_requirements(as_input(file), file)

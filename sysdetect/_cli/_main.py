@@ -9,7 +9,7 @@ import click
 
 from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.errors import SysdetectError
-from .._system import System
+from .._system import System, redirection
 from ._source import Source, ask_for_json, json_option, wants_json
 from ._streams import answer, echo_lines, failure_status, quiet_plugins
 
@@ -61,7 +61,12 @@ def _failures_reported(ctx: click.Context) -> Iterator[None]:
     "--format", "form", type=click.Choice(["summary", "json", "papi"]), help="Form of the whole report."
 )
 @click.option("--sysroot", metavar="DIR", help="Read another machine's files, and load no driver.")
-@click.option("--from", "snapshot", metavar="FILE", help="Read a saved snapshot; - is standard input.")
+@click.option(
+    "--from",
+    "snapshot",
+    metavar="FILE",
+    help="Read a snapshot, hwloc's XML or sample:NAME; - is standard input. [default: SYSDETECT_FROM]",
+)
 @click.option(
     "--timeout",
     metavar="SECONDS",
@@ -96,7 +101,10 @@ def main(
         raise click.UsageError(f"--json and --format {form} exclude each other")
     form = "json" if wants_json() else form
     ask_for_json(ctx, None, form == "json")
-    ctx.obj = source = Source(sysroot, snapshot, timeout, max_age)
+    source = Source(sysroot, snapshot, timeout, max_age)
+    if source.is_here and (redirected := redirection()):
+        source = source._replace(snapshot=redirected, is_redirected=True)
+    ctx.obj = source
     if not command:
         quiet_plugins()
         _report(source.system(), form)

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import click
 
 from .._core.base.cpu_list import MAX_CPUS
+from .._core.base.errors import InputError
 from .._core.detection.runner import Request
 from .._core.host.tree import Tree
 from .._queries.values import ValuePath, lacks_readings
-from .._system import System, detect, detect_in, detect_unmasked
+from .._system import FROM_VARIABLE, System, detect, detect_in, detect_unmasked
 from ._streams import as_input, note_input, quiet_plugins
 
 RANKS = click.IntRange(1, MAX_CPUS)
@@ -37,10 +38,23 @@ class Source(NamedTuple):
     timeout: float
     max_age: float | None
     heeds_masks: bool = True
+    # Whether the snapshot is that of SYSDETECT_FROM, and not of an option.
+    is_redirected: bool = False
 
     @property
     def is_here(self) -> bool:
         return self.sysroot is None and self.snapshot is None
+
+    @property
+    def is_named(self) -> bool:
+        """Whether an option names another machine."""
+        return not (self.is_here or self.is_redirected)
+
+    def refuse_redirection(self, command: str) -> None:
+        """A variable that was left behind must not pass a broken node as healthy."""
+        if self.is_redirected:
+            advice = "unset it, or name the snapshot with --from"
+            raise InputError(f"`{command}` judges this node, and {FROM_VARIABLE} is set; {advice}")
 
     def afresh(self) -> "Source":
         return self._replace(max_age=0)
@@ -51,6 +65,9 @@ class Source(NamedTuple):
 
     def system(self, *names: str) -> System:
         """Give a system that holds at least these types."""
+        if self.is_redirected:
+            note_input(str(self.snapshot))
+            return detect(*names, timeout=self.timeout)
         if self.snapshot is not None:
             return self.load(self.snapshot)[0]
         if not self.heeds_masks:

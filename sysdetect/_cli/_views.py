@@ -286,6 +286,7 @@ def audit(source: Source, pids: tuple[int, ...]) -> None:
     Exits 1 for shared cores or GPUs while others are idle, more threads than CPUs, or a GPU or memory on
     another socket.
     """
+    source.refuse_redirection("audit")
     found = audit_processes(pids, None if source.is_here else source.system(), source.timeout)
     if wants_json():
         echo_json(found)

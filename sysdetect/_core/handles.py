@@ -16,6 +16,7 @@ from .model.device_type import (
     TYPE_ATTRIBUTES,
     Declaration,
     DeviceType,
+    TypeMask,
     declaration_of,
     declare,
     own_type_names,
@@ -26,9 +27,11 @@ from .model.status import UNFINISHED
 T = TypeVar("T")
 
 
-def handles_named(handles: Mapping[str, DeviceType], names: Sequence[str]) -> tuple[DeviceType, ...]:
+def handles_named(
+    handles: Mapping[str, DeviceType], wanted: Sequence[str | TypeMask]
+) -> tuple[DeviceType, ...]:
     """Pick the handles of these types, or all if none is named."""
-    names = own_type_names(names)
+    names = own_type_names(wanted)
     for name in names:
         if name not in handles:
             raise unknown_name("device type", name, handles)

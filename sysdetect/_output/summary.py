@@ -10,11 +10,12 @@ from .._core.base.groups import alike
 from .._core.base.text import counted, humanize, shorten
 from .._core.model.cpu import Cpu, NumaNode
 from .._core.model.device_type import advice_of
+from .._core.model.machine import SAMPLE
 from .._core.model.pci import placed_name
 from .._core.model.status import Status
 from .._queries.doctor import is_memory_limited
 from .._queries.join import unlisted_cards_of
-from .._system import System, devices_of
+from .._system import FROM_VARIABLE, REDIRECTED_FROM, System, devices_of
 from .captions import Caption, captions_of, describe_indices, describe_names, describe_place
 from .naming import QUIET, WARNING, cache_name, kind_name, memory_name, size_class, size_span, times
 
@@ -33,7 +34,7 @@ class Row(NamedTuple):
 
 def summary_rows(system: System) -> list[Row]:
     """List the lines, with labels of one width. A label stands only on the first of its lines."""
-    above = [row for cpu in devices_of(system, Cpu)[:1] for row in _cpu_rows(cpu)]
+    above = [*_source_rows(system), *(row for cpu in devices_of(system, Cpu)[:1] for row in _cpu_rows(cpu))]
     below = _at_most(list(_missing_rows(system)), max(min(_LINES - len(above) - 2, 9), 1))
     rows = [*above, *_caption_rows(captions_of(system), _LINES - len(above) - len(below)), *below]
     labels = [
@@ -43,6 +44,15 @@ def summary_rows(system: System) -> list[Row]:
     width = max(map(len, labels), default=0)
     labelled = zip(labels, rows, strict=True)
     return [Row(label.ljust(width), _fit(row.text), row.style) for label, row in labelled]
+
+
+def _source_rows(system: System) -> Iterator[Row]:
+    """Say that this is not the machine at hand, where the call itself may not show that."""
+    is_sample = system.host.origin == SAMPLE
+    if source := vars(system).get(REDIRECTED_FROM):
+        yield Row("Source", _joined(f"{FROM_VARIABLE}={source}", is_sample and "a made-up machine"), WARNING)
+    elif is_sample:
+        yield Row("Source", f"sample:{system.host.hostname}, a made-up machine", WARNING)
 
 
 def _fit(text: str) -> str:
@@ -146,6 +156,8 @@ def _usable_rows(cpu: Cpu) -> Iterator[Row]:
     )
     usable = f"{cpu.usable_cpu_count} of {counted(cpu.thread_count or 0, 'CPU')}"
     yield Row("Usable", f"{usable}: {limits}" if limits else usable, WARNING if limits else "")
+    if is_memory_limited(cpu) and cpu.usable_memory is not None:
+        yield Row("Usable", f"{humanize(cpu.usable_memory, 'bytes')} of memory can still be taken", WARNING)
 
 
 def _caption_rows(captions: list[Caption], room: int) -> list[Row]:

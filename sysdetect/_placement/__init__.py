@@ -1,5 +1,6 @@
 """Placing the ranks of a job: launchers, shares, binding, and what needs no Python at launch."""
 
+from collections.abc import Callable
 from typing import SupportsIndex, Unpack
 
 from .._core.base.deadline import DEFAULT_TIMEOUT
@@ -26,3 +27,17 @@ def bind(
         from .in_process import bind_this_process
 
     return bind_this_process(rank, ranks, keep_gpus, timeout, max_age, policy)
+
+
+def pool_initializer(
+    workers: SupportsIndex, *, timeout: float = DEFAULT_TIMEOUT, **policy: Unpack[PolicyKeywords]
+) -> Callable[[], None]:
+    """Make the `initializer` of a pool of so many processes, which binds each to a share of its own.
+
+    The workers divide this process's CPUs and GPUs, and one that replaces another takes its share. In a
+    worker, `bind()` returns that share. The keywords are the options of `run`.
+    """
+    with ForkDelay():
+        from .pools import PoolInitializer
+
+    return PoolInitializer(workers, timeout, policy)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -9,24 +10,29 @@ from typing import Any, SupportsIndex
 
 import attrs
 
-from .._core.base.errors import NoDeviceError
+from .._core.base.errors import InputError, NoDeviceError
 from .._core.base.forks import ForkDelay
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import entries_named, load_each
 from .._core.model.answers import Share
 from .._queries.join import cpu_of
-from .._system import System
+from .._system import System, load, redirection
 from ..driver import Library
 from .binding import bind_cpus, bind_memory
+from .launchers import innermost_rank
 from .planner.gpus import Gpu, visible_gpus
-from .planner.policy import read_policy
-from .processes import publish_variables, threads_of
-from .rank import as_rank, detect_as_rank, placement_of
+from .planner.policy import Policy, read_policy
+from .processes import lineage, publish_variables, threads_of
+from .rank import Rank, as_rank, detect_as_rank, fit_to_this_machine, placement_of
 from .share import Placement
 from .variables import THREADS, share_variables
 
 # The variable by which the user overrules OMP_NUM_THREADS for one library, by threadpoolctl's name for it.
 _OWN_VARIABLES = {"openblas": "OPENBLAS_NUM_THREADS", "mkl": "MKL_NUM_THREADS", "blis": "BLIS_NUM_THREADS"}
+# Those of the loops that the workers of multiprocessing, concurrent.futures and loky run.
+_MODULES_OF_POOLS = ("multiprocessing.pool", "concurrent.futures.process", "loky.process_executor")
+# By process id, since a forked child has a copy.
+shares_of_workers: dict[int, Share] = {}
 
 
 def bind_this_process(
@@ -37,10 +43,47 @@ def bind_this_process(
     max_age: float | None,
     keywords: Mapping[str, object],
 ) -> Share:
-    policy, other_threads = read_policy(keywords, os.environ), len(threads_of("self")) - 1
+    policy, is_told = read_policy(keywords, os.environ), rank is not None or ranks is not None
+    if not is_told and (share := shares_of_workers.get(os.getpid())):
+        if keywords or keep_gpus:
+            raise InputError("this worker has its share; give the options to `pool_initializer`")
+        return share
+    if not is_told and _is_worker_without_a_rank():
+        advice = (
+            "start the pool with `initializer=sysdetect.pool_initializer(workers)`, or give rank and ranks"
+        )
+        raise InputError(f"bind() cannot tell the workers of a pool apart; {advice}")
+    had_threads = has_other_threads()
     with as_rank(dict(os.environ), rank, ranks, policy, keep_gpus, timeout) as own:
-        system = detect_as_rank(own, timeout, max_age)
+        system = machine_to_bind_on(own, timeout, max_age)
         placement = placement_of(own, system, policy)
+    return take_share(placement, system, policy, timeout, had_threads=had_threads)
+
+
+def has_other_threads() -> bool:
+    return len(threads_of("self")) > 1
+
+
+def _is_worker_without_a_rank() -> bool:
+    """A rank that the worker has only inherited is that of all its fellows too."""
+    processes = sys.modules.get("multiprocessing.process")
+    loop = getattr(processes.current_process(), "_target", None) if processes else None
+    if not str(getattr(loop, "__module__", "")).endswith(_MODULES_OF_POOLS):
+        return False
+    place = innermost_rank(lineage(dict(os.environ), is_rank=False))
+    return place is None or place.depth > 1
+
+
+def machine_to_bind_on(rank: Rank, timeout: float, max_age: float | None) -> System:
+    if source := redirection():
+        return fit_to_this_machine(load(source, timeout=timeout), rank, timeout)
+    return detect_as_rank(rank, timeout, max_age)
+
+
+def take_share(
+    placement: Placement, system: System, policy: Policy, timeout: float, *, had_threads: bool
+) -> Share:
+    """Bind this process, and set its variables and thread pools."""
     share = _for_started_runtimes(placement, system, timeout)
     variables = {**share.environment, **share_variables(share)}
     bind_memory(share)
@@ -56,7 +99,7 @@ def bind_this_process(
             pool.set_num_threads(int(variables[THREADS]))
     if policy.pin_threads and any(pool.user_api == "openmp" for pool in pools):
         notes.append("OpenMP was loaded before this call, and may have read OMP_PLACES already")
-    if share.memory_policy and other_threads > 0:
+    if share.memory_policy and had_threads:
         notes.append("the threads that were started before this call keep their memory policy")
     return attrs.evolve(share, notes=tuple(notes))
 

@@ -20,6 +20,7 @@ from .._core.host.tree import Tree
 from .._core.model.answers import Share
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, NetworkAdapter
+from .._core.model.machine import SAMPLE
 from .._core.model.plugin import Plugin, is_native, masks_of
 from .._core.model.status import Status
 from .._core.probes.probes import VARIABLE, max_age_of
@@ -176,6 +177,8 @@ def _may_have_other_gpus(system: System) -> bool:
 def fit_to_this_machine(told: System, rank: Rank, timeout: float) -> System:
     """Take a snapshot or a sysroot for this machine, with this process's own limits. Raises if it is not."""
     tree, given = Tree(), "the machine that it was given"
+    if told.host.origin == SAMPLE:
+        raise InputError(f"{given} is a made-up sample")
     here = detect_in(tree, Request.of_types("cpu", environment=os.environ, timeout=timeout))
     if _layout(cpu_of(here)) != _layout(cpu_of(told)):
         raise InputError(f"{given} has other cores or NUMA nodes than this one")

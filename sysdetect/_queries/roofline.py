@@ -61,7 +61,7 @@ def rooflines_of(system: System, timeout: float) -> list[Roofline]:
 
 def _of_unlisted_cards(system: System, timeout: float) -> Iterator[Roofline]:
     """hwloc's XML often has a GPU only as a function on the bus, which is enough to know its part."""
-    cards = [card.device for card in unlisted_cards_of(system) if noun_of(system, card) == "GPU"]
+    cards = [c.on_bus for c in unlisted_cards_of(system) if c.on_bus and noun_of(system, c) == "GPU"]
     plugins = loaded_plugins(timeout).values() if cards else ()
     for card in cards:
         gpu = peaks_of_card(plugins, card, None, lambda attributes, reason: None)

@@ -106,7 +106,9 @@ class NodeReader:
     def _read_new(self, document: Any) -> NodeSnapshot:
         system = to_system(document, self._declarations)
         facts = list(walk(facts_of(system)))
-        places = [_loose(steps, fact) for _, steps, fact in facts if fact.form in ("approximate", "ignored")]
+        loose = ((steps, fact) for _, steps, fact in facts if fact.form in ("approximate", "ignored"))
+        # What a table gives is not compared either, but it is the same for equal nodes.
+        places = [_loose(steps, fact) for steps, fact in loose if not fact.key.derived]
         outline = tuple((steps, fact.form) for steps, _, fact in facts if fact.form != "ignored")
         exact = tuple(None if fact.value == () else fact.value for *_, fact in facts if fact.form == "exact")
         shape = Shape(self._number_of(outline), self._number_of(exact), system)

@@ -11,6 +11,7 @@
 #define FROM_TABLE(type, key) \
     if (!lookup("%d." key, id)) return HSA_STATUS_ERROR_INVALID_ARGUMENT; \
     GIVE(type, number(lookup("%d." key, id)))
+#define OF_ALL(key, usual) (lookup("%s", key) ? number(lookup("%s", key)) : (usual))
 #define TEXT(key) return strcpy(out, lookup("%d." key, id)), HSA_STATUS_SUCCESS
 
 /* rocminfo wants to open /dev/kfd before it asks anything. */
@@ -54,10 +55,10 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     case HSA_AGENT_INFO_CACHE_SIZE: return memcpy(out, (uint32_t[]){16384, 8 << 20, 0, 0}, 16), HSA_STATUS_SUCCESS;
     case HSA_AMD_AGENT_INFO_CACHELINE_SIZE: GIVE(uint32_t, 128);
     case HSA_AMD_AGENT_INFO_CHIP_ID: GIVE(uint32_t, 0x740f);
-    case HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT: GIVE(uint32_t, 104);
+    case HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT: GIVE(uint32_t, OF_ALL("cus", 104));
     case HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU: GIVE(uint32_t, 4);
     case HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU: GIVE(uint32_t, 32);
-    case HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY: GIVE(uint32_t, 1700);
+    case HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY: GIVE(uint32_t, OF_ALL("megahertz", 1700));
     case HSA_AMD_AGENT_INFO_DOMAIN: GIVE(uint32_t, number(lookup("%d.domain", id)));
     case HSA_AMD_AGENT_INFO_BDFID: FROM_TABLE(uint32_t, "location");
     case HSA_AMD_AGENT_INFO_MEMORY_WIDTH: FROM_TABLE(uint32_t, "bus_width");
@@ -86,7 +87,7 @@ hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t pool, hsa_amd_me
     case HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS:
         GIVE(uint32_t, pool.handle == 1 ? HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED
                                         : HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED);
-    case HSA_AMD_MEMORY_POOL_INFO_SIZE: GIVE(size_t, pool.handle == 3 ? 65536 : 68702699520);
+    case HSA_AMD_MEMORY_POOL_INFO_SIZE: GIVE(size_t, pool.handle == 3 ? 65536 : OF_ALL("memory", 68702699520));
     default: GIVE(uint8_t, 0);
     }
 }

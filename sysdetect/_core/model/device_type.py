@@ -1,5 +1,6 @@
 """The handle: one device type, with the result of its detection, under our names and PAPI's."""
 
+import enum
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import starmap
@@ -15,7 +16,9 @@ from .status import Advice, Finding, Status
 PLAIN_KEY: Attr[Any] = Attr(name="")
 _DECLARATION = "_declaration"
 _ALL = "PAPI_DEV_TYPE_ENUM__ALL"
-_TYPE_NAMES = {f"PAPI_DEV_TYPE_ENUM__{name.upper()}": name for name in ("cpu", "cuda", "rocm")}
+# In the order of PAPI's ids.
+PAPI_TYPES = ("cpu", "cuda", "rocm")
+_TYPE_NAMES = {f"PAPI_DEV_TYPE_ENUM__{name.upper()}": name for name in PAPI_TYPES}
 _TYPE_NAMES |= {papi_name.replace("ENUM", "ID"): name for papi_name, name in _TYPE_NAMES.items()}
 _TYPE_NAMES["PAPI_DEV_TYPE_ENUM__FIRST"] = "cpu"
 
@@ -148,9 +151,25 @@ TYPE_ATTRIBUTES: dict[str, Callable[[DeviceType], object]] = {
 }
 
 
-def own_type_names(names: Sequence[str]) -> tuple[str, ...]:
+class TypeMask(enum.IntFlag):
+    """PAPI's masks of types, which a program joins with `|`."""
+
+    CPU = 1
+    CUDA = 2
+    ROCM = 4
+
+
+def own_type_names(names: Sequence[str | TypeMask]) -> tuple[str, ...]:
     """Each name once, with PAPI's masks spelt our way. No name stands for every type."""
-    if wrong := [name for name in names if not isinstance(name, str)]:
+    if wrong := [name for name in names if not isinstance(name, str | TypeMask)]:
         raise InputError(f"a device type is named by a string, not by {wrong[0]!r}")
-    own = tuple(dict.fromkeys(_TYPE_NAMES.get(name, name) for name in names))
+    texts = (text for name in names for text in ([name] if isinstance(name, str) else _names_in(name)))
+    own = tuple(dict.fromkeys(_TYPE_NAMES.get(text, text) for text in texts))
     return () if _ALL in own else own
+
+
+def _names_in(mask: TypeMask) -> list[str]:
+    """PAPI's mask for all has the bits of its own three types, and stands for every one that is installed."""
+    if len(mask) == len(TypeMask):
+        return [_ALL]
+    return [str(member.name).lower() for member in mask] or ["cpu"]

@@ -6,6 +6,7 @@ from .device_type import Declaration
 from .devices import Accelerator, Device, NetworkAdapter, Peripheral
 from .pci import PciCard
 
+SAMPLE = "sample"
 # The records that a plugin's can extend, the most specific first.
 CORE_RECORDS = {cls.__name__: cls for cls in (Cpu, Accelerator, NetworkAdapter, Peripheral, Device)}
 
@@ -20,7 +21,8 @@ class Machine(Record):
     product: Attr[str | None] = attr("The machine's product name, as its firmware gives it", scope="software")
     bios_version: Attr[str | None] = attr("Version of the BIOS or UEFI firmware", scope="software")
     origin: Attr[str | None] = attr(
-        "`hwloc` if it was read from hwloc's XML, which tells less", scope="identity"
+        "`hwloc` if it was read from hwloc's XML, which tells less, and `sample` if it is made up",
+        scope="identity",
     )
     pci_cards: Attr[tuple[PciCard, ...] | None] = attr(
         "GPUs and other accelerators on the bus; read when no type is named", scope="software"

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
 from typing import IO, Any, TypeVar
 
@@ -20,6 +20,7 @@ from ..._system import System
 from .collected import MAX_SIZE, XML_END, Found, Reader
 from .declarations import InstalledDeclarations
 from .document import to_system
+from .samples import is_sample, open_sample
 
 T = TypeVar("T")
 # A path, or the command's standard input.
@@ -60,6 +61,14 @@ def read_one(origin: Origin, declarations: InstalledDeclarations) -> System:
     return as_system(origin, found, declarations)
 
 
+def read_mapping(document: Mapping[str, Any], declarations: InstalledDeclarations) -> System:
+    try:
+        # A copy, since a migration changes it in place.
+        return to_system(json.loads(json.dumps(dict(document))), declarations)
+    except (Mismatch, RecursionError, TypeError, ValueError) as error:
+        raise InputError(f"cannot read the dict: {error}") from None
+
+
 def as_system(origin: Origin, found: Found, declarations: InstalledDeclarations) -> System:
     if isinstance(found.document, System):
         return found.document
@@ -71,7 +80,9 @@ def read_all(origin: Origin, passed_over: list[str], timeout: float) -> Iterator
     try:
         with contextlib.ExitStack() as stack:
             file: Any = origin
-            if isinstance(origin, str | bytes | os.PathLike):
+            if is_sample(origin):
+                file = stack.enter_context(open_sample(str(origin)))
+            elif isinstance(origin, str | bytes | os.PathLike):
                 file = stack.enter_context(open(origin, "rb"))
                 _check_size(os.fstat(file.fileno()).st_size)
             if (head := file.read(_HEAD_SIZE)).startswith(_GZIP_MAGIC):
@@ -85,9 +96,8 @@ def read_all(origin: Origin, passed_over: list[str], timeout: float) -> Iterator
                 rest = islice(iter(lambda: file.read(_HEAD_SIZE), b""), MAX_SIZE // _HEAD_SIZE)
                 head = b"".join([head, *rest])
                 xml = head.decode(encoding, "surrogateescape")
-                if not xml.partition(XML_END)[
-                    2
-                ].strip():  # The usual file, with nothing after its one machine.
+                _, _, trailer = xml.partition(XML_END)
+                if not trailer.strip():  # The usual file, with nothing after its one machine.
                     yield Found(None, _from_hwloc(xml, timeout))
                     return
             reader = Reader(encoding, lambda xml: _from_hwloc(xml, timeout))
