@@ -7,8 +7,8 @@ import attrs
 
 from .base.deadline import DEFAULT_TIMEOUT
 from .base.errors import DetectionError, DeviceIndexError, NoDeviceError, UnknownNameError, unknown_name
-from .base.fit import as_integer
 from .base.record import Attr, Record, keys_of, values_of
+from .base.typed import as_integer
 from .detection.loading import Loaded, check_value
 from .detection.registry import installed, load_each
 from .model.cpu import PAPI_SERIES, Cpu

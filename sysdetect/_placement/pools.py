@@ -11,7 +11,7 @@ from typing import SupportsIndex
 
 from .._core.base.cpu_list import MAX_CPUS
 from .._core.base.errors import InputError
-from .._core.base.fit import as_integer
+from .._core.base.typed import as_integer
 from .._core.detection.registry import usable_plugins
 from .._queries.join import cpu_of
 from .in_process import has_other_threads, machine_to_bind_on, shares_of_workers, take_share

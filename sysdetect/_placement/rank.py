@@ -11,8 +11,8 @@ import attrs
 
 from .._core.base.cpu_list import MAX_CPUS, format_cpu_list, format_ranges
 from .._core.base.errors import InputError, NoDeviceError
-from .._core.base.fit import as_integer
 from .._core.base.forks import ForkDelay
+from .._core.base.typed import as_integer
 from .._core.detection.registry import usable_plugins
 from .._core.detection.runner import Request
 from .._core.host.places import DEVICES

@@ -10,9 +10,9 @@ import attrs
 
 from .._core.base.cpu_list import parse_cpu_list
 from .._core.base.errors import InputError
-from .._core.base.fit import choices_of, optional_of
 from .._core.base.record import Attr
 from .._core.base.text import BINARY, DECIMAL, UNITS
+from .._core.base.typed import choices_of, optional_of
 from .versions import comparable_part, version_key
 
 _MAX_LENGTH = 1000

@@ -7,7 +7,7 @@ from typing import SupportsIndex, TypeVar
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.errors import InputError, NoDeviceError
-from .._core.base.fit import as_integer
+from .._core.base.typed import as_integer
 from .._core.model.answers import CpuPlace, Near, Numbers
 from .._core.model.cpu import Cache, Core, CoreKind, Cpu, NumaNode, Socket
 from .._system import System, once_per_system

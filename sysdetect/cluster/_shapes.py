@@ -13,8 +13,8 @@ import attrs
 
 from .._core.base.converter import convert
 from .._core.base.errors import Mismatch
-from .._core.base.fit import fits
 from .._core.base.record import keys_within
+from .._core.base.typed import fits
 from .._core.model.machine import CORE_RECORDS, Machine
 from .._formats.snapshots.declarations import InstalledDeclarations
 from .._formats.snapshots.document import to_document, to_system

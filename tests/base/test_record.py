@@ -13,8 +13,8 @@ import pytest
 import sysdetect
 from support.systems import loaded, with_cpu
 from sysdetect import Attr, Core, Device
-from sysdetect._core.base.fit import fits
 from sysdetect._core.base.record import copy_with, present_values, type_name
+from sysdetect._core.base.typed import fits
 from sysdetect.plugin import DependsOn, Record, attr, record
 
 

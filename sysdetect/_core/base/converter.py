@@ -8,8 +8,8 @@ import cattrs
 from cattrs.gen import make_dict_structure_fn_from_attrs
 
 from .errors import Mismatch
-from .fit import MAX_DEPTH, as_integer, choices_of, fits
 from .record import FrozenDict, Record, keep_only, keep_undeclared, keys_of, present_values
+from .typed import MAX_DEPTH, as_integer, choices_of, fits
 
 _converter = cattrs.BaseConverter()
 to_plain = _converter.unstructure

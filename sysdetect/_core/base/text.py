@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from .cpu_list import format_ranges
-from .fit import as_integer
 from .record import Record, keys_of, values_of
+from .typed import as_integer
 
 DECIMAL = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
 BINARY = {"": 1, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50}

@@ -7,8 +7,8 @@ from typing import Any
 import attrs
 
 from ..base.errors import Mismatch
-from ..base.fit import choices_of, optional_of
 from ..base.record import Attr, keys_of, merged
+from ..base.typed import choices_of, optional_of
 from ..host.bus import Bus
 from ..host.files import Journal
 from ..host.host import Host

@@ -8,9 +8,9 @@ import attrs
 import pluggy
 
 from ..base.errors import near_name
-from ..base.fit import fits
 from ..base.forks import ForkDelay
 from ..base.record import Attr, freeze, is_record, keys_of, keys_within, lacks_decorator
+from ..base.typed import fits
 from ..host.host import Host
 from ..model.device_type import Declaration
 from ..model.devices import Device

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from ..._core.base.cpu_list import format_cpu_list, parse_cpu_list
 from ..._core.base.errors import Mismatch
-from ..._core.base.fit import choices_of, optional_of
 from ..._core.base.record import Attr, Record, keys_of, present_values
+from ..._core.base.typed import choices_of, optional_of
 from ..._core.detection.loading import check_value
 from ..._core.model.devices import Accelerator
 from ..._core.model.plugin import HwlocBackend, Plugin

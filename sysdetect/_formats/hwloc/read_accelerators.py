@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ..._core.base.fit import choices_of, optional_of
 from ..._core.base.record import Attr, keys_of, merged
+from ..._core.base.typed import choices_of, optional_of
 from ..._core.model.devices import Accelerator, Device, Link
 from ..._core.model.pci import DISPLAY_CLASS, is_of_class, maker_of
 from ..._core.model.plugin import HwlocBackend, Plugin, is_native

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..._core.base.errors import Mismatch
-from ..._core.base.fit import MAX_DEPTH
+from ..._core.base.typed import MAX_DEPTH
 
 MAX_SIZE = 64 << 20
 MAX_LINES = 1_000_000

@@ -14,8 +14,8 @@ from typing import IO, Any, TypeVar
 
 from ..._core.base.cpu_list import format_ranges
 from ..._core.base.errors import InputError, Mismatch
-from ..._core.base.fit import MAX_DEPTH
 from ..._core.base.forks import ForkDelay
+from ..._core.base.typed import MAX_DEPTH
 from ..._system import System
 from .collected import MAX_SIZE, XML_END, Found, Reader
 from .declarations import InstalledDeclarations

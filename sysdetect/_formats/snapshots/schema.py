@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, get_args, get_origin
 
-from ..._core.base.fit import choices_of, optional_of
 from ..._core.base.record import Attr, Record, keys_of
+from ..._core.base.typed import choices_of, optional_of
 from ..._core.detection.registry import usable_plugins
 from ..._core.model.device_type import DeviceType
 from ..._core.model.machine import Machine

@@ -7,7 +7,7 @@ import attrs
 
 from ..._core.base.cpu_list import MAX_CPUS
 from ..._core.base.errors import InputError
-from ..._core.base.fit import as_integer
+from ..._core.base.typed import as_integer
 from ..._core.model.answers import Plan
 from ..._core.model.devices import Accelerator, NetworkAdapter
 from ..._queries.completeness import require_all
