@@ -111,7 +111,7 @@ def test_the_example_plugin_comes_and_goes(bare, source, tmp_path):
             assert "1 TiB" in bare.sysdetect(*origin, *command)
         assert bare.sysdetect(*origin, "get", "nvme.0.capacity") == f"{1 << 40}\n"
         difference = bare.sysdetect("diff", tmp_path / "new.json", tmp_path / "old.json", status=1)
-        assert difference == "nvme.firmware: 2.0 -> 1.0\n"
+        assert difference == "nvme.firmware: 2.0 -> 1.0; on Example SSD at 0000:7e:00.0\n"
 
     assert_every_view_shows_it(*new)
     bare.pip("uninstall", "--yes", "sysdetect-nvme")

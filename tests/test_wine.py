@@ -52,6 +52,8 @@ BOOL ourQueryInformationJobObject(HANDLE job, JOBOBJECTINFOCLASS class, void *ou
         rate->ControlFlags = JOB_OBJECT_CPU_RATE_CONTROL_ENABLE | JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP;
         return rate->CpuRate = 2500, TRUE;
     }
+    /* JobObjectMemoryUsageInformation, which MinGW's header lacks: the usage now, and its peak. */
+    if (class == 28 && size == 2 * sizeof(ULONG64)) return *(ULONG64 *)out = 3ull << 32, TRUE;
     if (class != JobObjectGroupInformationEx || size % sizeof *groups) return FALSE;
     return groups[0] = (GROUP_AFFINITY){6, 1}, groups[1] = (GROUP_AFFINITY){1, 2}, TRUE;
 }
@@ -186,6 +188,7 @@ def test_the_limits_of_a_job_across_groups(wine, tmp_path):
     cpu = sysdetect.detect("cpu", sysroot=root).cpu
     assert (cpu.affinity, cpu.cpu_quota, cpu.memory_limit) == ((65, 66, 128), 36, 1 << 34)
     assert cpu.numa_nodes[0].free_memory == 5 << 32
+    assert details["job_memory_usage"] == 3 << 32
 
 
 def test_cuda_and_nvml_answer(wine, nvidia):

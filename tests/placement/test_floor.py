@@ -146,7 +146,10 @@ def test_the_floor_holds(seed):
             (share.cpus, seen_gpus(rank, share)) if any(n in group for group in groups) else rank[:2]
             for n, (rank, share) in enumerate(zip(ranks, shares, strict=True))
         ]
-        check_floor([rank[:2] for rank in ranks], after, is_asked)
+        # Two groups that see neither each other nor their launcher take a common socket for a binding.
+        is_split = sum(len(group) > 1 for group in groups) > 1 and len(ranks[0].lineage) == 1
+        seems_bound = is_split and ranks[0].cpus != ranks[0].system.cpu.online_cpus
+        check_floor([rank[:2] for rank in ranks], after, is_asked, seems_bound)
 
 
 def seen_gpus(rank, share):
@@ -154,7 +157,7 @@ def seen_gpus(rank, share):
     return [rank.gpus[entries.index(e)] for e in share.environment.get(MASK, ",".join(entries)).split(",")]
 
 
-def check_floor(before, after, is_asked):
+def check_floor(before, after, is_asked, seems_bound):
     (old_cpus, old_gpus), (new_cpus, new_gpus) = zip(*before, strict=True), zip(*after, strict=True)
     assert set().union(*new_gpus) == set().union(*old_gpus)
     is_crowded = any(2 * old_cpus.count(cpus) > len(cpus) for cpus in old_cpus)
@@ -163,7 +166,7 @@ def check_floor(before, after, is_asked):
             # They shared before, and either one has not been bound any tighter, or there is no room.
             assert set(old_cpus[first]) & set(old_cpus[second])
             is_one_as_it_was = new_cpus[first] == old_cpus[first] or new_cpus[second] == old_cpus[second]
-            assert is_one_as_it_was or is_crowded or len(set(old_cpus)) > 1
+            assert is_one_as_it_was or is_crowded or seems_bound or len(set(old_cpus)) > 1
     if is_asked and len(set(old_cpus)) > 1:
         assert set().union(*new_cpus) == set().union(*old_cpus)
         if len(set(old_cpus)) == len(old_cpus):
