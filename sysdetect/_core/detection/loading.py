@@ -12,6 +12,7 @@ from ..base.forks import ForkDelay
 from ..base.record import Attr, freeze, is_record, keys_of, keys_within, lacks_decorator
 from ..base.typed import fits
 from ..host.host import Host
+from ..model.builds import Binary, GpuCode
 from ..model.device_type import Declaration
 from ..model.devices import Device
 from ..model.pci import PciCard
@@ -55,6 +56,10 @@ class Hooks:
     @_hookspec(firstresult=True)
     def sysdetect_diagnose(self, host: Host, devices: tuple[Device, ...]) -> Iterable[Finding] | None:
         """Give findings for `doctor`. Runs after each detection, so that snapshots hold them."""
+
+    @_hookspec(firstresult=True)
+    def sysdetect_read_code(self, binary: Binary) -> GpuCode | None:
+        """For `fit`: describe this runtime's code in a file, or give None if there is none."""
 
     @_hookspec(firstresult=True)
     def sysdetect_started_devices(self) -> Sequence[str] | None:
