@@ -19,6 +19,7 @@ from ._core.model.answers import (
     Plan as Plan,
     Share as Share,
 )
+from ._core.model.builds import Fit as Fit
 from ._core.model.cpu import (
     Cache as Cache,
     Core as Core,

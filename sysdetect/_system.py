@@ -31,6 +31,7 @@ from ._core.model.answers import (
     Plan,
     PolicyKeywords,
 )
+from ._core.model.builds import Fit
 from ._core.model.cpu import Cpu
 from ._core.model.device_type import DeviceType, TypeMask, is_declared, own_type_names
 from ._core.model.devices import Accelerator, Device, NetworkAdapter
@@ -229,6 +230,18 @@ class System:
         with ForkDelay():
             from ._queries.doctor import diagnose
         return diagnose(self)
+
+    def fit(
+        self, subject: str | os.PathLike[str], *, python: str | os.PathLike[str] | None = None
+    ) -> tuple[Fit, ...]:
+        """Say for each GPU whether an installed package, a file or a folder holds code for it.
+
+        python: the interpreter or folder of another environment to find the package in.
+        Raises `InputError` if the subject is missing or damaged. It is never imported or run.
+        """
+        with ForkDelay():
+            from ._queries.fit import fit_subject
+        return fit_subject(self, subject, python)
 
     @property
     def fingerprint(self) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
@@ -149,6 +150,40 @@ def doctor(source: Source) -> None:
     else:
         emit(listings.render_findings(findings), answer())
     end_with(any(finding.is_fault for finding in findings))
+
+
+@click.command()
+@click.argument("subjects", metavar="[PACKAGE|FILE]...", nargs=-1, type=click.Path(readable=False))
+@click.option(
+    "--python",
+    type=click.Path(readable=False),
+    help="Find packages in this environment, or in this interpreter's. [default: the active one]",
+)
+@json_option
+@pass_source
+def fit(source: Source, subjects: tuple[str, ...], python: str | None) -> None:
+    """Say whether a build holds code for each GPU.
+
+    Without an argument, it checks each installed package that holds GPU code. Nothing is imported or run.
+    Exits 0 if every verdict is native or jit.
+    """
+    from .._queries.fit import fit_environment, is_good
+    from .._queries.fit.packages import active_environment
+
+    system, python = source.system(), python or active_environment()
+    if subjects:
+        fits = tuple(each for subject in subjects for each in system.fit(subject, python=python))
+    else:
+        fits = fit_environment(system, python)
+    if wants_json():
+        echo_json([asdict(each) for each in fits])
+    elif fits:
+        emit(listings.render_fits(fits), answer())
+    if not system.gpus:
+        tell(handle_named(system, GPU).message)
+    elif not fits:
+        tell(f"no package in {python or sys.prefix} holds GPU code; name another environment with --python")
+    end_with(not is_good(fits, may_be_unknown=not subjects))
 
 
 @click.command()

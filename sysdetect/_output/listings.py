@@ -11,8 +11,9 @@ from .._core.base.text import counted, humanize
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import Entry
 from .._core.model.answers import DeviceRef, Plan, Share
+from .._core.model.builds import Fit
 from .._core.model.device_type import Declaration
-from .._core.model.status import Finding, Unavailable
+from .._core.model.status import BEFORE_NEXT_STEP, Finding, Unavailable
 from .._placement.audit import Audit, AuditedProcess
 from .._system import System
 from .captions import caption_of
@@ -64,6 +65,19 @@ def render_findings(found: tuple[Finding, ...]) -> Iterator[RenderableType]:
     faults = sum(finding.is_fault for finding in found)
     total = f"{counted(faults, 'fault')} found."
     yield styled(total, FAULT) if faults else styled("No fault found.", "green")
+
+
+def render_fits(fits: Iterable[Fit]) -> Iterator[RenderableType]:
+    for position, same in enumerate(alike(fits, lambda fit: (fit.subject, fit.device_name, fit.reason))):
+        fit = same[0]
+        style = {"native": "green", "jit": "green", "unknown": WARNING}.get(fit.verdict, FAULT)
+        gpus = f"{_gpus(each.device for each in same)} ({fit.device_name or 'unnamed'})"
+        if position:
+            yield ""
+        yield styled(fit.verdict, style) + styled(f"  {fit.subject} on {gpus}", "bold")
+        reason, _, next_step = fit.reason.partition(BEFORE_NEXT_STEP)
+        details = (("seen", reason), ("next", next_step))
+        yield indented(table((styled(label, QUIET), text) for label, text in details if text))
 
 
 def render_selection(system: System, refs: Iterable[DeviceRef]) -> Iterator[str]:

@@ -6,6 +6,7 @@ import attrs
 
 from .._core.base.errors import DetectionError
 from .._core.handles import handles_named
+from .._core.model.answers import DeviceRef
 from .._core.model.device_type import Declaration, DeviceType, declaration_of, declare
 from .._core.model.devices import Accelerator
 from .._core.model.pci import GPU, placed_name
@@ -17,11 +18,17 @@ from .join import accelerators_of, noun_of, unlisted_cards_of
 
 
 @once_per_system
-def gpus_of(system: System) -> tuple[Accelerator, ...]:
+def gpu_refs_of(system: System) -> tuple[DeviceRef[Accelerator], ...]:
     """Raises `DetectionError` if a type that failed may have had a further one."""
     require_all(system, Accelerator)
     gpus = (device for device in accelerators_of(system) if device.combined.kind == "gpu")
-    return tuple(completed_record(gpu) for gpu in gpus if gpu.combined.available is not False)
+    usable = (gpu for gpu in gpus if gpu.combined.available is not False)
+    return tuple(attrs.evolve(gpu.views[0], device=completed_record(gpu)) for gpu in usable)
+
+
+@once_per_system
+def gpus_of(system: System) -> tuple[Accelerator, ...]:
+    return tuple(ref.device for ref in gpu_refs_of(system))
 
 
 def handle_named(system: System, name: str) -> DeviceType:

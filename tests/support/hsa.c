@@ -23,7 +23,11 @@ hsa_status_t hsa_init(void) { return behave("hsa_init"); }
 hsa_status_t hsa_shut_down(void) { return HSA_STATUS_SUCCESS; }
 hsa_status_t hsa_status_string(hsa_status_t status, const char **out) { GIVE(const char *, "out of resources"); }
 hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void *out) { GIVE(uint16_t, 1); }
-hsa_status_t hsa_isa_get_info_alt(hsa_isa_t isa, hsa_isa_info_t attribute, void *out) { return HSA_STATUS_ERROR; }
+hsa_status_t hsa_isa_get_info_alt(hsa_isa_t isa, hsa_isa_info_t attribute, void *out) {
+    if (attribute != HSA_ISA_INFO_NAME) return HSA_STATUS_ERROR;
+    const char *target = lookup("%d.target", (int)isa.handle), *modes = lookup("%s", "modes");
+    return sprintf(out, "amdgcn-amd-amdhsa--%s%s", target, modes ? modes : ":sramecc+:xnack-"), HSA_STATUS_SUCCESS;
+}
 hsa_status_t hsa_agent_iterate_isas(hsa_agent_t agent, hsa_status_t (*visit)(hsa_isa_t, void *), void *data) {
     return HSA_STATUS_SUCCESS;
 }
@@ -45,6 +49,7 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     case HSA_AGENT_INFO_DEVICE: GIVE(hsa_device_type_t, is_cpu ? HSA_DEVICE_TYPE_CPU : HSA_DEVICE_TYPE_GPU);
     case HSA_AGENT_INFO_FEATURE: GIVE(hsa_agent_feature_t, is_cpu ? 0 : HSA_AGENT_FEATURE_KERNEL_DISPATCH);
     case HSA_AGENT_INFO_NAME: TEXT("target");
+    case HSA_AGENT_INFO_ISA: GIVE(hsa_isa_t, ((hsa_isa_t){id}));
     case HSA_AGENT_INFO_VENDOR_NAME: return strcpy(out, "AMD"), HSA_STATUS_SUCCESS;
     case HSA_AMD_AGENT_INFO_PRODUCT_NAME: TEXT("product");
     case HSA_AMD_AGENT_INFO_UUID: TEXT("uuid");

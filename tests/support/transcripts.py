@@ -16,6 +16,7 @@ import sysdetect
 from sysdetect.testing import write_tree
 
 from . import BIN, DATA, RECORDINGS, ROOT, SCRATCH, program, require, run, trees
+from .builds import CUDA_BIN, CUDA_SOURCE, cuda_tool
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/README.md")])
 _BLOCK = re.compile(r"^(?:<!-- scene: (\S+) -->\n)?```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -65,6 +66,11 @@ def _transcript(scene, commands, folder):
         (info / "entry_points.txt").write_text("[sysdetect]\nacme = sysdetect_acme\n")
         variables["PYTHONPATH"] += f":{folder}"
         program("cc", "gcc")
+    elif scene == "builds":
+        (folder / "answer.cu").write_text(CUDA_SOURCE)
+        (folder / "nvcc").write_text(f'#!/bin/sh\nexec {cuda_tool("nvcc")} "$@"\n')
+        (folder / "nvcc").chmod(0o755)
+        variables["LIBRARY_PATH"] = f"{CUDA_BIN.parent}/lib"
     elif scene == _LIVE:
         cores = sysdetect.detect("cpu").cpus(one_per_core=True)
         require(0 in cores and len(cores) > 1, "CPU 0 and another core")

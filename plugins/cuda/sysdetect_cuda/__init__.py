@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 
 from sysdetect import Finding, PciCard, Status
-from sysdetect.plugin import Claim, Explain, Host, HwlocBackend, LinkKind, PciAddress, Plugin, hookimpl
+from sysdetect.plugin import (
+    Binary,
+    Claim,
+    Explain,
+    GpuCode,
+    Host,
+    HwlocBackend,
+    LinkKind,
+    PciAddress,
+    Plugin,
+    hookimpl,
+)
 
 from ._device import CHECK_CARD, MASK, NVIDIA, PAPI_REPORT, CudaDevice
 from ._libraries import Answer, ask_libraries
@@ -83,6 +94,13 @@ def sysdetect_add_peaks(device: CudaDevice, card: PciCard | None, explain: Expla
     from ._peaks import add_peaks
 
     return add_peaks(device, card, explain)
+
+
+@hookimpl
+def sysdetect_read_code(binary: Binary) -> GpuCode | None:
+    from ._fit import read_code
+
+    return read_code(binary)
 
 
 @hookimpl

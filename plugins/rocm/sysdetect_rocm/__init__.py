@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 
 from sysdetect import Finding, PciCard, Status
-from sysdetect.plugin import Claim, Explain, Host, HwlocBackend, LinkKind, Plugin, hookimpl, merged
+from sysdetect.plugin import (
+    Binary,
+    Claim,
+    Explain,
+    GpuCode,
+    Host,
+    HwlocBackend,
+    LinkKind,
+    Plugin,
+    hookimpl,
+    merged,
+)
 
 from ._device import HIP_MASK, HIP_MASKS, PAPI_REPORT, ROCR_MASK, RocmDevice
 from ._libraries import HIP_LIBRARIES, HSA_NAMES, find_hsa
@@ -89,6 +100,15 @@ def sysdetect_add_peaks(
     from ._peaks import add_peaks
 
     return add_peaks(device, card, partition_count, explain)
+
+
+@hookimpl
+def sysdetect_read_code(binary: Binary) -> GpuCode | None:
+    if not (sections := binary.sections_named(".hip_fatbin")):
+        return None
+    from ._fit import read_code
+
+    return read_code(sections)
 
 
 @hookimpl

@@ -21,6 +21,9 @@ class RocmDevice(Accelerator):
         papi=_PAPI + "UINT_CU_COUNT",
     )
     gfx_target: Attr[str | None] = attr("Compiler target, such as gfx90a", papi=_PAPI + "CHAR_DEVICE_NAME")
+    target_id: Attr[str | None] = attr(
+        "The target and modes that HSA loads code for, such as gfx90a:sramecc+:xnack-", scope="process"
+    )
     architecture: Attr[str | None] = attr("Architecture name, such as CDNA 3", derived=True)
     compute_capability: Attr[tuple[int, int] | None] = attr(
         "The target's major and minor version, as HIP gives them",

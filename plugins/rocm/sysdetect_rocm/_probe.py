@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _DEVICE_KIND, _GPU = 17, 1
+_AGENT_ISA, _ISA_NAME = 19, 1
 # hsa_agent_info_t and hsa_amd_agent_info_t. No call takes a buffer size, so each type must be right.
 # The cache line size (0xA001) is not asked: it is the L2's or a constant 64, never the vector cache's.
 _AGENT_QUERIES: dict[str, tuple[int, type]] = {
@@ -100,7 +101,9 @@ def _describe(hsa: Library, agent: c_uint64) -> dict[str, Any]:
         for pool in _handles(hsa, "hsa_amd_agent_iterate_memory_pools", agent)
     ]
     answers = {name: hsa.get("hsa_agent_get_info", agent, *query) for name, query in _AGENT_QUERIES.items()}
-    return answers | {"pools": pools}
+    isa = hsa.get("hsa_agent_get_info", agent, _AGENT_ISA, c_uint64)
+    isa_name = hsa.get("hsa_isa_get_info_alt", c_uint64(isa), _ISA_NAME, c_char * 256) if isa else None
+    return answers | {"pools": pools, "isa": isa_name}
 
 
 def _handles(hsa: Library, iterate: str, *owner: c_uint64) -> list[c_uint64]:

@@ -57,6 +57,7 @@ def _from_agent(agent: Mapping[str, Any]) -> Gpu:
         sources=("hsa",),
         name=agent["product_name"],
         gfx_target=agent["target"],
+        target_id=(agent["isa"] or "").partition("--")[2],
         uuid=agent["uuid"] if agent["uuid"] != NO_UUID else None,
         device_id=agent["device_id"],
         xcc_count=agent["xccs"],

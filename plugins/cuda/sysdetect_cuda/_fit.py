@@ -1,0 +1,175 @@
+"""NVIDIA's rules of compatibility between a build, a GPU and its driver."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from sysdetect.plugin import Binary, GpuCode, Judgement
+
+from ._device import CudaDevice
+from ._fatbin import LTO, PTX, SASS, Target, Unit, read_units
+
+# Machine code is not promised to carry over to or from these.
+_TEGRA = {32, 53, 62, 72, 87, 101, 110}
+# Such as libcudart.so.12, libcudart-1581fefa.so.10.0, cublas64_12.dll and cudart64_110.dll.
+_TOOLKIT_LIBRARY = re.compile(r"(?:lib)?(?:cudart|cublas)(?:-\w+)?(?:\.so\.|64_)(1\d|[2-9])", re.IGNORECASE)
+# Any other version x.y of PTX came with CUDA (x + 4).y.
+_CUDA_OF_PTX = {(8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}
+_OLDEST_PTX_OF_THAT_RULE = (7, 0)
+_FIRST_DRIVERS = {11: 450, 12: 525, 13: 580}
+# From each capability on, the releases whose usual builds include it.
+_TOOLKITS = {
+    30: "10.2",
+    35: "11.8 or older",
+    50: "12.6 or older",
+    75: "10.0 or later",
+    80: "11.0 or later",
+    90: "11.8 or later",
+    100: "12.8 or later",
+    110: "13.0 or later",
+    120: "12.8 or later",
+}
+
+
+class _Code(NamedTuple):
+    units: Counter[Unit]
+    targets: list[Target]
+    cuda_major: int | None
+    is_linked: bool
+
+
+def read_code(binary: Binary) -> GpuCode | None:
+    linked, relocatable = binary.sections_named(".nv_fatbin"), binary.sections_named("__nv_relfatbin")
+    units, objects = read_units(linked), read_units(relocatable)
+    units = _add_relinkable_ptx(units, objects) if binary.is_linked else units + objects
+    if not (linked or relocatable):
+        return None
+    targets = sorted(frozenset[Target]().union(*units), key=lambda target: (target.kind != SASS, target))
+    code = _Code(units, targets, _cuda_major_of(binary.needed, targets), binary.is_linked)
+    size = sum(section.size for section in linked + relocatable)
+    return GpuCode(targets=_names_of(targets), size=size, judge=partial(_judge, code))
+
+
+def _add_relinkable_ptx(units: Counter[Unit], objects: Counter[Unit]) -> Counter[Unit]:
+    """With -rdc, one unit is linked from the objects. The driver links it again if all of them have PTX."""
+    oldest = [min((target for target in unit if target.kind == PTX), default=None) for unit in objects]
+    of_objects = {target.number for unit in objects for target in unit}
+    for unit in units if objects and all(oldest) else ():
+        if all(target.kind == SASS and target.number in of_objects for target in unit):
+            return units - Counter([unit]) + Counter([unit | {max(filter(None, oldest))}])
+    return units
+
+
+def _cuda_major_of(needed: Collection[str], targets: Collection[Target]) -> int | None:
+    if majors := [int(match[1]) for match in map(_TOOLKIT_LIBRARY.match, needed) if match]:
+        return max(majors)
+    if versions := [target.version for target in targets if target.kind == PTX]:
+        return _cuda_of_ptx(max(versions))[0]
+    # CUDA 12 has this version of machine code only for Blackwell.
+    older_gpus = (target for target in targets if target.kind == SASS and target.number < 100)
+    return 13 if any(target.version >= (1, 8) for target in older_gpus) else None
+
+
+def _cuda_of_ptx(version: tuple[int, int]) -> tuple[int, int]:
+    if version < _OLDEST_PTX_OF_THAT_RULE:
+        return (10, 0) if version >= (6, 3) else (0, 0)
+    return _CUDA_OF_PTX.get(version, (version[0] + 4, version[1]))
+
+
+def _names_of(targets: Collection[Target]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(str, targets)))
+
+
+def _covers(target: Target, number: int) -> bool:
+    if target.suffix == "a":
+        return target.number == number
+    is_same_major = target.number // 10 == number // 10
+    return target.number <= number and (is_same_major or (target.kind != SASS and not target.suffix))
+
+
+def _runs(target: Target, number: int) -> bool:
+    is_promised = target.number == number or not _TEGRA & {target.number, number}
+    return target.kind == SASS and _covers(target, number) and is_promised
+
+
+def _judge(code: _Code, gpu: CudaDevice) -> Judgement:
+    if not code.units:
+        return Judgement("unknown", "was linked by nvcc, but shows no kernel of its own")
+    held = f"holds code for {' '.join(_names_of(code.targets))}"
+    if not gpu.compute_capability:
+        reason = f"{held}; the GPU's compute capability is unknown"
+        return Judgement("unknown", reason, "take a snapshot on its machine")
+    number = gpu.compute_capability[0] * 10 + gpu.compute_capability[1]
+    held += f"; the GPU is sm_{number}"
+    native_count, jit_count, ptx_needs = 0, 0, (0, 0)
+    for unit, count in code.units.items():
+        if any(_runs(target, number) for target in unit):
+            native_count += count
+        elif ptx := [target.version for target in unit if target.kind == PTX and _covers(target, number)]:
+            jit_count += count
+            ptx_needs = max(ptx_needs, _cuda_of_ptx(min(ptx)))
+    if not native_count + jit_count:
+        return _judge_misfit(code, number, held)
+    is_mostly_ptx = jit_count > native_count
+    needs = max((code.cuda_major or 0, 0), ptx_needs if is_mostly_ptx else (0, 0))
+    driver = tuple(map(int, re.findall(r"\d{1,9}", gpu.cuda_version or "")))
+    if driver and driver < needs:
+        return _judge_old_driver(gpu, needs, number, held)
+    if jit_count and driver and driver < ptx_needs:
+        reason = f"{held}. The PTX that {jit_count} of its source files need is too new for the driver"
+        return Judgement("partial", reason, f"update the driver to one for CUDA {_dotted(ptx_needs)}")
+    if not driver and needs[0]:
+        held += f", and its driver must support CUDA {_dotted(needs)}"
+    return _judge_shares(native_count, jit_count, code.units.total(), number, held)
+
+
+def _judge_shares(native_count: int, jit_count: int, total: int, number: int, held: str) -> Judgement:
+    covered = native_count + jit_count
+    if jit_count <= native_count:
+        # Libraries such as cuBLAS have other source files for each generation.
+        share = f". {covered} of its {total} source files have code for it" if covered < total else ""
+        return Judgement("native", held + share)
+    if covered < total:
+        reason = f"{held}. The driver can compile only {covered} of its {total} source files for it"
+        return Judgement("partial", reason, _how_to_build(number))
+    reason = f"{held}. The driver compiles the PTX at the first launch, which can take minutes"
+    return Judgement("jit", reason)
+
+
+def _judge_misfit(code: _Code, number: int, held: str) -> Judgement:
+    for target in code.targets:
+        if target.kind == SASS and _covers(target, number):
+            reason = f"{held}. NVIDIA does not promise that {target} runs on it, as one of the two is a Tegra"
+            return Judgement("unknown", reason, _how_to_build(number))
+        if target.kind == LTO and _covers(target, number) and not code.is_linked:
+            reason = f"{held}. Its link step will choose the targets"
+            return Judgement("unknown", reason, "name the linked file")
+        if target.kind not in (PTX, SASS, LTO) and _covers(target, number):
+            return Judgement("unknown", f"{held}. {target} is a kind of code that sysdetect does not know")
+    return Judgement("none", f"{held}, which none of these fits", _how_to_build(number))
+
+
+def _judge_old_driver(gpu: CudaDevice, needs: tuple[int, int], number: int, held: str) -> Judgement:
+    reason = f"{held}. It needs a driver for CUDA {_dotted(needs)}, and this one supports {gpu.cuda_version}"
+    if needs[1]:
+        step = f"update the driver, or build with {_flag_for(number)}"
+    else:
+        release = f" to {_FIRST_DRIVERS[needs[0]]} or later" if needs[0] in _FIRST_DRIVERS else ""
+        step = f"update the driver{release}, or install a build for CUDA {gpu.cuda_version} or older"
+    return Judgement("old_driver", reason, step)
+
+
+def _how_to_build(number: int) -> str:
+    first = max((first for first in _TOOLKITS if first <= number), default=min(_TOOLKITS))
+    toolkit = _TOOLKITS[first] if number < 130 else "of the newest release"
+    return f"install a build for CUDA {toolkit} that includes this GPU, or build with {_flag_for(number)}"
+
+
+def _flag_for(number: int) -> str:
+    return f"-gencode=arch=compute_{number},code=sm_{number}"
+
+
+def _dotted(version: tuple[int, int]) -> str:
+    return "{}.{}".format(*version)
