@@ -12,6 +12,7 @@ import pytest
 
 import sysdetect
 from support import COMMAND, ROOT, cli, python, run
+from support.builds import nvcc
 from support.opencl import disagreements, parse_clinfo
 from support.vulkan import check_against_vulkaninfo
 from sysdetect.plugin import format_cpu_list, parse_cpu_list
@@ -378,3 +379,42 @@ def test_a_mask_hides_the_gpu_in_all_its_views(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert sysdetect.detect().gpus == ()
     cli("select", "kind=gpu", status=1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-gencode=arch=compute_90,code=sm_90",
+        "-gencode=arch=compute_90a,code=sm_90a",
+        "-gencode=arch=compute_90a,code=compute_90a",
+        "-gencode=arch=compute_80,code=sm_80",
+        "-gencode=arch=compute_89,code=sm_89 -gencode=arch=compute_100,code=sm_100",
+        "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=compute_80",
+        "-gencode=arch=compute_75,code=compute_75",
+        "-gencode=arch=compute_100,code=compute_100",
+        "-gencode=arch=compute_80,code=sm_90",
+        "-gencode=arch=compute_80,code=compute_80 -gencode=arch=compute_90,code=sm_90 -Xfatbin=-compress-all",
+        "-rdc=true -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=compute_80",
+        "-rdc=true -gencode=arch=compute_80,code=sm_80",
+        "-rdc=true -gencode=arch=compute_80,code=compute_80",
+    ],
+)
+def test_a_build_fares_as_fit_says(options, system):
+    path = nvcc(*options.split())
+
+    def runs(**variables):
+        return (
+            run(path, env=os.environ | {"CUDA_CACHE_DISABLE": "1"} | variables, status=None).returncode == 0
+        )
+
+    outcome = "native" if runs(CUDA_DISABLE_PTX_JIT="1") else "jit" if runs() else "none"
+    print(f"{outcome}: {options}")
+    assert system.fit(path)[0].verdict == outcome
+
+
+def test_fit_reads_the_targets_that_pytorch_lists(system):
+    needs("torch")
+    listed = python("import torch; print(*torch.cuda.get_arch_list())").stdout.split()
+    fit = system.fit("torch")[0]
+    assert fit.verdict == "native"
+    assert set(listed) <= set(fit.targets)

@@ -274,6 +274,17 @@ def gpu(folder):
     report("detect() / slowest type", whole / max(singles), 1.3, f"{whole * 1000:.0f} ms against {times} ms")
 
 
+def fit(folder):
+    """Needs a CUDA build of PyTorch in this environment."""
+    torch = python("import torch")
+    for name, source in (("fit torch", ()), ("--from sample fit torch", ("--from", "sample:gpu-server"))):
+        ours = process(sys.executable, "-m", "sysdetect", *source, "fit", "torch")
+        compare(f"{name} / import torch", ours, torch, 1 / 4, rounds=9)
+    (seconds,) = medians(partial(sysdetect.load("sample:gpu-server").fit, "torch"), rounds=9)
+    print(f"     system.fit('torch'): {seconds * 1000:.0f} ms")
+    report("fit('torch'), peak MB", peak_megabytes("import sysdetect; sysdetect.detect().fit('torch')"), 100)
+
+
 def shared(folder):
     os.environ["XDG_RUNTIME_DIR"] = str(folder)
     command = (sys.executable, "-m", "sysdetect", "--max-age", "3600")
@@ -319,6 +330,7 @@ if __name__ == "__main__":
             fma,
             soak,
             gpu,
+            fit,
             shared,
         )
     }
