@@ -14,9 +14,11 @@ _SPECIFIC, _FAMILY, _COMPRESSED = 0x100000, 0x200000, 0x2000 | 0x8000
 _MOST_TARGETS = 256
 # Code without a function, as nvcc's link step adds, is smaller than this.
 _SURELY_CODE = 4096
-# It lacks these words. Where it is compressed, it unpacks to no more than these sizes.
+# It lacks these words.
 _MARKS = {PTX: (b".entry", b".func"), SASS: (b".text.",)}
+# Where it is compressed, only its unpacked size shows that. Machine code of version 1.8 has more notes.
 _EMPTY_SIZES = {PTX: 80, SASS: 1700}
+_EMPTY_SIZE_SINCE_1_8 = 2600
 
 
 class Target(NamedTuple):
@@ -72,7 +74,9 @@ def _entries_in(body: Section) -> Iterator[tuple[Target, bool]]:
             raise body.damaged(f"no CUDA code begins at offset {body.start + offset}")
         payload = body.part(offset + header_size, size)
         suffix = "a" if flags & _SPECIFIC else "f" if flags & _FAMILY else ""
-        if flags & _COMPRESSED:
+        if flags & _COMPRESSED and kind == SASS and (major, minor) >= (1, 8):
+            is_code = unpacked_size > _EMPTY_SIZE_SINCE_1_8
+        elif flags & _COMPRESSED:
             is_code = unpacked_size > _EMPTY_SIZES.get(kind, 0)
         else:
             is_code = size >= _SURELY_CODE or _has_mark(payload, kind)

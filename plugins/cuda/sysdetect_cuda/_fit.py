@@ -48,7 +48,7 @@ def read_code(binary: Binary) -> GpuCode | None:
         return None
     targets = sorted(frozenset[Target]().union(*units), key=lambda target: (target.kind != SASS, target))
     code = _Code(units, targets, _cuda_major_of(binary.needed, targets), binary.is_linked)
-    size = sum(section.size for section in linked + relocatable)
+    size = sum(section.size for section in linked + relocatable) if units else 0
     return GpuCode(targets=_names_of(targets), size=size, judge=partial(_judge, code))
 
 
@@ -96,7 +96,7 @@ def _runs(target: Target, number: int) -> bool:
 
 def _judge(code: _Code, gpu: CudaDevice) -> Judgement:
     if not code.units:
-        return Judgement("unknown", "was linked by nvcc, but shows no kernel of its own")
+        return Judgement("unknown", "was built by nvcc, but keeps its kernels elsewhere or has none")
     held = f"holds code for {' '.join(_names_of(code.targets))}"
     if not gpu.compute_capability:
         reason = f"{held}; the GPU's compute capability is unknown"

@@ -33,8 +33,10 @@ def test_what_nvcc_builds(options, verdicts):
     assert [fit.verdict for fit in fits] == verdicts.split()
 
 
-def test_a_source_file_without_kernels_does_not_speak_for_the_program():
-    empty = nvcc("-arch=sm_75", "-c", source="int unused() { return 1; }")
+@pytest.mark.parametrize("options", [[], ["-Xfatbin=-compress-all"]])
+def test_a_source_file_without_kernels_does_not_speak_for_the_program(options):
+    empty = nvcc("-arch=sm_75", *options, "-c", source="int unused() { return 1; }")
+    assert fit_of(nvidia("9.0"), empty).verdict == "unknown"
     path = nvcc(*gencode("90:sm_90"), empty.rename(empty.with_suffix(".o")))
     assert "sm_75" in targets_by_cuobjdump(path)
     assert fit_of(nvidia("7.5"), path).verdict == "none"
