@@ -234,7 +234,7 @@ class System:
     def fit(
         self, subject: str | os.PathLike[str], *, python: str | os.PathLike[str] | None = None
     ) -> tuple[Fit, ...]:
-        """Say for each GPU whether an installed package, a file or a folder holds code for it.
+        """Say for each GPU whether an installed package or a file holds code for it.
 
         python: the interpreter or folder of another environment to find the package in.
         Raises `InputError` if the subject is missing or damaged. It is never imported or run.

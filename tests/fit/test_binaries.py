@@ -47,7 +47,7 @@ def verdict_on(data, system):
         fit = fit_of(system, path)
     except InputError as error:
         return "refused" if str(path) in str(error) else str(error)
-    assert "could not be judged" not in fit.reason
+    assert "could not be checked" not in fit.reason
     return fit.verdict
 
 

@@ -37,8 +37,18 @@ def test_the_file_with_most_code_decides(site, env):
     assert fit_of(nvidia("6.1"), "my-solver", python=env).verdict == "none"
     fit = fit_of(nvidia("7.0"), "x", python=env / "bin/python")
     assert (fit.verdict, fit.file, fit.subject) == ("native", "x/main.so", "x")
-    assert fit.reason.endswith("no code for this GPU in side.so.2")
-    assert fit_of(nvidia("7.0"), site / "x").file == "main.so"
+    assert fit.reason.endswith("do not fit: side.so.2 (none)")
+    install(site, "another", {"x/other.py": ""})
+    with pytest.raises(InputError, match="name one of another, my-solver"):
+        nvidia("7.0").fit("x", python=env)
+
+
+def test_an_editable_install_is_read_from_its_source(site, env, tmp_path):
+    install(project := tmp_path / "my project", "unused", {"src/my_ext/_C.so": cuda_library("sm_80")})
+    install(site, "my-ext", {})
+    origin = {"url": project.as_uri(), "dir_info": {"editable": True}}
+    (site / "my_ext-1.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+    assert fit_of(nvidia("9.0"), "my-ext", python=env).verdict == "none"
 
 
 def test_libraries_that_are_picked_from_must_agree(site, env):

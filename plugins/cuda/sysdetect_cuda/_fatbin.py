@@ -1,5 +1,6 @@
 """The headers of CUDA's fat binaries. NVIDIA does not document them; the tests compare with cuobjdump."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -16,9 +17,7 @@ _MOST_TARGETS = 256
 _SURELY_CODE = 4096
 # It lacks these words.
 _MARKS = {PTX: (b".entry", b".func"), SASS: (b".text.",)}
-# Where it is compressed, only its unpacked size shows that. Machine code of version 1.8 has more notes.
-_EMPTY_SIZES = {PTX: 80, SASS: 1700}
-_EMPTY_SIZE_SINCE_1_8 = 2600
+_RELEASE = re.compile(rb"Cuda compilation tools, release (\d\d)\.")
 
 
 class Target(NamedTuple):
@@ -38,13 +37,13 @@ class Target(NamedTuple):
 Unit = frozenset[Target]
 
 
-def read_units(sections: Iterable[Section]) -> Counter[Unit]:
-    """Count the units that hold functions, by their targets."""
+def read_units(sections: Iterable[Section], releases: set[int]) -> Counter[Unit]:
+    """Count the units that hold functions, by their targets. Adds the major CUDA releases that they name."""
     units, seen = Counter[Unit](), dict[Target, Target]()
     for section in sections:
         for body in _bodies_in(section):
             unit, has_functions = set(), False
-            for target, is_code in _entries_in(body):
+            for target, is_code in _entries_in(body, releases):
                 unit.add(seen.setdefault(target, target))
                 has_functions |= is_code
                 if len(seen) > _MOST_TARGETS:
@@ -52,6 +51,34 @@ def read_units(sections: Iterable[Section]) -> Counter[Unit]:
             if has_functions:
                 units[frozenset(unit)] += 1
     return units
+
+
+def _entries_in(body: Section, releases: set[int]) -> Iterator[tuple[Target, bool]]:
+    offset = 0
+    while offset < body.size:
+        fields = body.unpack("<H2xIQ8xHHI8xQ8xQ", offset)
+        kind, header_size, size, minor, major, number, flags, unpacked_size = fields
+        if header_size < _ENTRY_HEADER or not size:
+            raise body.damaged(f"no CUDA code begins at offset {body.start + offset}")
+        payload = body.part(offset + header_size, size)
+        suffix = "a" if flags & _SPECIFIC else "f" if flags & _FAMILY else ""
+        target = Target(kind, number, suffix, (major, minor))
+        if flags & _COMPRESSED:
+            yield target, unpacked_size > _empty_size_of(target)
+        elif size < _SURELY_CODE:
+            data = payload.read(0, size)
+            releases.update(map(int, _RELEASE.findall(data)))
+            yield target, kind not in _MARKS or any(mark in data for mark in _MARKS[kind])
+        else:
+            yield target, True
+        offset += header_size + size
+
+
+def _empty_size_of(target: Target) -> int:
+    """Give the most that compressed code without a function unpacks to. Version 1.8 has more notes."""
+    if target.kind == SASS:
+        return 2600 if target.version >= (1, 8) else 1700
+    return 80 if target.kind == PTX else 0
 
 
 def _bodies_in(section: Section) -> Iterator[Section]:
@@ -62,28 +89,3 @@ def _bodies_in(section: Section) -> Iterator[Section]:
             raise section.damaged(f"no CUDA fat binary begins at offset {section.start + offset}")
         yield section.part(offset + header_size, size)
         offset += header_size + size
-
-
-def _entries_in(body: Section) -> Iterator[tuple[Target, bool]]:
-    offset = 0
-    while offset < body.size:
-        kind, header_size, size, minor, major, number, flags, unpacked_size = body.unpack(
-            "<H2xIQ8xHHI8xQ8xQ", offset
-        )
-        if header_size < _ENTRY_HEADER or not size:
-            raise body.damaged(f"no CUDA code begins at offset {body.start + offset}")
-        payload = body.part(offset + header_size, size)
-        suffix = "a" if flags & _SPECIFIC else "f" if flags & _FAMILY else ""
-        if flags & _COMPRESSED and kind == SASS and (major, minor) >= (1, 8):
-            is_code = unpacked_size > _EMPTY_SIZE_SINCE_1_8
-        elif flags & _COMPRESSED:
-            is_code = unpacked_size > _EMPTY_SIZES.get(kind, 0)
-        else:
-            is_code = size >= _SURELY_CODE or _has_mark(payload, kind)
-        yield Target(kind, number, suffix, (major, minor)), is_code
-        offset += header_size + size
-
-
-def _has_mark(payload: Section, kind: int) -> bool:
-    data = payload.read(0, payload.size)
-    return kind not in _MARKS or any(mark in data for mark in _MARKS[kind])

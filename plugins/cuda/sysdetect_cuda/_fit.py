@@ -18,6 +18,8 @@ _TOOLKIT_LIBRARY = re.compile(r"(?:lib)?(?:cudart|cublas)(?:-\w+)?(?:\.so\.|64_)
 # Any other version x.y of PTX came with CUDA (x + 4).y.
 _CUDA_OF_PTX = {(8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}
 _OLDEST_PTX_OF_THAT_RULE = (7, 0)
+# A smaller build is unlikely to have separate source files for each generation of GPUs.
+_FILES_OF_A_LIBRARY = 16
 _FIRST_DRIVERS = {11: 450, 12: 525, 13: 580}
 # From each capability on, the releases whose usual builds include it.
 _TOOLKITS = {
@@ -42,12 +44,14 @@ class _Code(NamedTuple):
 
 def read_code(binary: Binary) -> GpuCode | None:
     linked, relocatable = binary.sections_named(".nv_fatbin"), binary.sections_named("__nv_relfatbin")
-    units, objects = read_units(linked), read_units(relocatable)
-    units = _add_relinkable_ptx(units, objects) if binary.is_linked else units + objects
     if not (linked or relocatable):
         return None
+    releases = set[int]()
+    units, objects = read_units(linked, releases), read_units(relocatable, releases)
+    units = _add_relinkable_ptx(units, objects) if binary.is_linked else units + objects
     targets = sorted(frozenset[Target]().union(*units), key=lambda target: (target.kind != SASS, target))
-    code = _Code(units, targets, _cuda_major_of(binary.needed, targets), binary.is_linked)
+    cuda_major = _cuda_major_of(binary.needed, targets) or max(releases, default=None)
+    code = _Code(units, targets, cuda_major, binary.is_linked)
     size = sum(section.size for section in linked + relocatable) if units else 0
     return GpuCode(targets=_names_of(targets), size=size, judge=partial(_judge, code))
 
@@ -55,11 +59,12 @@ def read_code(binary: Binary) -> GpuCode | None:
 def _add_relinkable_ptx(units: Counter[Unit], objects: Counter[Unit]) -> Counter[Unit]:
     """With -rdc, one unit is linked from the objects. The driver links it again if all of them have PTX."""
     oldest = [min((target for target in unit if target.kind == PTX), default=None) for unit in objects]
-    of_objects = {target.number for unit in objects for target in unit}
-    for unit in units if objects and all(oldest) else ():
-        if all(target.kind == SASS and target.number in of_objects for target in unit):
-            return units - Counter([unit]) + Counter([unit | {max(filter(None, oldest))}])
-    return units
+    numbers = {target.number for unit in objects for target in unit}
+    linked = [unit for unit in units if all(each.kind == SASS and each.number in numbers for each in unit)]
+    if not (linked and all(oldest)):
+        return units
+    unit = max(linked, key=len)
+    return units - Counter([unit]) + Counter([unit | {max(filter(None, oldest))}])
 
 
 def _cuda_major_of(needed: Collection[str], targets: Collection[Target]) -> int | None:
@@ -103,13 +108,15 @@ def _judge(code: _Code, gpu: CudaDevice) -> Judgement:
         return Judgement("unknown", reason, "take a snapshot on its machine")
     number = gpu.compute_capability[0] * 10 + gpu.compute_capability[1]
     held += f"; the GPU is sm_{number}"
-    native_count, jit_count, ptx_needs = 0, 0, (0, 0)
+    native_count, jit_count, stale_count, ptx_needs = 0, 0, 0, (0, 0)
     for unit, count in code.units.items():
         if any(_runs(target, number) for target in unit):
             native_count += count
         elif ptx := [target.version for target in unit if target.kind == PTX and _covers(target, number)]:
             jit_count += count
             ptx_needs = max(ptx_needs, _cuda_of_ptx(min(ptx)))
+        elif all(target.number < number and not target.suffix for target in unit):
+            stale_count += count
     if not native_count + jit_count:
         return _judge_misfit(code, number, held)
     is_mostly_ptx = jit_count > native_count
@@ -120,8 +127,13 @@ def _judge(code: _Code, gpu: CudaDevice) -> Judgement:
     if jit_count and driver and driver < ptx_needs:
         reason = f"{held}. The PTX that {jit_count} of its source files need is too new for the driver"
         return Judgement("partial", reason, f"update the driver to one for CUDA {_dotted(ptx_needs)}")
+    if stale_count and (total := code.units.total()) < _FILES_OF_A_LIBRARY:
+        reason = f"{held}. {stale_count} of its {total} source files were built for older GPUs only"
+        return Judgement("partial", reason, f"build all of them with {_flag_for(number)}")
     if not driver and needs[0]:
         held += f", and its driver must support CUDA {_dotted(needs)}"
+    elif not needs[0] and number >= 100:
+        held += ". Its CUDA version is unknown, so the driver was not checked"
     return _judge_shares(native_count, jit_count, code.units.total(), number, held)
 
 

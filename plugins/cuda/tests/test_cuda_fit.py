@@ -42,8 +42,9 @@ def test_a_source_file_without_kernels_does_not_speak_for_the_program(options):
     assert fit_of(nvidia("7.5"), path).verdict == "none"
 
 
-def test_a_build_for_cuda_13_needs_its_driver():
-    fit = fit_of(nvidia("9.0", "12.8"), nvcc(*gencode("90:sm_90")))
+@pytest.mark.parametrize(("capability", "targets"), [("9.0", "90:sm_90"), ("12.0", "120:sm_120")])
+def test_a_build_for_cuda_13_needs_its_driver(capability, targets):
+    fit = fit_of(nvidia(capability, "12.8"), nvcc(*gencode(targets)))
     assert fit.verdict == "old_driver"
     assert "580 or later, or install a build for CUDA 12.8 or older" in fit.reason
 
@@ -61,6 +62,8 @@ def test_a_build_for_cuda_13_needs_its_driver():
         (["sm_80 lto_80"], "9.0", "none"),
         (["sm_80", "sm_90a", "sm_90a"], "8.0", "native"),
         (["sm_50 compute_50", "sm_50"], "8.6", "partial"),
+        (["sm_80", "sm_90"], "9.0", "partial"),
+        (["sm_80", "sm_90"] * 20, "9.0", "native"),
         (["sm_90"], None, "unknown"),
     ],
 )
@@ -102,6 +105,13 @@ def test_a_dll_names_its_toolkit_too(tmp_path):
         "old_driver",
         "native",
     ]
+
+
+def test_the_objects_ptx_belongs_to_the_unit_that_was_linked_from_them():
+    objects = cuda_unit("sm_90 sm_100 sm_120 compute_120", ptx_version=(9, 3))
+    units = cuda_unit("sm_100f") + cuda_unit("sm_90 sm_100 sm_120")
+    path = linked({".nv_fatbin": units, "__nv_relfatbin": objects})
+    assert fit_of(nvidia("12.0", "13.0"), path).verdict == "native"
 
 
 def test_the_driver_relinks_only_if_every_object_has_ptx():

@@ -11,6 +11,8 @@ from ._device import RocmDevice
 
 _PORTABLE = "amdgcnspirv"
 _MOST_TARGETS = 256
+# A smaller build is unlikely to have separate source files for each generation of GPUs.
+_FILES_OF_A_LIBRARY = 16
 _GENERIC = {
     "gfx9-generic": ("gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"),
     "gfx9-4-generic": ("gfx940", "gfx941", "gfx942", "gfx950"),
@@ -72,7 +74,7 @@ def _judge(bundles: _Bundles, targets: tuple[str, ...], gpu: RocmDevice) -> Judg
     if not covered:
         return Judgement("none", f"{held}, which none of these fits", _how_to_build(processor))
     share = f". {covered} of its {total} source files have code for it" if covered < total else ""
-    if native_count >= jit_count:
+    if native_count >= jit_count and (covered == total or total >= _FILES_OF_A_LIBRARY):
         return Judgement("native", held + share)
     if share:
         return Judgement("partial", held + share, _how_to_build(processor))

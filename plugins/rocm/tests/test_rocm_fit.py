@@ -20,7 +20,8 @@ def test_what_clang_builds(compression):
     both = new_folder() / "both.so"
     run("gcc", "-shared", "-Wl,--allow-multiple-definition", first, second, "-o", both)
     fits = [fit_of(amd(target), both) for target in ("gfx942", "gfx1031", "gfx1100", "gfx90a", "gfx1201")]
-    assert [fit.verdict for fit in fits] == ["native", "native", "native", "unknown", "none"]
+    assert [fit.verdict for fit in fits] == ["partial", "partial", "partial", "unknown", "none"]
+    assert fit_of(amd("gfx1031"), first).verdict == "native"
     assert "1 of its 2 source files" in fits[0].reason
     assert "ROCm 6.4 or later that includes this GPU, or build with --offload-arch=gfx1201" in fits[4].reason
 

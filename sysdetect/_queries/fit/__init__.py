@@ -1,9 +1,9 @@
 """Whether a package or file holds code for each GPU. Plugins read and judge the code; this finds it."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import attrs
@@ -20,10 +20,11 @@ from ..._system import System
 from ..gpus import gpu_refs_of
 from .binaries import NotBinaryError, open_binary
 from .frameworks import compiles_at_run_time, is_cpu_build
-from .packages import File, Package, files_under, installed_packages, normalised
+from .packages import File, Package, installed_packages, normalised
 
 # Compilers for GPUs name their sections so. It shows code whose plugin is not installed.
 _FAT_BINARY = re.compile(r"fatbin$|^\.\w+_fatb?$")
+_MISFITS = ("partial", "none", "old_driver")
 _MOST_NAMED = 4
 
 
@@ -54,21 +55,12 @@ def fit_subject(
     if not isinstance(subject, str | os.PathLike) or not (name := os.fspath(subject)) or "\0" in name:
         raise InputError(f"fit() takes the name of a package or a path, not {subject!r}")
     readers = _readers()
-    # A folder of a package's name is often its source.
-    is_path = not isinstance(subject, str) or os.path.basename(name) != name or os.path.isfile(name)
-    installed = {} if is_path else installed_packages(None if python is None else os.fspath(python))
-    if package := _package_named(name, installed):
-        build = _read_package(package, installed, readers)
-        build.name = name
-    elif os.path.isdir(name):
-        build = _read_files(name, files_under(Path(name)), readers)
-    elif is_path or os.path.exists(name):
-        build = _read_files(name, [File(os.path.basename(name), name, must_be_binary=True)], readers)
+    if not isinstance(subject, str) or os.path.basename(name) != name or os.path.isfile(name):
+        _read_file(File(os.path.basename(name), name), readers, build := _Build(name))
     else:
-        near = near_name(name, installed)
-        hint = f"did you mean {near}?" if near else "name another environment with --python"
-        raise InputError(f"{name} is neither a file nor a package in {python or 'this environment'}; {hint}")
-    return tuple(_fits_of(system, build, readers))
+        installed = installed_packages(None if python is None else os.fspath(python))
+        build = _read_package(_package_named(name, installed, python), installed, readers)
+    return tuple(_fits_of(system, attrs.evolve(build, name=name), readers))
 
 
 def fit_environment(system: System, python: str | None) -> tuple[Fit, ...]:
@@ -94,27 +86,26 @@ def _readers() -> dict[str, Loaded]:
     return {name: loaded for name, loaded in plugins if loaded.hooks.sysdetect_read_code.get_hookimpls()}
 
 
-def _package_named(name: str, installed: Mapping[str, Package]) -> Package | None:
+def _package_named(name: str, installed: Mapping[str, Package], python: object) -> Package:
     """Find a package by its own name, or by the one that it is imported by, as cupy for cupy-cuda12x."""
-    providers = (package for package in installed.values() if package.provides(name))
-    return installed.get(normalised(name)) or next(providers, None)
+    if package := installed.get(normalised(name)):
+        return package
+    providers = sorted(key for key, package in installed.items() if package.provides(name))
+    if len(providers) == 1:
+        return installed[providers[0]]
+    if providers:
+        raise InputError(f"several packages provide {name}; name one of {', '.join(providers)}")
+    near = near_name(name, installed)
+    hint = f"did you mean {near}?" if near else "name another environment with --python"
+    raise InputError(f"{name} is neither a file nor a package in {python or 'this environment'}; {hint}")
 
 
-def _read_package(package: Package, installed: Iterable[str], readers: Mapping[str, Loaded]) -> _Build:
-    build = _read_files(package.name, package.files(), readers)
-    build.compiles_at_run_time = compiles_at_run_time(package)
-    build.is_cpu_only = not build.has_code and is_cpu_build(package, list(installed))
-    return build
-
-
-def _read_files(name: str, files: Iterable[File], readers: Mapping[str, Loaded]) -> _Build:
-    build = _Build(name)
-    for file in files:
-        try:
+def _read_package(package: Package, installed: Collection[str], readers: Mapping[str, Loaded]) -> _Build:
+    build = _Build(package.name, compiles_at_run_time=compiles_at_run_time(package))
+    for file in package.files():
+        with contextlib.suppress(NotBinaryError):  # Such as a linker script.
             _read_file(file, readers, build)
-        except NotBinaryError:
-            if file.must_be_binary:
-                raise
+    build.is_cpu_only = not build.has_code and is_cpu_build(package, installed)
     return build
 
 
@@ -140,7 +131,7 @@ def _unread_code(failure: Judgement) -> GpuCode:
 
 
 def _failure(error: Exception) -> Judgement:
-    return Judgement("unknown", f"could not be judged: {as_unavailable(error).reason}")
+    return Judgement("unknown", f"could not be checked: {as_unavailable(error).reason}")
 
 
 def _fits_of(system: System, build: _Build, readers: Mapping[str, Loaded]) -> Iterator[Fit]:
@@ -174,10 +165,11 @@ def _judge_files(build: _Build, found: list[_Found], gpu: Accelerator) -> Judgem
         verdicts = ", ".join(f"{os.path.basename(file)} {rivals[file].verdict}" for file in sorted(rivals))
         why = f"it picks among libraries that disagree: {verdicts}"
         return Judgement("unknown", why, "name the library that it loads")
-    lacking = [os.path.basename(file) for file, each in judged.items() if each.verdict == "none"]
-    if lacking and main.verdict != "none":
+    misfits = {file: each.verdict for file, each in judged.items() if each.verdict in _MISFITS}
+    lacking = [f"{os.path.basename(file)} ({verdict})" for file, verdict in misfits.items()]
+    if lacking and main_file not in misfits:
         more = f" and {len(lacking) - _MOST_NAMED} more" if len(lacking) > _MOST_NAMED else ""
-        reason += f". There is no code for this GPU in {', '.join(lacking[:_MOST_NAMED])}{more}"
+        reason += f". Other files do not fit: {', '.join(lacking[:_MOST_NAMED])}{more}"
     return attrs.evolve(main, reason=reason)
 
 

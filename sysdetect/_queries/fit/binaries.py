@@ -20,6 +20,8 @@ _LONGEST_NAME = 256
 # A compiler can give each function several of these.
 _ORDINARY = (b".text", b".rela", b".data.", b".rodata.", b".bss", b".group", b".gcc_except", b".debug")
 
+_ADVICE = {b"PK": "; install or unpack it first", b"!<thin>": "; name the members of this thin archive"}
+
 _Sections = dict[str, list[Section]]
 
 
@@ -32,7 +34,7 @@ def open_binary(path: str) -> Iterator[Binary]:
     """Read a file's table of sections. Their contents can be read until the block ends."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
-            raise NotBinaryError(f"{path} is not a regular file")
+            raise NotBinaryError(f"{path} is not a regular file; name a program, a library or a package")
         with open(path, "rb", buffering=0) as stream:
             yield _read(Section(OpenFile(path, stream), 0, os.fstat(stream.fileno()).st_size))
     except OSError as error:
@@ -48,7 +50,7 @@ def _read(file: Section) -> Binary:
             _add_object(member, sections)
         return Binary(sections=sections, is_linked=False)
     if not start.startswith((_ELF, _BIG_COFF, *_COFF_MACHINES)):
-        advice = "; install or unpack it first" if start.startswith(b"PK") else ""
+        advice = next((text for magic, text in _ADVICE.items() if start.startswith(magic)), "")
         raise NotBinaryError(f"{file.file.name} is no program or library of Linux or Windows{advice}")
     needed = _add_object(file, sections)
     is_linked = start.startswith(_ELF) and file.unpack("<H", 16)[0] != _ET_REL

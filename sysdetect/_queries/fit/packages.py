@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._core.base.errors import InputError
+from ..._core.base.installation import origin_of
 
 _SITE_FOLDERS = ("lib*/{}/site-packages", "local/lib/{}/dist-packages", "lib/python3/dist-packages")
 _BINARY_NAME = re.compile(r"\.(so(\.\d[\w.]*)?|pyd|dll|exe|a|lib)$|(^|/)bin/[^./]+$")
-# A smaller file of such a name may be a script, or an index of debugging symbols.
-_SURELY_BINARY = 1 << 20
+_LARGE, _SHORTEST_HEADER = 1 << 20, 8
 
 
 class File(NamedTuple):
@@ -24,7 +24,6 @@ class File(NamedTuple):
 
     name: str
     path: str
-    must_be_binary: bool
 
 
 class Package(NamedTuple):
@@ -35,16 +34,16 @@ class Package(NamedTuple):
         for name, _, size in self._record():
             if _BINARY_NAME.search(name):
                 path = str(self.distribution.locate_file(name))
-                # Slim images delete static libraries. A lost shared one would let a lesser file decide.
-                is_vital = size.isdecimal() and int(size[:20]) > _SURELY_BINARY and ".so" in name
-                if is_vital or os.path.isfile(path):
-                    yield File(name, path, is_vital)
-        if self.distribution.read_text("RECORD") is None:  # As in Debian's packages and some of conda's.
-            for folder in (self.distribution.read_text("top_level.txt") or self.name).split():
-                yield from files_under(Path(str(self.distribution.locate_file(folder))))
+                if _is_lost(path, int(size[:20]) if size.isdecimal() else 0):
+                    raise InputError(f"{path} is missing or empty; install {self.name} again")
+                if os.path.isfile(path):
+                    yield File(name, path)
+        for folder in self._unlisted_folders():
+            paths = sorted(path for path in folder.rglob("*") if _BINARY_NAME.search(path.name))
+            yield from (File(path.relative_to(folder.parent).as_posix(), str(path)) for path in paths)
 
     def provides(self, module: str) -> bool:
-        return any(name.startswith(f"{module}/") for name, _, _ in self._record())
+        return any(name.startswith((f"{module}/", f"{module}.")) for name, _, _ in self._record())
 
     def _record(self) -> list[list[str]]:
         """Read the list of files. `Distribution.files` takes ten times as long, and hides missing ones."""
@@ -54,11 +53,24 @@ class Package(NamedTuple):
         except (csv.Error, OSError, ValueError) as error:
             raise InputError(f"the list of files of {self.name} is damaged: {error}") from None
 
+    def _unlisted_folders(self) -> list[Path]:
+        """Find the modules of an editable install, or of one without a list of files, such as Debian's."""
+        origin = origin_of(self.distribution)
+        if origin.is_editable and origin.path:
+            roots = [origin.path, origin.path / "src"]
+        elif self.distribution.read_text("RECORD") is None:
+            roots = [Path(str(self.distribution.locate_file("")))]
+        else:
+            return []
+        modules = self.distribution.read_text("top_level.txt") or self.name.replace("-", "_")
+        return [root / module for root in roots for module in modules.split() if module.isidentifier()]
 
-def files_under(folder: Path) -> Iterator[File]:
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and (not path.suffix or _BINARY_NAME.search(path.name)):
-            yield File(path.relative_to(folder).as_posix(), str(path), must_be_binary=False)
+
+def _is_lost(path: str, listed_size: int) -> bool:
+    """A lost shared library would let a lesser file decide. Slim images delete static and small ones."""
+    if not os.path.isfile(path):
+        return listed_size > _LARGE and not path.endswith((".a", ".lib"))
+    return os.path.getsize(path) < min(listed_size, _SHORTEST_HEADER)
 
 
 def active_environment() -> str | None:
