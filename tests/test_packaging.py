@@ -9,7 +9,7 @@ from importlib import import_module
 
 import pytest
 
-from support import ROOT, program, recording, require, run, trees
+from support import ROOT, committed_source, program, recording, run, trees
 from support.surface import MODULES
 from sysdetect.testing import write_tree
 
@@ -39,23 +39,8 @@ class Environment:
 
 
 @pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    """The files that git would keep, as a repository of their own."""
-    require((ROOT / ".git").exists(), "a git checkout")
-    require(
-        run(sys.executable, "-m", "pip", "--version", status=None).returncode == 0, "pip (the tools group)"
-    )
-    folder = tmp_path_factory.mktemp("source")
-    for name in run(
-        program("git", "git"), "ls-files", "-co", "--exclude-standard", cwd=ROOT
-    ).stdout.splitlines():
-        if (ROOT / name).exists():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-    identity = ("-c", "user.name=tests", "-c", "user.email=tests@example.org", "-c", "commit.gpgsign=false")
-    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "All"]):
-        run("git", *command, cwd=folder)
-    return folder
+def source():
+    return committed_source()
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +79,7 @@ def test_the_root_wheel_alone_names_a_card(bare):
     for command in ([], ["doctor"]):
         output = bare.sysdetect("--sysroot", recording("cuda", "h200"), *command)
         assert "NVIDIA card 10de:2335 at 0000:00:06.0" in output
-        assert "install sysdetect-cuda" in output
+        assert "the cuda plugin" in output
 
 
 def test_the_example_plugin_comes_and_goes(bare, source, tmp_path):
@@ -143,13 +128,3 @@ def test_a_users_program_type_checks_against_the_wheels(checker, full, tmp_path)
     options = ["--strict", "--python-executable"] if checker == "mypy" else ["--pythonpath"]
     command = (program(checker, "the tools group"), *options, full.folder / "bin/python", ".")
     assert run(*command, cwd=tmp_path, env=variables).stdout.startswith(("Success", "0 errors"))
-
-
-def test_from_a_git_url(source, tmp_path):
-    environment = Environment(tmp_path)
-    environment.pip("install", f"git+file://{source}")
-    assert f"{os.cpu_count()} thread" in environment.sysdetect()
-    folders = [name.replace("_", "-") for name in PLUGINS]
-    environment.pip("install", *(f"git+file://{source}#subdirectory=plugins/{name}" for name in folders))
-    assert environment.modules() == [f"sysdetect_{name}" for name in PLUGINS]
-    assert "failed" not in environment.sysdetect()

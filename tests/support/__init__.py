@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,23 @@ def unpacked(archive, parent=SCRATCH):
     folder = tempfile.mkdtemp(dir=parent)
     run("tar", "--no-same-owner", "-xf", archive, "-C", folder)
     return Path(folder)
+
+
+@cache
+def committed_source():
+    """The files that git would keep, as a repository of their own."""
+    require((ROOT / ".git").exists(), "a git checkout")
+    require(find_spec("pip"), "pip (the tools group)")
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH))
+    names = run(program("git", "git"), "ls-files", "-co", "--exclude-standard", cwd=ROOT).stdout
+    for name in names.splitlines():
+        if (ROOT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    identity = ("-c", "user.name=tests", "-c", "user.email=tests@example.org", "-c", "commit.gpgsign=false")
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "All"]):
+        run("git", *command, cwd=folder)
+    return folder
 
 
 def detect_live(root, *names, timeout=15.0):
