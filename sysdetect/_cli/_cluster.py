@@ -16,6 +16,7 @@ from .._output.console import emit
 from .._placement.launchers import launched_ranks
 from ..cluster import Report, gather
 from ..cluster._files import from_origins
+from ._completion import complete_file
 from ._source import Source, json_option, pass_source, wants_json
 from ._streams import answer, as_input, echo_json, end_with, failure_status, last_steps, tell
 
@@ -25,7 +26,7 @@ _DELIVERY_SECONDS = 3
 
 
 @click.command()
-@click.argument("files", metavar="[FILE|FOLDER]...", nargs=-1)
+@click.argument("files", metavar="[FILE|FOLDER]...", shell_complete=complete_file, nargs=-1)
 @json_option
 @pass_source
 def cluster(source: Source, files: tuple[str, ...]) -> None:
@@ -42,9 +43,9 @@ def cluster(source: Source, files: tuple[str, ...]) -> None:
     report = from_origins(map(as_input, files), source.timeout) if files else _gather_world(source)
     if report is None:
         return
-    tell(*(f"passed over {line}" for line in report.passed_over[:_MOST_PASSED_OVER]))
+    tell(*(f"skipped {line}" for line in report.passed_over[:_MOST_PASSED_OVER]))
     if rest := len(report.passed_over[_MOST_PASSED_OVER:]):
-        tell(f"passed over {rest} more; see --json")
+        tell(f"skipped {rest} more; see --json")
     if wants_json():
         echo_json(report)
     else:

@@ -24,6 +24,7 @@ from .._queries.flags import GPU_COMPILERS, compiler_named, flags_for, targets_o
 from .._queries.gpus import handle_named
 from .._queries.requirements import Requirement, judge, read_requirements, reason_for_a_drain
 from .._queries.values import ValuePath
+from ._completion import complete_export, complete_file, complete_path
 from ._source import Source, json_option, pass_source, wants_json
 from ._streams import (
     answer,
@@ -48,8 +49,8 @@ def schema(source: Source) -> None:
 
 
 @click.command()
-@click.argument("first", metavar="A")
-@click.argument("second", metavar="[B]", required=False)
+@click.argument("first", metavar="A", shell_complete=complete_file)
+@click.argument("second", metavar="[B]", shell_complete=complete_file, required=False)
 @json_option
 @pass_source
 def diff(source: Source, first: str, second: str | None) -> None:
@@ -71,7 +72,7 @@ def diff(source: Source, first: str, second: str | None) -> None:
 
 
 @click.command()
-@click.argument("archive", metavar="FILE.tar.gz")
+@click.argument("archive", metavar="FILE.tar.gz", shell_complete=complete_file)
 @pass_source
 def capture(source: Source, archive: str) -> None:
     """Pack the files that detection reads, for a bug report. - is stdout."""
@@ -94,13 +95,20 @@ def capture(source: Source, archive: str) -> None:
 
 @click.command()
 @click.argument("form", type=click.Choice(EXPORT_FORMS))
-@click.argument("texts", metavar="[PATH|SNAPSHOT]...", nargs=-1)
-@click.option("--output", "-o", metavar="FILE", default="-", help="Write to this file, and not to stdout.")
+@click.argument("texts", metavar="[PATH|SNAPSHOT]...", shell_complete=complete_export, nargs=-1)
+@click.option(
+    "--output",
+    "-o",
+    metavar="FILE",
+    shell_complete=complete_file,
+    default="-",
+    help="Write to this file, and not to stdout.",
+)
 @pass_source
 def export(source: Source, form: str, texts: tuple[str, ...], output: str) -> None:
     """Write the machine in another tool's form.
 
-    c, fortran, cmake and env define the values that are named as for `get`, or else all that are steady.
+    c, fortran, cmake and env define the values that are named as for `get`, or else all that are stable.
     slurm gives the lines of slurm.conf and gres.conf, also for all the nodes of some snapshots.
     prometheus gives a file for the node exporter, and hwloc its XML.
     """
@@ -150,7 +158,7 @@ def _holds(path: str, data: bytes) -> bool:
 
 @click.command()
 @click.argument("name", metavar="COMPILER[@VERSION]")
-@click.argument("files", metavar="[SNAPSHOT]...", nargs=-1)
+@click.argument("files", metavar="[SNAPSHOT]...", shell_complete=complete_file, nargs=-1)
 @pass_source
 def flags(source: Source, name: str, files: tuple[str, ...]) -> None:
     """Print the flags that build for this machine, or for all the nodes of some snapshots.
@@ -173,8 +181,16 @@ def flags(source: Source, name: str, files: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("texts", metavar="[REQUIREMENT]...", nargs=-1)
-@click.option("--file", "-f", "files", metavar="FILE", multiple=True, help="Read one requirement a line.")
+@click.argument("texts", metavar="[REQUIREMENT]...", shell_complete=complete_path, nargs=-1)
+@click.option(
+    "--file",
+    "-f",
+    "files",
+    metavar="FILE",
+    shell_complete=complete_file,
+    multiple=True,
+    help="Read one requirement a line.",
+)
 @json_option
 @pass_source
 def check(source: Source, texts: tuple[str, ...], files: tuple[str, ...]) -> None:

@@ -7,32 +7,20 @@ import click
 
 from .._core.base.cpu_list import format_cpu_list, parse_cpu_list
 from .._core.base.errors import InputError, NoDeviceError, unknown_name
-from .._core.base.record import Record, keys_of, values_of
-from .._core.detection.registry import usable_plugins
+from .._core.base.record import Record, values_of
 from .._core.handles import as_index
-from .._core.model.devices import Accelerator
-from .._core.model.machine import Machine
-from .._core.model.pci import GPU
 from .._queries.join import cpu_of
 from .._queries.values import Value, ValuePath, values_at, why_none
 from .._system import System
+from ._completion import complete_path
 from ._source import Source, json_option, pass_source, wants_json
 from ._streams import echo_lines, end_with, tell
 
-_COMPLETION_SECONDS = 2
 _CONDITIONS = ("node", "socket", "l3", "kind", "near")
 
 
-def _complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    plugins = usable_plugins(_COMPLETION_SECONDS)
-    names = {name: ("count", "status", *keys_of(plugin.record)) for name, plugin in plugins.items()}
-    names = {GPU: ("count", *keys_of(Accelerator)), **names, "host": tuple(keys_of(Machine))}
-    paths = [f"{type_name}.{name}" for type_name, own in names.items() for name in own]
-    return [path for path in (*paths, "fingerprint") if path.startswith(typed)]
-
-
 @click.command()
-@click.argument("texts", metavar="PATH...", nargs=-1, required=True, shell_complete=_complete_path)
+@click.argument("texts", metavar="PATH...", nargs=-1, required=True, shell_complete=complete_path)
 @json_option
 @pass_source
 def get(source: Source, texts: tuple[str, ...]) -> None:
@@ -73,7 +61,7 @@ def _values(system: System, path: ValuePath) -> list[Value]:
     if path.steps[:1] == ["numa_nodes"] and path.steps[1:] and isinstance(at := as_index(path.steps[1]), int):
         ids = [node.id for node in cpu_of(system).numa_nodes]
         if ids[at : at + 1] not in ([at], []):
-            tell(f"node ids have gaps here, so position {at} is node {ids[at]}")
+            tell(f"NUMA node ids have gaps here, so position {at} is NUMA node {ids[at]}")
     return found
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.errors import SysdetectError
-from .._system import System, redirection
-from ._source import Source, ask_for_json, json_option, wants_json
+from .._system import System
+from ._help import EXAMPLES, EXIT_STATUSES, TASKS, call_meant_by, write_section
+from ._source import ask_for_json, current_source, json_option, source_options, wants_json
 from ._streams import answer, echo_lines, failure_status, quiet_plugins
 
 # The module of each subcommand. Only the one that is called is imported, so `get` and `run` pay for no rich.
@@ -36,6 +36,25 @@ class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(_MODULES)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not ctx.resilient_parsing:
+            if args == ["help"]:
+                click.echo(ctx.get_help(), answer())
+                ctx.exit()
+            args = [args[1], "--help"] if args[0] == "help" else call_meant_by(args)
+        return super().resolve_command(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_section(formatter, "Examples", EXAMPLES)
+        for task, commands in TASKS.items():
+            write_section(formatter, task, commands, width=max(map(len, _MODULES)))
+        records = filter(None, (option.get_help_record(ctx) for option in self.get_params(ctx)))
+        write_section(formatter, "Options", dict(records))
+        formatter.write_paragraph()
+        formatter.write_text(f"The first four options also go after a command. {EXIT_STATUSES}")
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _failures_reported(ctx):
             return super().parse_args(ctx, args)
@@ -56,58 +75,27 @@ def _failures_reported(ctx: click.Context) -> Iterator[None]:
 @click.group(
     cls=_Group, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
+@source_options
 @json_option
 @click.option(
-    "--format", "form", type=click.Choice(["summary", "json", "papi"]), help="Form of the whole report."
-)
-@click.option("--sysroot", metavar="DIR", help="Read another machine's files, and load no driver.")
-@click.option(
-    "--from",
-    "snapshot",
-    metavar="FILE",
-    help="Read a snapshot, hwloc's XML or sample:NAME; - is standard input. [default: SYSDETECT_FROM]",
-)
-@click.option(
-    "--timeout",
-    metavar="SECONDS",
-    default=DEFAULT_TIMEOUT,
-    show_default=True,
-    help="Deadline for all plugins together.",
-)
-@click.option(
-    "--max-age",
-    metavar="SECONDS",
-    type=float,
-    help="Accept the drivers' replies to other processes, up to this age. [default: SYSDETECT_MAX_AGE, or 0]",
+    "--format",
+    "form",
+    metavar="FORM",
+    type=click.Choice(["summary", "json", "papi"]),
+    help="The form of the report: summary, json or papi.",
 )
 @click.version_option(package_name="sysdetect", message="sysdetect %(version)s")
 @click.pass_context
-def main(
-    ctx: click.Context,
-    form: str | None,
-    sysroot: str | None,
-    snapshot: str | None,
-    timeout: float,
-    max_age: float | None,
-) -> None:
-    """Show this machine's CPUs, caches, NUMA nodes and accelerators.
-
-    Exit status: 0 answered, 1 a negative answer, 2 a wrong call or unreadable input.
-    """
+def main(ctx: click.Context, form: str | None) -> None:
+    """Detect a machine's CPUs, memory, GPUs and network adapters."""
     command = ctx.invoked_subcommand
-    if sysroot is not None and snapshot is not None:
-        raise click.UsageError("--sysroot and --from exclude each other")
     if wants_json() and form not in (None, "json"):
         raise click.UsageError(f"--json and --format {form} exclude each other")
     form = "json" if wants_json() else form
     ask_for_json(ctx, None, form == "json")
-    source = Source(sysroot, snapshot, timeout, max_age)
-    if source.is_here and (redirected := redirection()):
-        source = source._replace(snapshot=redirected, is_redirected=True)
-    ctx.obj = source
     if not command:
         quiet_plugins()
-        _report(source.system(), form)
+        _report(current_source().system(), form)
     elif form and form not in (option.name for option in main.commands[command].params):
         raise click.UsageError(f"`{command}` has no {form} form")
 

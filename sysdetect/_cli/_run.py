@@ -20,12 +20,13 @@ from .._placement.rank import (
     picks_its_own_gpu,
 )
 from .._system import System
+from ._completion import complete_file
 from ._source import DEFAULTS, RANKS, Source, pass_source, policy_options
 from ._streams import give_back_streams, tell, warn
 
 
 @click.command(context_settings={"allow_interspersed_args": False}, epilog=DEFAULTS)
-@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.argument("command", metavar="-- COMMAND...", shell_complete=complete_file, nargs=-1, required=True)
 @policy_options
 @click.option("--report", is_flag=True, help="Print each rank's share on stderr.")
 @click.option("--strict", is_flag=True, help="Fail where the command would run unplaced.")

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import click
 
 from .._core.base.cpu_list import MAX_CPUS
+from .._core.base.deadline import DEFAULT_TIMEOUT
 from .._core.base.errors import InputError
 from .._core.detection.runner import Request
 from .._core.host.tree import Tree
 from .._queries.values import ValuePath, lacks_readings
-from .._system import FROM_VARIABLE, System, detect, detect_in, detect_unmasked
-from ._streams import as_input, note_input, quiet_plugins
+from .._system import FROM_VARIABLE, System, detect, detect_in, detect_unmasked, redirection
+from ._completion import complete_file
+from ._streams import as_input, note_input, quiet_plugins, tell
 
 RANKS = click.IntRange(1, MAX_CPUS)
 _POLICY = {
@@ -21,17 +23,23 @@ _POLICY = {
     "--cores-per-rank N": "Give each rank the first N of its nearest cores.",
     "--gpus-per-rank N": "Give each rank N GPUs of its own.",
     "--threads-per-core N": "Bind only the first N threads of each core.",
-    "--memory POLICY": "bind, prefer or interleave over the rank's nodes; hbm binds to the HBM beside them.",
+    "--memory POLICY": "bind, prefer or interleave over the rank's NUMA nodes; or hbm, for the nearest HBM.",
     "--nic LIBRARIES": "Set the variables of ucx, nccl or ofi to the rank's adapters.",
 }
 DEFAULTS = (
     "A variable such as SYSDETECT_RESERVE gives an option's default, and the value none sets that aside."
 )
-_JSON = "sysdetect.json"
+_SOURCE_OPTIONS = (
+    ("--from snapshot", "FILE", "Read a snapshot, hwloc XML or sample:NAME; - is stdin."),
+    ("--sysroot", "DIR", "Read another machine's /sys and /proc, or a capture."),
+    ("--timeout", "SECONDS", f"Deadline for the whole detection; {DEFAULT_TIMEOUT:g} by default."),
+    ("--max-age", "SECONDS", "Accept cached driver results up to this age."),
+)
+_JSON, _GIVEN = "sysdetect.json", "sysdetect.options"
 
 
 class Source(NamedTuple):
-    """Where the options before the subcommand say that the machine comes from."""
+    """Where the options say that the machine comes from."""
 
     sysroot: str | None
     snapshot: str | None
@@ -54,7 +62,12 @@ class Source(NamedTuple):
         """A variable that was left behind must not pass a broken node as healthy."""
         if self.is_redirected:
             advice = "unset it, or name the snapshot with --from"
-            raise InputError(f"`{command}` judges this node, and {FROM_VARIABLE} is set; {advice}")
+            raise InputError(f"`{command}` checks this machine, and {FROM_VARIABLE} is set; {advice}")
+
+    def mention_redirection(self) -> None:
+        """For an answer that shows nothing else of the machine."""
+        if self.is_redirected:
+            tell(f"this is about {FROM_VARIABLE}={self.snapshot}, and not about this machine")
 
     def afresh(self) -> "Source":
         return self._replace(max_age=0)
@@ -100,16 +113,49 @@ class Source(NamedTuple):
         return [read_one(as_input(path), declarations) for path in paths]
 
 
+def current_source() -> Source:
+    """Join the options that were given before the subcommand and after it."""
+    given = click.get_current_context().meta.get(_GIVEN, {})
+    timeout = given.get("timeout", DEFAULT_TIMEOUT)
+    source = Source(given.get("sysroot"), given.get("snapshot"), timeout, given.get("max_age"))
+    if source.sysroot is not None and source.snapshot is not None:
+        raise click.UsageError("--sysroot and --from exclude each other")
+    if source.is_here and (redirected := redirection()):
+        return source._replace(snapshot=redirected, is_redirected=True)
+    return source
+
+
+def source_options(command: Callable[..., None], *, hidden: bool = False) -> Callable[..., None]:
+    for names, metavar, text in reversed(_SOURCE_OPTIONS):
+        is_number = metavar == "SECONDS"
+        command = click.option(
+            *names.split(),
+            metavar=metavar,
+            help=text,
+            hidden=hidden,
+            type=float if is_number else str,
+            shell_complete=None if is_number else complete_file,
+            expose_value=False,
+            callback=_keep_option,
+        )(command)
+    return command
+
+
+def _keep_option(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    if value is not None:
+        ctx.meta.setdefault(_GIVEN, {})[option.name] = value
+
+
 def pass_source(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_source(**options: Any) -> None:
         quiet_plugins()
-        source: Source = click.get_current_context().obj
+        source = current_source()
         if source.sysroot is not None:
             note_input(f"{source.sysroot}/sys", f"{source.sysroot}/proc")
         command(source, **options)
 
-    return with_source
+    return source_options(with_source, hidden=True)
 
 
 def ask_for_json(ctx: click.Context, _: object, is_asked: bool) -> None:

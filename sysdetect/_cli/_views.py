@@ -13,7 +13,7 @@ from attrs import asdict
 from .._core.base.cpu_list import parse_cpu_list
 from .._core.base.errors import InputError, NoDeviceError
 from .._core.detection.loading import Loaded
-from .._core.detection.registry import entries_named, installed, load_each
+from .._core.detection.registry import entries_named, load_each
 from .._core.handles import as_index, device_at
 from .._core.model.device_type import Declaration, DeviceType, declaration_of, entry_of
 from .._core.model.devices import shown_name
@@ -34,21 +34,19 @@ from .._placement.planner.policy import read_policy
 from .._queries.completeness import require_finished
 from .._queries.conditions import Condition
 from .._queries.fabric import endpoints_of
-from .._queries.gpus import handle_named
+from .._queries.gpus import gpu_refs_of, handle_named
 from .._queries.roofline import rooflines_of
 from .._system import System
+from ._completion import complete_condition, complete_file, complete_type
+from ._help import type_meant_by
 from ._source import DEFAULTS, RANKS, Source, json_option, pass_source, policy_options, wants_json
 from ._streams import answer, check_picture_name, echo_json, echo_lines, end_with, tell, warn, write_output
 
 _Indices = tuple[int, ...]
 
 
-def _complete_type(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    return [name for name in dict.fromkeys((*installed(), GPU, "host")) if name.startswith(typed)]
-
-
 @click.command()
-@click.argument("names", metavar="[TYPE[.INDEX]|gpu|host]...", nargs=-1, shell_complete=_complete_type)
+@click.argument("names", metavar="[TYPE[.INDEX]|gpu|host]...", nargs=-1, shell_complete=complete_type)
 @click.option(
     "--unfold", is_flag=True, help="Show every device and part, and not one for all that are alike."
 )
@@ -56,7 +54,7 @@ def _complete_type(ctx: click.Context, param: click.Parameter, typed: str) -> li
 @pass_source
 def show(source: Source, names: tuple[str, ...], unfold: bool) -> None:
     """Show every attribute, with its unit."""
-    asked = [(name.partition(".")[0], _indices_in(name)) for name in names]
+    asked = [(type_meant_by(name.partition(".")[0]), _indices_in(name)) for name in names]
     types = [type_name for type_name, _ in asked]
     system = source.system() if {"host", GPU}.intersection(types) else source.system(*types)
     subjects = list(_subjects(system, asked))
@@ -69,10 +67,12 @@ def show(source: Source, names: tuple[str, ...], unfold: bool) -> None:
     for subject, indices in subjects:
         if isinstance(subject, Machine):
             lines += ["", *show_host(subject, width, unfold=unfold)]
-        elif indices:
-            lines += show_devices(subject, indices, width, unfold=unfold)
+            continue
+        refs = () if subject.name in system.device_types else gpu_refs_of(system)
+        if indices:
+            lines += show_devices(subject, indices, width, unfold=unfold, refs=refs)
         else:
-            lines += ["", *show_type(subject, width, unfold=unfold)]
+            lines += ["", *show_type(subject, width, unfold=unfold, refs=refs)]
     emit(lines[1:], answer())
 
 
@@ -114,10 +114,10 @@ def _entries(subject: Machine | DeviceType, indices: _Indices) -> list[tuple[str
 
 
 @click.command()
-@click.argument("types", metavar="[TYPE]...", nargs=-1)
+@click.argument("types", metavar="[TYPE]...", nargs=-1, shell_complete=complete_type)
 @pass_source
 def attrs(source: Source, types: tuple[str, ...]) -> None:
-    """List what can be asked."""
+    """List the attributes of each type, with their units and meanings."""
     declarations: dict[str, Declaration | str] = {}
     if source.snapshot is not None:
         for handle in source.system().enum_dev_type(*types):
@@ -144,6 +144,7 @@ def doctor(source: Source) -> None:
 
     Exits 1 for a fault only, and not for a deliberate limit.
     """
+    source.mention_redirection()
     findings = source.afresh().system().diagnose()
     if wants_json():
         echo_json(findings)
@@ -153,10 +154,11 @@ def doctor(source: Source) -> None:
 
 
 @click.command()
-@click.argument("subjects", metavar="[PACKAGE|FILE]...", nargs=-1, type=click.Path(readable=False))
+@click.argument("subjects", metavar="[PACKAGE|FILE]...", nargs=-1, shell_complete=complete_file)
 @click.option(
     "--python",
-    type=click.Path(readable=False),
+    metavar="PATH",
+    shell_complete=complete_file,
     help="Find packages in this environment, or in this interpreter's. [default: the active one]",
 )
 @json_option
@@ -170,6 +172,7 @@ def fit(source: Source, subjects: tuple[str, ...], python: str | None) -> None:
     from .._queries.fit import fit_environment, is_good
     from .._queries.fit.packages import active_environment
 
+    source.mention_redirection()
     system, python = source.system(), python or active_environment()
     if subjects:
         fits = tuple(each for subject in subjects for each in system.fit(subject, python=python))
@@ -187,7 +190,7 @@ def fit(source: Source, subjects: tuple[str, ...], python: str | None) -> None:
 
 
 @click.command()
-@click.argument("conditions", metavar="[CONDITION]...", nargs=-1)
+@click.argument("conditions", metavar="[CONDITION]...", nargs=-1, shell_complete=complete_condition)
 @json_option
 @pass_source
 def select(source: Source, conditions: tuple[str, ...]) -> None:
@@ -210,7 +213,11 @@ def select(source: Source, conditions: tuple[str, ...]) -> None:
 
 @click.command()
 @click.option(
-    "--output", "-o", metavar="FILE.svg", help="Write a picture in the place of the tree; - is stdout."
+    "--output",
+    "-o",
+    metavar="FILE.svg",
+    shell_complete=complete_file,
+    help="Write a picture in the place of the tree; - is stdout.",
 )
 @click.option("--unfold", is_flag=True, help="Show every part, and not one for all that are alike.")
 @pass_source
@@ -228,7 +235,7 @@ def topology(source: Source, output: str | None, unfold: bool) -> None:
 @json_option
 @pass_source
 def paths(source: Source) -> None:
-    """Show how each pair of GPUs and network adapters is joined."""
+    """Show how each pair of GPUs and network adapters is connected."""
     system = source.system()
     if not wants_json():
         emit(render_paths(system, width_of(answer())), answer())
@@ -252,7 +259,11 @@ def paths(source: Source) -> None:
 @click.command()
 @json_option
 @click.option(
-    "--output", "-o", metavar="FILE.svg", help="Write a picture in the place of the tables; - is stdout."
+    "--output",
+    "-o",
+    metavar="FILE.svg",
+    shell_complete=complete_file,
+    help="Write a picture in the place of the tables; - is stdout.",
 )
 @pass_source
 def roofline(source: Source, output: str | None) -> None:
@@ -282,13 +293,21 @@ def roofline(source: Source, output: str | None) -> None:
     type=click.Choice(LAUNCH_FORMS),
     help="Print a launcher's options, Open MPI's rankfile, or a script that wraps a command.",
 )
-@click.option("--nodes", type=RANKS, metavar="N", help="Write srun's options or the rankfile for N nodes.")
-@click.option("--output", "-o", metavar="FILE.svg", help="Draw the shares on the topology; - is stdout.")
+@click.option(
+    "--nodes", type=RANKS, metavar="N", help="Write srun's options or the rankfile for N compute nodes."
+)
+@click.option(
+    "--output",
+    "-o",
+    metavar="FILE.svg",
+    shell_complete=complete_file,
+    help="Draw the shares on the topology; - is stdout.",
+)
 @pass_source
 def plan(
     source: Source, ranks: int, form: str | None, nodes: int | None, output: str | None, **keywords: Any
 ) -> None:
-    """Share out cores, GPUs and adapters among the RANKS of this node."""
+    """Divide cores, GPUs and adapters among the RANKS of one compute node."""
     if sum(map(bool, (wants_json(), form, output is not None))) > 1:
         raise click.UsageError("--json, --format and --output exclude each other")
     if nodes and form not in ("srun", "rankfile"):
@@ -316,7 +335,7 @@ def plan(
 @json_option
 @pass_source
 def audit(source: Source, pids: tuple[int, ...]) -> None:
-    """Judge where the processes of a running job are, from outside.
+    """Check where the processes of a running job are, from outside.
 
     Exits 1 for shared cores or GPUs while others are idle, more threads than CPUs, or a GPU or memory on
     another socket.
