@@ -139,7 +139,7 @@ def device_at(handle: DeviceType, index: SupportsIndex) -> Device:
 
 def _no_device(handle: DeviceType) -> NoDeviceError:
     kind = DetectionError if handle.status in UNFINISHED else NoDeviceError
-    return kind(f"no {handle.name} device ({handle.status}): {handle.message}")
+    return kind(f"no {handle.name} device: {handle.message}")
 
 
 def _item_at(items: Sequence[T], index: object, what: str) -> T:

@@ -1,6 +1,5 @@
 """The short description of a device that the summary, the topology and `select` share."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,16 +7,16 @@ import attrs
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.record import values_of
-from .._core.base.text import counted, humanize, rounded
+from .._core.base.text import counted, humanize, rounded, shorten
 from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
-from .._core.model.devices import Accelerator, NetworkAdapter, Peripheral, shown_name
+from .._core.model.devices import Accelerator, Device, NetworkAdapter, Peripheral, shown_name
 from .._core.model.pci import slot_of
 from .._queries.combined import completed_record
 from .._queries.join import cpu_of, noun_of, physical_devices_of, place_of, unlisted_cards_of
 from .._queries.pcie_health import faulty_links_above
 from .._system import System
-from .naming import listed, times
+from .naming import listed, name_devices, times
 
 
 @attrs.frozen(kw_only=True)
@@ -27,6 +26,8 @@ class Caption:
     category: str
     name: str
     figures: tuple[str, ...] = ()
+    # Of an accelerator: its driver, its runtime's version and its target.
+    software: tuple[str, ...] = ()
     # Equal for devices that may be folded into one line.
     likeness: tuple[object, ...] = ()
     views: tuple[DeviceRef, ...] = ()
@@ -46,6 +47,10 @@ class Caption:
     @property
     def is_adapter(self) -> bool:
         return isinstance(self.place, NetworkAdapter)
+
+    @property
+    def runs_on_the_cpu(self) -> bool:
+        return isinstance(self.place, Accelerator) and self.place.kind == "cpu"
 
     @property
     def is_partition(self) -> bool:
@@ -81,11 +86,17 @@ def caption_of(system: System, device: PhysicalDevice | DeviceRef) -> Caption:
     }
     whole = place.get("place", first.device)
     name = shown_name(whole) or "unnamed device"
-    figures = [(key.headline or "").replace("{}", humanize(value, key.unit)) for key, value in shown.items()]
+    texts = {
+        key: (key.headline or "").replace("{}", humanize(value, key.unit)) for key, value in shown.items()
+    }
+    software = _software_of(whole, [text for key, text in texts.items() if key.scope == "software"])
+    figures = [text for text in texts.values() if text not in software]
     if isinstance(first.device, NetworkAdapter):
         return _of_adapter(first.device, name, figures, views=views, **place)
     if isinstance(whole, Accelerator) and whole.kind == "gpu" and whole.integrated:
         figures.insert(0, "integrated")
+    if isinstance(whole, Accelerator) and whole.kind == "cpu":
+        figures.insert(0, "software on the CPU")
     if isinstance(whole, Accelerator) and whole.available is False:
         figures.insert(0, "unusable")
     numbers = [rounded(v) if key.approximate and type(v) is int else str(v) for key, v in shown.items()]
@@ -93,10 +104,19 @@ def caption_of(system: System, device: PhysicalDevice | DeviceRef) -> Caption:
         category=noun_of(system, device) if isinstance(device, PhysicalDevice) else first.type_name,
         name=name,
         figures=tuple(figures),
-        likeness=(name, "unusable" in figures, *numbers, *(view.type_name for view in views)),
+        software=software,
+        likeness=(name, "unusable" in figures, *software, *numbers, *(view.type_name for view in views)),
         views=views,
         **place,
     )
+
+
+def _software_of(device: Device, headlines: list[str]) -> tuple[str, ...]:
+    if not isinstance(device, Accelerator):
+        return ()
+    driver = device.driver_version and f"driver {shorten(device.driver_version, 24)}"
+    target = device.compiler_target if device.compiler_target != shown_name(device) else None
+    return tuple(filter(None, (driver, *headlines, target)))
 
 
 def _of_adapter(adapter: NetworkAdapter, name: str, shown: list[str], **place: Any) -> Caption:
@@ -139,12 +159,9 @@ def describe_names(captions: list[Caption], most: int = 3) -> str:
 
 
 def describe_indices(captions: Iterable[Caption], *, only_first: bool = False) -> str:
-    """List devices by type, as in `cuda 0-7, opencl 0-7`."""
-    indices = defaultdict(list)
-    for caption in captions:
-        for view in caption.views[:1] if only_first else caption.views:
-            indices[view.type_name].append(view.index)
-    return ", ".join(f"{name} {format_ranges(numbers, most=4)}" for name, numbers in indices.items())
+    """List devices by type, as in `cuda.0-7, opencl.0-7`."""
+    views = (view for caption in captions for view in caption.views[: 1 if only_first else None])
+    return name_devices(map(str, views), most=4)
 
 
 def describe_place(captions: list[Caption]) -> str:

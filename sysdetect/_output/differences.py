@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from .._core.base.groups import alike
-from .._core.base.text import humanize, shorten
+from .._core.base.record import Attr, keys_of
+from .._core.base.text import humanize_attribute, shorten
 from .._core.model.answers import Difference
+from .._core.model.pci import PciCard
 from .naming import listed
 
 _INDEX = re.compile(r"\.\d+(?=\.|$)")
@@ -46,7 +48,9 @@ def _change(difference: Difference) -> str:
         words = [f"-{word}" for word in before if word not in after]
         words += [f"+{word}" for word in after if word not in before]
         return shorten(" ".join(words), 2 * _VALUE_WIDTH)
-    sides = [humanize(value, difference.unit) for value in (before, after)]
+    key: Attr[object] = Attr(name=difference.path.rpartition(".")[2], unit=difference.unit)
+    key = keys_of(PciCard).get(key.name, key) if key.name in ("device_id", "class_code") else key
+    sides = [humanize_attribute(value, key) for value in (before, after)]
     if sides[0] == sides[1]:  # The short form hides what differs.
         sides = [repr(before), repr(after)]
     return " -> ".join(shorten(side, _VALUE_WIDTH) for side in sides)

@@ -1,13 +1,15 @@
 """The plain listings: the summary, `attrs`, `plugins`, `doctor`, `select`, a plan and an audit."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
+from rich.text import Text
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.groups import alike
 from .._core.base.record import type_name
-from .._core.base.text import counted, humanize
+from .._core.base.text import counted, humanize, printable
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import Entry
 from .._core.model.answers import DeviceRef, Plan, Share
@@ -18,7 +20,7 @@ from .._placement.audit import Audit, AuditedProcess
 from .._system import System
 from .captions import caption_of
 from .console import Cell, indented, styled, table
-from .naming import FAULT, HEADING, QUIET, WARNING, listed
+from .naming import FAULT, HEADING, QUIET, WARNING, listed, name_devices
 from .summary import summary_rows
 
 
@@ -60,8 +62,7 @@ def render_findings(found: tuple[Finding, ...]) -> Iterator[RenderableType]:
     for finding in found:
         label = styled("fault", FAULT) if finding.is_fault else styled("note ", WARNING)
         yield label + styled(f"  {finding.summary}", "bold")
-        details = [(styled("seen", QUIET), finding.evidence), (styled("next", QUIET), finding.next_step)]
-        yield from (indented(table(details)), "")
+        yield from (*_details(finding.evidence, finding.next_step), "")
     faults = sum(finding.is_fault for finding in found)
     total = f"{counted(faults, 'fault')} found."
     yield styled(total, FAULT) if faults else styled("No fault found.", "green")
@@ -71,13 +72,21 @@ def render_fits(fits: Iterable[Fit]) -> Iterator[RenderableType]:
     for position, same in enumerate(alike(fits, lambda fit: (fit.subject, fit.device_name, fit.reason))):
         fit = same[0]
         style = {"native": "green", "jit": "green", "unknown": WARNING}.get(fit.verdict, FAULT)
-        gpus = f"{_gpus(each.device for each in same)} ({fit.device_name or 'unnamed'})"
+        gpus = f"{name_devices(each.device for each in same)} ({fit.device_name or 'unnamed'})"
         if position:
             yield ""
         yield styled(fit.verdict, style) + styled(f"  {fit.subject} on {gpus}", "bold")
         reason, _, next_step = fit.reason.partition(BEFORE_NEXT_STEP)
-        details = (("seen", reason), ("next", next_step))
-        yield indented(table((styled(label, QUIET), text) for label, text in details if text))
+        yield from _details(reason, next_step)
+
+
+def _details(evidence: str, next_step: str) -> Iterator[RenderableType]:
+    """A command that ends the step gets an unbroken line of its own, so that it can be copied."""
+    match = re.fullmatch(r"(.*:) `([^`]+)`", next_step)
+    rows = (("seen", evidence), ("next", match[1] if match else next_step))
+    yield indented(table((styled(label, QUIET), text) for label, text in rows if text))
+    if match:
+        yield Text(f"        {printable(match[2])}", overflow="ignore", no_wrap=True)
 
 
 def render_selection(system: System, refs: Iterable[DeviceRef]) -> Iterator[str]:
@@ -87,18 +96,13 @@ def render_selection(system: System, refs: Iterable[DeviceRef]) -> Iterator[str]
         yield f"{ref}  {caption.name}" + (f"  {caption.headline}" if caption.headline else "")
 
 
-def _gpus(names: Iterable[str]) -> str:
-    types = alike((name.rpartition(".") for name in names), lambda parts: parts[0])
-    return ", ".join(f"{own[0][0]} {format_ranges(int(index) for *_, index in own)}" for own in types)
-
-
 _COLUMNS: dict[str, Callable[[Share], str]] = {
     "Rank": lambda share: str(share.rank),
     "Cores": lambda share: str(share.core_count),
     "CPUs": lambda share: format_ranges(share.cpus),
-    "Nodes": lambda share: format_ranges(share.numa_nodes),
+    "NUMA nodes": lambda share: format_ranges(share.numa_nodes),
     "Memory": lambda share: f"{share.memory_policy or ''} {format_ranges(share.memory_nodes)}".strip(),
-    "GPUs": lambda share: _gpus(share.gpu_names),
+    "GPUs": lambda share: name_devices(share.gpu_names),
     "Adapters": lambda share: listed(list(share.nic_names or share.nics), 3),
 }
 
@@ -115,13 +119,15 @@ def render_audit(found: Audit) -> Iterator[RenderableType]:
 
 
 def _row_of(process: AuditedProcess) -> tuple[str, ...]:
-    sizes = (f"{humanize(size, 'bytes')} on node {node}" for node, size in (process.memory or {}).items())
+    sizes = (
+        f"{humanize(size, 'bytes')} on NUMA node {node}" for node, size in (process.memory or {}).items()
+    )
     return (
         str(process.pid),
         process.name,
         str(process.core_count),
         format_ranges(process.cpus),
         f"{process.thread_count}, {process.busy_thread_count} busy",
-        "unknown" if process.gpus is None else _gpus(process.gpus) or "none",
+        "unknown" if process.gpus is None else name_devices(process.gpus) or "none",
         ", ".join(sizes) or "unknown",
     )

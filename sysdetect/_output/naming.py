@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from .._core.base.cpu_list import format_ranges
+from .._core.base.groups import alike
 from .._core.base.text import humanize
 from .._core.model.cpu import Cache, Cpu
 
@@ -43,3 +45,9 @@ def listed(names: list[str], most: int) -> str:
 
 def times(count: int, name: str) -> str:
     return f"{count} x {name}" if count > 1 else name
+
+
+def name_devices(names: Iterable[str], most: int | None = None) -> str:
+    """Fold names such as cuda.0 and cuda.1 into `cuda.0-1`, which `show` also takes."""
+    types = alike((name.rpartition(".") for name in names), lambda parts: parts[0])
+    return ", ".join(f"{own[0][0]}.{format_ranges((int(n) for *_, n in own), most)}" for own in types)

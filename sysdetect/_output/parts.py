@@ -167,13 +167,13 @@ def _cores_of(cpu: Cpu, own_caches: dict[tuple[int, ...], list[str]]) -> Iterato
     kinds = cpu.core_kinds if len(cpu.core_kinds) > 1 else ()
     rank_of = {number: rank for rank, kind in enumerate(kinds) for number in kind.cpus}
     allowed = set(cpu.allowed_cpus or cpu.online_cpus or ())
-    ids = {core.cpus: core.id for core in cpu.cores}
     for cpus, caches in own_caches.items():
         rank = rank_of.get(min(cpus, default=-1))
         title = kind_name(cpu, rank) if rank is not None else "Core" if cpu.cores else "Thread"
         unusable = tuple(number for number in cpus if allowed and number not in allowed)
         titles = tuple(caches)
-        yield Part("core", title, cpus, ids.get(cpus), own_caches=titles, core_kind=rank, unusable=unusable)
+        # The kernel's core ids are left out, as people take them for CPU numbers.
+        yield Part("core", title, cpus, own_caches=titles, core_kind=rank, unusable=unusable)
 
 
 def _cache_title(cache: Cache) -> str:

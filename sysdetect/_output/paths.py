@@ -17,7 +17,7 @@ from .._queries.pcie_health import weak_links_of
 from .._system import System
 from .captions import describe_weak_links
 from .console import styled, table
-from .naming import HEADING, QUIET, WARNING, listed
+from .naming import HEADING, QUIET, WARNING, listed, name_devices
 
 _STYLES = {"PIX": "green", "PXB": "green", "SYS": QUIET}
 _MOST_NAMES = 3
@@ -35,13 +35,13 @@ def render_paths(system: System, width: int) -> Iterator[RenderableType]:
     # Where the square is too wide, the adapters' own columns go first.
     cards = [label for label, group in lines.items() if not group[0].is_adapter]
     cell = len("NODE!" if any(link.finding.is_fault for link in weak_links_of(system)) else "NODE")
-    columns = cards if cards and _columns_within(lines, width, cell) < len(lines) else list(lines)
+    room = width - max(map(len, lines))
+    is_too_wide = len(list(_split_columns(list(lines), room, cell))) > 1
+    columns = cards if cards and is_too_wide else list(lines)
     found = _find_paths(system, lines, columns)
-    step = _columns_within(lines, width, cell, columns)
-    for start in range(0, len(columns), step):
-        part = columns[start : start + step]
+    for part, headings in _split_columns(columns, room, cell):
         rows = ([styled(row, HEADING), *(_cell(system, found[row, each]) for each in part)] for row in lines)
-        yield from (table(rows, ["", *part]), "")
+        yield from (table(rows, ["", *headings]), "")
     yield from _describe_lines(system, lines)
     yield from _explain_cells(system, list(found.values()))
     if len(columns) < len(lines):
@@ -57,11 +57,11 @@ def _find_paths(system: System, lines: Lines, columns: list[str]) -> dict[tuple[
 
 
 def _describe_lines(system: System, lines: Lines) -> Iterator[RenderableType]:
-    yield table(map(_description, lines, lines.values()), ("", "Name", "PCI address", "Node", "CPUs"))
+    yield table(map(_description, lines, lines.values()), ("", "Name", "PCI address", "NUMA", "CPUs"))
     fabric = fabric_of(system)
     chosen = [label for label, ends in lines.items() if any(end.device.pci_address in fabric for end in ends)]
     if chosen:
-        yield from ("", styled(f"The fabric, which plans share out: {', '.join(chosen)}"))
+        yield from ("", styled(f"`plan` and `run` give ranks these adapters: {', '.join(chosen)}"))
     for label, ends in lines.items():
         for text in describe_weak_links(system, ends[0].device):
             yield styled(f"{label} has a {text}", WARNING)
@@ -87,11 +87,21 @@ def _lines_of(system: System, ends: list[Endpoint]) -> Lines:
         role = is_up and device.pci_address not in fabric_of(system), describe_weak_links(system, device)
         return role, device.numa_node, classes or (device.pci_host_bridge, (device.pci_path or ())[:-1])
 
-    lines = {f"{card.noun}{number}": [card] for number, card in enumerate(cards)}
+    lines = {_label_of([card]): [card] for card in cards}
     for _, run in groupby(range(len(adapters)), likeness):
-        numbers = list(run)
-        lines[f"NIC{format_ranges(numbers)}"] = [adapters[number] for number in numbers]
+        group = [adapters[number] for number in run]
+        label = _label_of(group)
+        lines[label if label not in lines else str(group[0].device.pci_address)] = group
     return lines
+
+
+def _label_of(group: list[Endpoint]) -> str:
+    """Name a line as other output does: `cuda.0` or `mlx5_0:1`, or else by its address."""
+    first = group[0]
+    if first.is_adapter and first.device.name:
+        return shorten(first.device.name, 16) + (f"+{len(group) - 1}" if group[1:] else "")
+    refs = [str(ref) for ref in first.refs if ref.type_name == first.refs[0].type_name]
+    return name_devices(refs, most=3) or str(first.device.pci_address).removeprefix("0000:")
 
 
 def _samples(group: list[Endpoint]) -> list[Peripheral]:
@@ -100,9 +110,29 @@ def _samples(group: list[Endpoint]) -> list[Peripheral]:
     return [device for devices in ports for device in devices[:1] + devices[1:][-1:]]
 
 
-def _columns_within(lines: Lines, width: int, cell: int, columns: list[str] | None = None) -> int:
-    cell_width = max(*map(len, columns or lines), cell) + 2
-    return max((width - max(map(len, lines))) // cell_width, 1)
+def _split_columns(labels: list[str], room: int, cell: int) -> Iterator[tuple[list[str], list[str]]]:
+    """Give the labels and headings of each matrix. A heading is shortened where that saves a matrix."""
+    if sum(max(len(label), cell) + 2 for label in labels) <= room:
+        yield labels, labels
+        return
+    part, headings, used = list[str](), list[str](), 0
+    for label in labels:
+        heading = _shortened(label, part[-1]) if part else label
+        if part and used + max(len(heading), cell) + 2 > room:
+            yield part, headings
+            part, headings, used, heading = [], [], 0, label
+        part.append(label)
+        headings.append(heading)
+        used += max(len(heading), cell) + 2
+    yield part, headings
+
+
+def _shortened(label: str, before: str) -> str:
+    """After cuda.0, write cuda.1 as .1; and leave out an address's slot or a port's number."""
+    if ":" in label:
+        return label.rpartition(":")[0]
+    type_name, dot, indices = label.partition(".")
+    return dot + indices if before.startswith(type_name + dot) else label
 
 
 def _symbol(system: System, path: DevicePath) -> str:
@@ -122,7 +152,7 @@ def _description(label: str, group: list[Endpoint]) -> list[str | Text]:
     device = group[0].device
     return [
         styled(label, HEADING),
-        _name_ports(group) if group[0].is_adapter else _name_card(group[0]),
+        _name_ports(group) if group[0].is_adapter else shorten(shown_name(device) or "unnamed", 40),
         f"{device.pci_address}{' ...' if len(group) > 1 else ''}",
         "?" if device.numa_node is None else str(device.numa_node),
         format_ranges({cpu for end in group for cpu in end.device.local_cpus or ()}, most=2) or "?",
@@ -135,14 +165,6 @@ def _name_ports(adapters: list[Endpoint]) -> str:
     if down := sum(getattr(port, "is_up", None) is False for port in ports):
         return names + (" (down)" if down == len(ports) else f" ({down} down)")
     return names
-
-
-def _name_card(card: Endpoint) -> str:
-    where = "no runtime"
-    if card.refs:
-        refs = alike(card.refs, lambda ref: ref.type_name)[0]
-        where = f"{refs[0].type_name} {format_ranges(ref.index for ref in refs)}"
-    return f"{shorten(shown_name(card.device) or 'unnamed', 40)} ({where})"
 
 
 def _legend(system: System, found: list[DevicePath]) -> Iterator[list[str]]:
@@ -160,4 +182,4 @@ def _legend(system: System, found: list[DevicePath]) -> Iterator[list[str]]:
     if any(path.weak_links and not path.link for path in found):
         yield ["!", "through a weak PCIe link", ""]
     if any(not (path.link or path.pcie) for path in found):
-        yield ["?", "the system does not tell where both are", ""]
+        yield ["?", "the system does not report where both are", ""]

@@ -2,7 +2,8 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
@@ -12,13 +13,14 @@ from rich.text import Text
 from .._core.base.cpu_list import format_ranges
 from .._core.base.groups import alike
 from .._core.base.record import Attr, Record, keys_of, values_of
-from .._core.base.text import counted, humanize, printable
+from .._core.base.text import counted, humanize, humanize_attribute, printable
+from .._core.model.answers import DeviceRef
 from .._core.model.cpu import unset_limits
 from .._core.model.device_type import Declaration, DeviceType, declaration_of
 from .._core.model.devices import Device, shown_name
 from .._core.model.machine import HOST_DECLARATION, Machine
 from .console import indented, styled, table
-from .naming import HEADING, QUIET, WARNING
+from .naming import HEADING, QUIET, WARNING, name_devices
 
 Values = Mapping[str, Any]
 
@@ -28,30 +30,39 @@ _GAP = 2
 _CPU_LIST = re.compile(r"[-,\d]+")
 
 
-def show_type(handle: DeviceType, width: int, *, unfold: bool) -> Iterator[RenderableType]:
-    outcome = counted(handle.count, "device") if handle.devices else f"{handle.status}: {handle.message}"
+def show_type(
+    handle: DeviceType, width: int, *, unfold: bool, refs: Sequence[DeviceRef] = ()
+) -> Iterator[RenderableType]:
+    outcome = counted(handle.count, "device") if handle.devices else handle.message
     yield table([(styled(handle.name, HEADING), outcome)])
     notes = [f"problem: {problem}" for problem in handle.problems]
     for devices in alike(handle.hidden_devices, shown_name):
         places = dict.fromkeys(filter(None, (getattr(device, "pci_address", None) for device in devices)))
         notes.append(f"hidden: {len(devices)} x {shown_name(devices[0]) or 'unnamed'} {' '.join(places)}")
     yield from (indented(styled(note, WARNING)) for note in notes)
-    yield from show_devices(handle, range(handle.count), width, unfold=unfold)
+    yield from show_devices(handle, range(handle.count), width, unfold=unfold, refs=refs)
 
 
 def show_devices(
-    handle: DeviceType, indices: Sequence[int], width: int, *, unfold: bool
+    handle: DeviceType, indices: Sequence[int], width: int, *, unfold: bool, refs: Sequence[DeviceRef] = ()
 ) -> Iterator[RenderableType]:
-    """Show a sheet for each model, with an empty line above it."""
+    """Show a sheet for each model, with an empty line above it. `refs` names the devices of `gpu`."""
+    sheet = _Sheet(declaration_of(handle), width, unfold, list(handle.reasons or ()))
     for same in alike(indices, lambda n: n if unfold else _model_of(handle.devices[n])):
-        yield from (Text(), styled(f"{handle.name}.{format_ranges(same)}", HEADING))
-        devices = {index: handle.devices[index] for index in same}
-        values = {n: values_of(d) | dict.fromkeys(unset_limits(d), "no limit") for n, d in devices.items()}
-        yield from _Sheet(declaration_of(handle), width, unfold).lines(values)
+        heading = styled(f"{handle.name}.{format_ranges(same)}", HEADING)
+        if refs:
+            heading += styled(f"  {name_devices(str(refs[index]) for index in same)}", QUIET)
+        yield from (Text(), heading)
+        yield from sheet.lines({index: _values_of(handle.devices[index]) for index in same})
 
 
 def show_host(host: Machine, width: int, *, unfold: bool) -> Iterator[RenderableType]:
-    yield from (styled("host", HEADING), *_Sheet(HOST_DECLARATION, width, unfold).lines({0: values_of(host)}))
+    yield styled("host", HEADING)
+    yield from _Sheet(HOST_DECLARATION, width, unfold, []).lines({0: values_of(host)})
+
+
+def _values_of(device: Device) -> Values:
+    return values_of(device) | dict.fromkeys(unset_limits(device), "no limit")
 
 
 def _model_of(device: Device) -> object:
@@ -63,6 +74,8 @@ class _Sheet(NamedTuple):
     declaration: Declaration
     width: int
     unfold: bool
+    # Patterns of the attributes that are unknown for a reason.
+    explained: list[str]
 
     def lines(self, devices: Mapping[int, Values]) -> Iterator[RenderableType]:
         """Show what the devices share, then what each has of its own, and then their lists and mappings."""
@@ -83,12 +96,14 @@ class _Sheet(NamedTuple):
     def _plain(self, columns: dict[str, dict[int, Any]], path: str, indent: int) -> Iterator[RenderableType]:
         shared, own = [], {}
         for name, values in columns.items():
-            unit = self.declaration.key(self.declaration.below(path, name)).unit
+            key = self.declaration.key(self.declaration.below(path, name))
             first, *others = values.values()
+            if not self._applies(key, values.values()):
+                continue
             if all(repr(other) == repr(first) for other in others):
-                shared.append((name, _with_unit(first, unit)))
+                shared.append((name, _with_unit(first, key)))
             else:
-                own[name] = [humanize(value, unit) for value in values.values()]
+                own[name] = [_short(value, key) for value in values.values()]
         room = self.width - indent - _widest([name for name, _ in shared])
         # A value with a word that is too long for its column goes below, where the terminal may wrap it.
         wide = [(name, value) for name, value in shared if _widest(_wrapped(value, room)) > room + _GAP]
@@ -120,8 +135,15 @@ class _Sheet(NamedTuple):
         columns = {}
         for name in names:
             key = self._key(path, name)
-            columns[name] = [_merged([item.get(name) for item in items], key) for items in rows.values()]
+            cells = [[item.get(name) for item in items] for items in rows.values()]
+            if self._applies(key, (value for cell in cells for value in cell)):
+                columns[name] = [_merged(cell, key) for cell in cells]
         yield from self._tables(list(rows), columns, 4)
+
+    def _applies(self, key: Attr[Any], values: Iterable[object]) -> bool:
+        if not key.optional or any(value not in (None, ()) for value in values):
+            return True
+        return any(fnmatchcase(key.name, pattern) for pattern in self.explained if pattern != "*")
 
     def _without_readings_of_parts(self, path: str, item: Values) -> Values:
         """Drop what would be a table within a cell, such as a card's PCIe links."""
@@ -193,10 +215,16 @@ def _merged(values: list[Any], key: Attr[Any]) -> str:
         return f"{humanize(tuple(number for value in values for number in value), 'cpus')} ({sizes} each)"
     if key.scope == "identity" and all(type(value) is int and value >= 0 for value in values):
         return format_ranges(values)
-    return ", ".join(dict.fromkeys(humanize(value, key.unit) for value in values))
+    return ", ".join(dict.fromkeys(_short(value, key) for value in values))
 
 
-def _with_unit(value: Any, unit: str | None) -> str:
-    short = humanize(value, unit)
-    is_scaled = type(value) is int and unit and not short.startswith(f"{value} ")
-    return f"{short} ({value} {unit})" if is_scaled else short
+def _short(value: Any, key: Attr[Any]) -> str:
+    return "-" if value is None and key.optional else humanize_attribute(value, key)
+
+
+def _with_unit(value: Any, key: Attr[Any]) -> str:
+    """Add the exact size where the short one is rounded."""
+    short = "none known" if value is None and key.optional else humanize_attribute(value, key)
+    is_size = type(value) is int and key.unit == "bytes" and value >= 1024
+    is_rounded = is_size and ("." in short or value % 1024)
+    return f"{short} ({value} bytes)" if is_rounded else short

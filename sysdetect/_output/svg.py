@@ -24,7 +24,7 @@ from .captions import Caption, describe_indices
 from .links import Bundle, Links
 from .parts import Part, folded
 
-_MAX_WIDTH = 1200
+_MAX_WIDTH = 1180
 _MOST_ALIKE = 3
 _MOST_COLUMNS = 4
 _PLURALS = {"socket": "sockets", "numa": "nodes", "cache": "groups", "core": "cores", "device": "devices"}

@@ -204,7 +204,7 @@ def _read_numbers(launcher: Launcher, environment: Mapping[str, str]) -> tuple[i
         return None
     are_numbers = rank.isdecimal() and size.isdecimal() and len(rank + size) < 20
     if not (are_numbers and int(rank) < int(size) <= MAX_CPUS):
-        raise _unknown(f"{launcher.local_rank} and {launcher.local_size} tell of rank {rank} of {size}")
+        raise _unknown(f"{launcher.local_rank} and {launcher.local_size} give rank {rank} of {size}")
     return int(rank), int(size)
 
 

@@ -96,4 +96,4 @@ def _explain(launch: Launch, holdings: Mapping[int, Holding]) -> str:
     if not launch.place:
         return "a rank stays unbound where its GPUs are not those that a plan gives its number"
     absent = format_ranges(set(range(launch.ranks)) - holdings.keys(), 8)
-    return f"some ranks keep the launcher's CPUs, as nothing tells what these ranks hold: {absent}"
+    return f"some ranks keep the launcher's CPUs, as nothing shows what these ranks hold: {absent}"

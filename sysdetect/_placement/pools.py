@@ -69,7 +69,7 @@ class PoolInitializer:
             time.sleep(_POLL_SECONDS)
         os.close(descriptor)
         raise InputError(
-            f"this pool has more workers than the {self._workers} that pool_initializer was told"
+            f"this pool has more workers than the {self._workers} that pool_initializer was given"
         )
 
 

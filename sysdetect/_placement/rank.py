@@ -120,7 +120,7 @@ def bind_for_command(
     except Exception as error:  # No job should be lost to its wrapper.
         if is_strict:
             raise NoDeviceError(f"the command is not run, as it cannot be placed: {error}") from None
-        return Placed(environment, [f"the command runs unplaced: {error}"])
+        return Placed(environment, [f"the command runs without placement: {error}"])
     environment |= {**share.environment, **share_variables(share)}
     if THREADS in share.environment:
         del environment[THREADS], environment[OWN_THREADS]
@@ -189,7 +189,7 @@ def fit_to_this_machine(told: System, rank: Rank, timeout: float) -> System:
         if gpu.uuid in masks.values() and told.host.hostname != here.host.hostname:
             raise InputError(f"{given} is another host, whose GPUs have other UUIDs")
         if set_here := masks.keys() & rank.lineage[0].environment.keys():
-            raise InputError(f"only this machine's drivers can tell what {min(set_here)} leaves")
+            raise InputError(f"only this machine's drivers can work out what {min(set_here)} leaves")
     return attrs.evolve(told, device_types={**told.device_types, **here.device_types})
 
 
@@ -226,12 +226,12 @@ def _describe_share(rank: Rank, share: Share, hostname: str) -> str:
     gpus = [" ".join(filter(None, pair)) for pair in zip(share.gpu_names, share.gpus, strict=True)]
     facts = {
         "cores": f"{share.core_count} (CPUs {format_cpu_list(share.cpus)})",
-        "nodes": format_ranges(share.numa_nodes),
+        "NUMA nodes": format_ranges(share.numa_nodes),
         "GPUs": ", ".join(gpus),
         "adapters": ", ".join(share.nic_names or share.nics),
         "threads": share.threads,
     }
     if share.memory_policy:
         facts["memory"] = f"{share.memory_policy} {format_ranges(share.memory_nodes)}"
-    who = f"{hostname} rank {share.rank} of {count}" + (f" ({in_job} of the job)" if in_job else "")
+    who = f"{hostname} local rank {share.rank} of {count}" + (f" (global rank {in_job})" if in_job else "")
     return f"{who}: " + "; ".join(f"{name} {value or 'none'}" for name, value in facts.items())

@@ -104,7 +104,7 @@ def _cpus_of_device(system: System, near: Near) -> tuple[int, ...]:
             return node.local_cpus or ()
     if count_nodes_with_cpus(cpu) == 1 and len(cpu.sockets) < 2 and not cpus_out_of_sight(system):
         return allowed_cpus(cpu)
-    raise NoDeviceError(f"the system does not tell which CPUs are near {name_of(near)}")
+    raise NoDeviceError(f"the system does not report which CPUs are near {name_of(near)}")
 
 
 def locate_cpu(system: System, given: SupportsIndex) -> CpuPlace:

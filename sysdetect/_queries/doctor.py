@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.groups import alike
+from .._core.base.installation import how_to_install
 from .._core.base.record import copy_with
 from .._core.base.text import counted, humanize
 from .._core.model.cpu import Cpu
@@ -88,28 +89,28 @@ def _of_type(handle: DeviceType) -> Iterator[Finding]:
             yield copy_with(finding, summary=f"{handle.name}: {finding.summary}")
     for reason, next_step in problems:
         if all(reason != finding.evidence for finding in handle.findings):
-            yield Finding.note(f"{handle.name}: something is left out", reason, next_step or _REPORT_IT)
+            yield Finding.note(f"{handle.name}: the detection is incomplete", reason, next_step or _REPORT_IT)
 
 
 def _of_unlisted(card: Card, is_windows: bool) -> Iterator[Finding]:
     assert card.on_bus
     where = placed_name(card.on_bus)
     if card.has_untold_driver:
-        step = f"install {card.missing_plugin}" if card.missing_plugin else "run sysdetect on that machine"
-        yield Finding.note("no runtime's device is known for a card", f"{where} is on the PCI bus", step)
+        step = how_to_install(card.missing_plugin) if card.missing_plugin else "run sysdetect on that machine"
+        yield Finding.note("only the PCI bus lists a card", f"{where} is on the PCI bus", step)
     elif not card.is_known:  # Nothing tells which driver is right for it.
         evidence = f"{where} is on the PCI bus, bound to {card.on_bus.driver or 'no driver'}"
         yield Finding.note("no plugin knows a card", evidence, "to have it listed, install a plugin for it")
     elif fault := driver_fault(card.on_bus, is_windows=is_windows):
         yield fault
     elif card.missing_plugin:
-        step = f"install {card.missing_plugin}"
+        step = how_to_install(card.missing_plugin)
         yield Finding.note("a card's plugin is not installed", f"{where} is on the PCI bus", step)
     elif card.hidden_by:
         if (hider := card.hidden_by[0]).devices:  # Else its status has a finding.
             evidence = f"{where} is among the hidden devices of {hider.name}"
             step = "to use it, widen the mask, or ask the scheduler or container for it"
-            yield Finding.note("a card is kept from this process", evidence, step)
+            yield Finding.note("a card is hidden from this process", evidence, step)
     elif not any(map(_may_explain_a_card, card.runtimes)):
         evidence = f"{where} is on the PCI bus, bound to {card.on_bus.driver}"
         step = "check that its runtime is installed, and that no mask or container hides it"

@@ -15,7 +15,7 @@ from .._core.model.pci import GPU, KNOWN_TYPES, PciAddress, link_bandwidth
 from .._system import System, devices_of, hidden_devices_of, once_per_system
 from .completeness import require_all
 from .gpus import handle_named
-from .join import cards_of, noun_of, place_of
+from .join import cards_of, place_of
 from .links import links_of
 from .pcie_health import faulty_links_above, gpus_bypassing_pcie
 
@@ -28,7 +28,6 @@ _RAILS_PER_FRONT_END = 4
 class Endpoint(NamedTuple):
     """A card or an adapter, once for its PCI address. No type lists a card without `refs`."""
 
-    noun: str
     device: Peripheral
     refs: Sequence[DeviceRef]
 
@@ -41,12 +40,12 @@ def endpoints_of(system: System) -> list[Endpoint]:
     """List the cards and then the adapters, each in the bus's order."""
     require_all(system, Accelerator, NetworkAdapter)
     cards = [
-        Endpoint(noun_of(system, card, "ACC"), card.device, [v for each in card.offered for v in each.views])
+        Endpoint(card.device, [v for each in card.offered for v in each.views])
         for card in cards_of(system)
         if card.device.pci_address and card.device.pci_address not in adapters_of(system)
     ]
     adapters = adapters_of(system).values()
-    return cards + [Endpoint("NIC", peripheral_of(system, refs[0]), refs) for refs in adapters]
+    return cards + [Endpoint(peripheral_of(system, refs[0]), refs) for refs in adapters]
 
 
 def path_between(system: System, one: Near, other: Near) -> DevicePath:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import attrs
 
 from .._core.base.errors import DetectionError
+from .._core.base.installation import how_to_install
 from .._core.handles import handles_named
 from .._core.model.answers import DeviceRef
 from .._core.model.device_type import Declaration, DeviceType, declaration_of, declare
@@ -79,8 +80,8 @@ def _why_no_gpu(system: System) -> tuple[Status, str]:
             return handle.status, f"{handle.name}: {handle.message}"
     for card in unlisted_cards_of(system):
         if noun_of(system, card) == "GPU":
-            step = f"install {card.missing_plugin}" if card.missing_plugin else "run `sysdetect doctor`"
-            return Status.NO_DEVICE, f"no runtime offers the {placed_name(card.device)}. Next: {step}"
+            step = how_to_install(card.missing_plugin) if card.missing_plugin else "run `sysdetect doctor`"
+            return Status.NO_DEVICE, f"no runtime lists the {placed_name(card.device)}. Next: {step}"
     if _runtimes_of_gpus(system):
         return Status.NO_DEVICE, "no GPU accepts programs. Next: run `sysdetect doctor`"
     return Status.NO_DEVICE, "no GPU was found"

@@ -152,8 +152,8 @@ def cpus_out_of_sight(system: System) -> tuple[int, ...]:
     return cpu_of(system).offline_cpus or () if "cpu.offline_cpus" in system.not_compared else ()
 
 
-def noun_of(system: System, device: PhysicalDevice | Card, plain: str = "Compute") -> str:
-    """Choose what the output calls a device: GPU, its plugin's word such as NPU, or else the plain one."""
+def noun_of(system: System, device: PhysicalDevice | Card) -> str:
+    """Choose what the output calls a device: GPU, its plugin's word such as NPU, or else Compute."""
     if isinstance(device, Card) and not device.offered:
         nouns = [declaration_of(handle).noun for handle in device.runtimes]
         is_gpu = device.is_of_class(pci.DISPLAY_CLASS) or (device.is_known and not (nouns and all(nouns)))
@@ -161,7 +161,7 @@ def noun_of(system: System, device: PhysicalDevice | Card, plain: str = "Compute
         physical = device.offered[0] if isinstance(device, Card) else device
         nouns = [declaration_of(system.device_types[physical.views[0].type_name]).noun]
         is_gpu = physical.combined.kind == "gpu"
-    return "GPU" if is_gpu else next(filter(None, nouns), plain)
+    return "GPU" if is_gpu else next(filter(None, nouns), "Compute")
 
 
 @once_per_system
@@ -177,7 +177,7 @@ def _card(system: System, on_bus: PciCard, offered: Sequence[PhysicalDevice]) ->
     usual = vendor.plugin if vendor and pci.is_of_class(on_bus.class_code, vendor.classes) else ""
     runtimes = [types[name] for name in dict.fromkeys((*on_bus.claimed_by, usual)) if name in types]
     is_served = runtimes or (on_bus.claimed_by and ALL_TYPES in system.not_compared)
-    missing_plugin = pci.distribution_of(usual) if usual and not is_served else None
+    missing_plugin = usual if usual and not is_served else None
     return Card(on_bus, offered, hidden_by, runtimes, missing_plugin)
 
 

@@ -10,7 +10,7 @@ import attrs
 
 from .._core.base.errors import DeviceIndexError, InputError, NoDeviceError, SysdetectError
 from .._core.base.record import Attr, Record, attr, record
-from .._core.base.text import counted, humanize, shorten
+from .._core.base.text import counted, humanize_attribute, shorten
 from .._core.model.answers import DeviceRef
 from .._core.model.devices import Device, has_answered, shown_name
 from .._core.model.pci import GPU, placed_name
@@ -185,7 +185,7 @@ def _describe_miss(found: Value) -> str:
     value, which = found.value, _name_device(found.device)
     if value is None:
         return f"{found.path}{which} {found.why}"
-    text = humanize(value, found.key.unit)
+    text = humanize_attribute(value, found.key)
     # Rounded, a value that just misses could read like the bound.
     exact = f" ({value})" if type(value) is int and not text.startswith(f"{value}") else ""
     if len(text) > _MOST_SHOWN:

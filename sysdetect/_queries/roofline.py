@@ -67,7 +67,7 @@ def _of_unlisted_cards(system: System, timeout: float) -> Iterator[Roofline]:
         gpu = peaks_of_card(plugins, card, None, lambda attributes, reason: None)
         roofs = _roofs(gpu, {name: getattr(gpu, f"peak_{name}_rate") for name in _VECTOR_PRECISIONS}, None)
         figures = "The figures are those of its data sheet." if roofs else "Its rates are unknown."
-        notes = (f"No runtime offers it to this process. {figures}",)
+        notes = (f"No runtime shows it to this process. {figures}",)
         name, bandwidth = shown_name(card) or "GPU", _bandwidth_of(gpu)
         yield Roofline(kind="gpu", name=name, memory_bandwidth=bandwidth, roofs=roofs, notes=notes)
 

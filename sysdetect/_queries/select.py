@@ -6,8 +6,9 @@ import attrs
 
 from .._core.base.errors import InputError, NoDeviceError, unknown_name
 from .._core.base.groups import grouped
+from .._core.base.installation import how_to_install
 from .._core.base.record import keys_of, values_of
-from .._core.base.text import as_text, humanize
+from .._core.base.text import as_text, humanize, humanize_attribute
 from .._core.handles import handles_named
 from .._core.model.answers import DeviceRef
 from .._core.model.device_type import DeviceType, declaration_of
@@ -68,10 +69,10 @@ def match_devices(
         why = "another is nearer" if nearest else "it is no other device on that one's socket"
         refusals |= {_label(ref): why for ref in chosen if ref not in nearest}
         chosen = nearest
-    refusals |= {h.name: f"{h.status}: {h.message}" for h in handles if not h.devices and h.name != "cpu"}
+    refusals |= {h.name: h.message for h in handles if not h.devices and h.name != "cpu"}
     for card in () if is_narrowed else unlisted_cards_of(system):
         if card.missing_plugin:
-            refusals[placed_name(card.device)] = f"it needs the plugin {card.missing_plugin}"
+            refusals[placed_name(card.device)] = how_to_install(card.missing_plugin)
     return chosen, [" ".join(f"{who}: {why}".split()) for who, why in refusals.items()]
 
 
@@ -169,14 +170,14 @@ def _objection(system: System, ref: DeviceRef, conditions: Sequence[Condition]) 
         if name in ("near_cpu", "near_node"):
             if not _is_near(system, ref, name, int(condition.wanted)):
                 nearest = humanize(values.get("local_cpus"), "cpus")
-                return f"its nearest CPUs are {nearest}, against {condition}"
+                return f"its nearest CPUs are {nearest}, which does not meet {condition}"
         elif name == "name" and isinstance(card, Accelerator):
             if not _is_named(condition, ref.device.name, shown_name(card)):
-                return f"name is {humanize(shown_name(card))[:80]}, against {condition}"
+                return f"name is {humanize(shown_name(card))[:80]}, which does not meet {condition}"
         elif name not in values:
             return f"it has no {name}"
-        elif not condition.holds(values[name], unit := declaration_of(handle).key(name).unit):
-            return f"{name} is {humanize(values[name], unit)[:80]}, against {condition}"
+        elif not condition.holds(values[name], (key := declaration_of(handle).key(name)).unit):
+            return f"{name} is {humanize_attribute(values[name], key)[:80]}, which does not meet {condition}"
     return None
 
 
@@ -198,7 +199,7 @@ def _nearest(system: System, anchor: Peripheral, refs: list[DeviceRef]) -> list[
     """Keep the other devices that tie for the shortest path, unless it leaves the anchor's socket."""
     cpu = cpu_of(system)
     if not cpus_near(system, anchor) and count_nodes_with_cpus(cpu) > 1:
-        raise NoDeviceError(f"the system does not tell where {shown_name(anchor) or 'that device'} is")
+        raise NoDeviceError(f"the system does not report where {shown_name(anchor) or 'that device'} is")
     others = [
         (ref, place)
         for ref in refs

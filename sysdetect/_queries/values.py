@@ -138,7 +138,7 @@ def why_unknown(handle: DeviceType, name: str) -> str:
 def why_none(system: System, path: ValuePath) -> str:
     """Explain a path whose stars stand for nothing."""
     if not (path.is_of_the_system or (handle := handle_named(system, path.type_name)).devices):
-        return f"no {handle.name} device ({handle.status}): {handle.message}"
+        return f"no {handle.name} device: {handle.message}"
     return f"{path.text} names the items of an empty list"
 
 

@@ -160,7 +160,7 @@ def test_ranks_with_one_mask_but_other_device_files_each_ask(mpiexec, tmp_path, 
     [
         ('"$@" --timeout 0 cluster', "rank 1: the timeout"),
         ('mkdir gone; cd gone; rmdir ../gone; "$@" --sysroot ../r cluster', "a folder that is gone"),
-        ('"$@" cluster --timeout 5', "No such option"),
+        ('"$@" cluster --nonesuch 5', "No such option"),
         ('"$@" --from x cluster', "not with --from"),
         ('"$@" --nonesuch cluster', "No such option"),
         ('echo raise ImportError > mpi4py.py; "$@" cluster', "needs mpi4py"),

@@ -60,10 +60,10 @@ def test_it_is_listed_selected_joined_and_placed(tree, tmp_path):
         (),
         ["acme.2", "acme.3"],
     )
-    assert "NPU        4 x Acme A1 (acme 0-3" in cli("--from", saved).stdout
+    assert "4 x Acme A1 (acme.0-3" in cli("--from", saved).stdout
     matrix = cli("--from", saved, "paths").stdout
     assert (matrix.split()[:3], "AL4" in matrix, "4 AcmeLinks" in matrix) == (
-        ["NPU0", "NPU1", "NPU2"],
+        ["acme.0", "acme.1", "acme.2"],
         True,
         True,
     )
@@ -108,10 +108,10 @@ def test_each_card_gets_one_verdict(tree, variables, open_files, third):
             f"there is no libacme.so.1 for the Acme NPU at {A}. Next: install acme",
             True,
         ),
-        (server(["acme"]), "", "no_driver", "Acme's runtime does not offer", True),
+        (server(["acme"]), "", "no_driver", "Acme's runtime does not list", True),
         (server(["acme"]), "--", "failed", "was given answers", True),
-        (server(open_files=()) | {"/.dockerenv": ""}, None, "no_permission", "every NPU is closed", False),
-        (server() | {"/.singularity.d/env": ""}, None, "no_permission", "every NPU is closed", False),
+        (server(open_files=()) | {"/.dockerenv": ""}, None, "no_permission", "not open any NPU", False),
+        (server() | {"/.singularity.d/env": ""}, None, "no_permission", "not open any NPU", False),
     ],
 )
 def test_each_cause_has_its_status_and_one_finding(tree, monkeypatch, files, buses, status, words, is_fault):
@@ -141,9 +141,9 @@ def test_a_users_lack_of_rights_is_a_fault_and_a_schedulers_limit_is_none(tree, 
     [
         ("0102", range(2), [C, D], []),
         ("0102----", range(2), [C, D], []),
-        ("010204", range(4), [], [f"Acme's runtime does not offer the Acme NPU at {C}"]),
+        ("010204", range(4), [], [f"Acme's runtime does not list the Acme NPU at {C}"]),
         ("01--0304", range(4), [], [f"Acme's runtime's device 1 does not answer at {B}"]),
-        ("0102", range(3), [], [f"Acme's runtime does not offer at least 1 of the Acme NPUs at {C}, {D}"]),
+        ("0102", range(3), [], [f"Acme's runtime does not list at least 1 of the Acme NPUs at {C}, {D}"]),
     ],
 )
 def test_closed_cards_are_hidden_and_lost_ones_are_faults(

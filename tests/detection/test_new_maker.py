@@ -57,7 +57,7 @@ def test_doctor_paths_and_the_summary_know_its_cards(acme, tree, tmp_path, unins
     assert narrow.evidence == f"Rocket at {A} runs at x4 of x16"
     devices = json.loads(cli("--from", saved, "paths", "--json").stdout)["devices"]
     assert [device["pci_address"] for device in devices] == [A, B]
-    assert f"Acme card 1f99:1234 at {B}: see" in cli("--from", saved).stdout
+    assert f"Acme card 1f99:1234 at {B}: no runtime" in cli("--from", saved).stdout
 
 
 def test_its_status_explains_a_card_that_it_does_not_list(acme, tree):
@@ -79,10 +79,10 @@ def test_it_is_the_native_runtime(acme, plugin, tree):
 def test_it_may_take_the_place_of_one_of_ours(acme, tree):
     acme(0x8086)
     document = document_of(tree(trees.server() | card(A, "other", 0x8086)))
-    for name, advice in (("level_zero", []), ("acme", ["install sysdetect-level-zero"])):
+    for name, advice in (("level_zero", []), ("acme", ["install the level_zero plugin"])):
         del document["device_types"][name]
         steps = [finding.next_step for finding in loaded(json.dumps(document)).diagnose()]
-        assert [step for step in steps if step.startswith("install sysdetect")] == advice
+        assert [step.partition(":")[0] for step in steps if step.startswith("install the")] == advice
 
 
 def test_a_cpus_vendor_number_claims_no_card(tree):
@@ -96,8 +96,8 @@ def test_windows_names_the_maker(acme, tmp_path):
     assert sysdetect.detect("acme", sysroot=root).device_types["acme"].message == "no Acme GPU was found"
 
 
-@pytest.mark.parametrize(("name", "distribution"), [("level_zero", "level-zero"), ("opencl", "opencl")])
-def test_a_missing_plugin_is_named_as_pip_knows_it(uninstall_plugins, name, distribution):
+@pytest.mark.parametrize(("name", "folder"), [("level_zero", "level-zero"), ("opencl", "opencl")])
+def test_a_missing_plugin_is_named_by_its_path(uninstall_plugins, name, folder):
     uninstall_plugins()
-    with pytest.raises(sysdetect.SysdetectError, match=f"install the plugin sysdetect-{distribution}$"):
+    with pytest.raises(sysdetect.SysdetectError, match=f"install the {name} plugin.*plugins/{folder}`$"):
         sysdetect.detect(name)

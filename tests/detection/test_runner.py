@@ -15,7 +15,7 @@ from support.plugins import GOOD, described, detector
 def test_a_new_type_needs_nothing_of_the_core(plugin):
     plugin("widget", GOOD)
     assert cli("get", "widget.size").stdout == "2048\n"
-    assert "2 KiB (2048 bytes)" in cli("show", "widget").stdout
+    assert "2 KiB" in cli("show", "widget").stdout
     assert "int | None, bytes" in cli("attrs", "widget").stdout
     assert "plugin_0_widget 1.0" in cli("plugins").stdout
 
@@ -51,12 +51,12 @@ def test_a_new_type_needs_nothing_of_the_core(plugin):
         (described("Plugin(record=Widget, vendor=5)"), "vendor: expected str"),
         (
             described("Plugin(record=Widget, interface=2)") + "@hookimpl\ndef sysdetect_new(): ...",
-            "upgrade sysdetect",
+            "upgrade sysdetect from its repository",
         ),
         (described("Plugin(record=Widget, interface=2, colour=1)"), "'colour' of Plugin, which this"),
-        (described("Plugin(record=Widget, colour=1)"), "Next: upgrade sysdetect"),
-        ("attr('', colour=1)", "Next: upgrade sysdetect"),
-        ("from sysdetect.plugin import Colour", "Next: upgrade sysdetect"),
+        (described("Plugin(record=Widget, colour=1)"), "Next: upgrade sysdetect from its repository"),
+        ("attr('', colour=1)", "Next: upgrade sysdetect from its repository"),
+        ("from sysdetect.plugin import Colour", "Next: upgrade sysdetect from its repository"),
         (GOOD + "@hookimpl\ndef sysdetect_diagnos(): ...", "sysdetect_diagnos"),
         (GOOD + "@record\nclass Widget(Device):\n    size: Attr[int] = attr('')", "with `| None`"),
         (GOOD + "@record\nclass Widget(Device):\n    size: int = 0", "declare Widget.size"),

@@ -138,7 +138,7 @@ printf(" %d %zu %d %s %d", X_CPUS[1023], sizeof X_CPUS / sizeof *X_CPUS, X_NONE_
 
 def test_an_unknown_value_has_its_reason_and_a_wrong_name_is_refused(tmp_path, monkeypatch):
     lines = cli("export", "c", "cuda.name", "cuda.count", "cpu.cores.99999.id").stdout.splitlines()[3:-1]
-    assert lines[0].startswith("/* SYSDETECT_CUDA_NAME is unknown: no cuda device (no_device): ")
+    assert lines[0].startswith("/* SYSDETECT_CUDA_NAME is unknown: no cuda device: ")
     assert (lines[1], "has no index 99999" in lines[2]) == ("#define SYSDETECT_CUDA_COUNT 0", True)
     for path in ("cuda.nmae", "cuda.*.links.*.pere", "cpu"):
         cli("export", "env", path, status=2)

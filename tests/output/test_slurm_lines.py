@@ -138,7 +138,7 @@ def test_a_gpu_node_is_not_written_without_its_gpus(tree, uninstall_plugins, ven
     uninstall_plugins("cpu")
     root = tree(trees.server() | trees.card("0000:01:00.0", vendor, driver))
     result = cli("--sysroot", root, "export", "slurm", status=1)
-    assert (result.stdout, "install sysdetect-" in result.stderr) == ("", True)
+    assert (result.stdout, "/plugins/" in result.stderr) == ("", True)
 
 
 @pytest.mark.installs

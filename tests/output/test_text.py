@@ -22,19 +22,18 @@ def assert_one_screen(text):
 def test_the_summary(tree):
     files = trees.server() | trees.cgroup_v2("/", {"cpu.max": "250000 100000"}) | trees.kfd({}, {})
     assert cli("--sysroot", tree(files)).stdout == (
-        "CPU        Example CPU @ 2.50GHz\n"
-        "           x86_64, 2.5 GHz base\n"
-        "Cores      2 sockets, 8 cores, 16 threads (CPUs 0-15)\n"
-        "Caches     L1d 8 x 32 KiB, L1i 8 x 32 KiB\n"
-        "           L2  8 x 1 MiB\n"
-        "           L3  2 x 16 MiB, each shared by 8 CPUs\n"
-        "Memory     16 GiB, 2 NUMA nodes\n"
-        "           node 0: 8 GiB, CPUs 0-3,8-11\n"
-        "           node 1: 8 GiB, CPUs 4-7,12-15\n"
-        "Usable     3 of 16 CPUs: quota 2.5\n"
-        "GPU        2 x gfx90a (rocm 0-1, NUMA node 0)\n"
-        "             each: 104 CUs, 64 GiB, 1.638 TB/s, 22.63 TFLOP/s FP32\n"
-        "No device  cuda, level_zero, net, npu, opencl, vulkan\n"
+        "CPU     Example CPU @ 2.50GHz\n"
+        "        x86_64, AVX2, 2.5 GHz base\n"
+        "Cores   2 sockets, 8 cores, 16 threads (CPUs 0-15)\n"
+        "Caches  L1d 8 x 32 KiB, L1i 8 x 32 KiB\n"
+        "        L2  8 x 1 MiB\n"
+        "        L3  2 x 16 MiB, each shared by 8 CPUs\n"
+        "Memory  16 GiB, 2 NUMA nodes\n"
+        "        NUMA node 0: 8 GiB, CPUs 0-3,8-11\n"
+        "        NUMA node 1: 8 GiB, CPUs 4-7,12-15\n"
+        "Usable  3 of 16 CPUs: quota 2.5\n"
+        "GPU     2 x gfx90a (rocm.0-1, NUMA node 0)\n"
+        "          each: 104 CUs, 64 GiB, 1.638 TB/s, 22.63 TFLOP/s FP32\n"
     )
 
 
@@ -93,4 +92,4 @@ def test_colour_on_a_terminal(tree, variables, has_colour):
 def test_a_long_name_keeps_its_place():
     lines = cli("--from", DATA / "format-1/0.2-two-makers.json").stdout.splitlines()
     (row,) = [number for number, line in enumerate(lines) if line.endswith("Max 1550 in 2 partitions")]
-    assert lines[row + 1].split() == ["level_zero", "0-1,", "0000:1a:00.0"]
+    assert lines[row + 1].split() == ["level_zero.0-1,", "0000:1a:00.0"]

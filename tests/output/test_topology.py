@@ -31,14 +31,14 @@ def test_topology(tree, tmp_path, monkeypatch):
         "|   `-- NUMA node 1, 5.333 GiB",
         "|       +-- L3 16 MiB",
         "|       |   `-- 8 x Core, 2 threads",
-        "|       `-- 2 x Big  acme 0-1",
+        "|       `-- 2 x Big  acme.0-1",
         "|             1 GiB",
         "+-- Socket 2  CPUs 16-23,40-47",
         "|   `-- NUMA node 2, 5.333 GiB",
         "|       +-- L3 16 MiB",
         "|       |   `-- 8 x Core, 2 threads",
-        "|       `-- 2 x Big  acme 2-3",
-        "`-- Loose  acme 4",
+        "|       `-- 2 x Big  acme.2-3",
+        "`-- Loose  acme.4",
     ]
     cli("--from", path, "topology", "--output", tmp_path / "picture.svg")
     labels = list(ElementTree.parse(tmp_path / "picture.svg").getroot().itertext())
@@ -62,8 +62,8 @@ def test_a_device_hangs_from_the_smallest_part_that_holds_its_place(tree, tmp_pa
 @pytest.mark.parametrize(
     ("name", "links", "strokes"),
     [
-        ("xe8640-h100x4", "6 NVLinks to each of cuda 1-3", 6),
-        ("summit-v100x6", "2 NVLinks between any two of cuda 3-5", 6),
+        ("xe8640-h100x4", "6 NVLinks to each of cuda.1-3", 6),
+        ("summit-v100x6", "2 NVLinks between any two of cuda.3-5", 6),
         ("dgx2h-v100x16", "6 NVLinks to the NVSwitches", 16),
     ],
 )
@@ -82,7 +82,7 @@ def test_a_gpu_server(name, links, strokes, tmp_path, monkeypatch):
         node = found[address] = int(number) if number else node
     for address in (*recorded["gpus"], *recorded["nics"]):
         assert found[address] == recorded["pci_devices"][address]["numa_node"]
-    assert unfolded.count("Core ") == sysdetect.load(path).cpu.total_core_count
+    assert unfolded.count("Core") == sysdetect.load(path).cpu.total_core_count
     picture = ElementTree.fromstring(cli("--from", path, "topology", "--output", "-").stdout)
     assert len(picture.findall(".//{*}path")) == strokes
 

@@ -137,7 +137,7 @@ def test_each_rank_reports_on_stderr(plan):
     result = run(mpich(), "-n", 2, *RUN, "--report", "printenv", "SYSDETECT_SHARE_GPU_NAMES")
     assert sorted(result.stdout.split()) == ["cuda.0", "cuda.1"]
     for share, line in zip(plan, sorted(result.stderr.splitlines()), strict=True):
-        assert line.startswith(f"sysdetect: {os.uname().nodename} rank {share.rank} of 2 ")
+        assert line.startswith(f"sysdetect: {os.uname().nodename} local rank {share.rank} of 2 ")
         assert f"cores {share.core_count} (CPUs " in line
         assert f"GPUs cuda.{share.rank} 0000:00:0{6 + share.rank}.0; adapters " in line
 

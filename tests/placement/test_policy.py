@@ -114,7 +114,7 @@ def test_a_count_of_cores_is_met_exactly_or_refused(shape, gpu_nodes, ranks, cou
         ({"reserve": "60-70"}, "cannot reserve CPUs 64-70: this machine has 0-63"),
         ({"reserve": "0-31"}, "leave the job none of its CPUs, 0-63"),
         ({"memory": "hbm"}, "4 NUMA nodes, 0 are usable HBM"),
-        ({"nic": "ucx"}, "install sysdetect-net"),
+        ({"nic": "ucx"}, "install the net plugin"),
         ({"cores_per_rank": 0}, "cores-per-rank takes a number from 1"),
         ({"cores_per_rank": 1.5}, "not '1.5'"),
         ({"gpus_per_rank": True}, "not 'True'"),

@@ -255,7 +255,7 @@ def test_the_command_keeps_its_locale(locale):
 def test_after_a_failure_the_command_runs_unchanged(options, variables, cause):
     found, text = told(*COMMAND, *options, "run", **variables)
     assert found == [[sorted(os.sched_getaffinity(0)), None, None]]
-    assert cause in text.partition("the command runs unplaced")[2]
+    assert cause in text.partition("the command runs without placement")[2]
 
 
 def test_only_the_ranks_of_one_launch_share_a_probe(two_gpus):

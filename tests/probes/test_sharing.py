@@ -191,7 +191,7 @@ def test_a_shared_result_is_equal_but_for_its_age_and_what_wavers(driver, monkey
     assert (fresh, fresh.age, starts()) == (shared, 0, 1)
     assert 0 < shared.age < 600
     assert (fresh.devices[0].pcie_width, shared.devices[0].pcie_width) == (16, None)
-    assert "the replies of cuda are up to" in cli().stdout
+    assert "the results of cuda are up to" in cli().stdout
     assert ask(max_age=0).age == 0
 
 

@@ -38,7 +38,7 @@ def test_speed_counts_before_nearness_and_paths_shows_the_choice(tree):
     files = gpu(1) | adapter(2, "RoCE", 25) | adapter(3, "InfiniBand", 200, node=1)
     assert system_of(tree, files).plan(1).ranks[0].nics == (address(3),)
     root = tree(trees.server() | files)
-    assert "The fabric, which plans share out: NIC1\n" in cli("--sysroot", root, "paths").stdout
+    assert "give ranks these adapters: hca3f0:1\n" in cli("--sysroot", root, "paths").stdout
     paths = json.loads(cli("--sysroot", root, "paths", "--json").stdout)["paths"]
     assert [path["is_fabric"] for path in paths] == [False, True, False]
 

@@ -235,7 +235,7 @@ def test_a_card_that_cuda_lacks_counts_only_where_it_is_seen_to_be_withheld(
 def test_a_missing_plugin_is_named(tree, uninstall_plugins):
     uninstall_plugins("cpu")
     root = tree(trees.server() | trees.card("0000:01:00.0"))
-    assert "sysdetect-cuda" in cli("--sysroot", root, "check", "1 x kind=gpu", status=1).stdout
+    assert "the cuda plugin" in cli("--sysroot", root, "check", "1 x kind=gpu", status=1).stdout
 
 
 def test_the_last_line_stays_short(ask):

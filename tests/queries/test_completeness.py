@@ -69,7 +69,7 @@ def test_the_commands_after_a_crash(tmp_path, monkeypatch):
     for words in ("", "show", "--json", "get cuda.status cpu.thread_count", "cpus"):
         cli("--from", saved, *words.split())
     result = run(*COMMAND, "run", "--rank=0", "--ranks=2", "printenv", "OMP_NUM_THREADS", status=1)
-    assert "runs unplaced: cuda was not detected" in result.stderr
+    assert "runs without placement: cuda was not detected" in result.stderr
 
 
 @pytest.mark.parametrize("files", [trees.card("0000:01:00.0", numa_node=-1, local_cpulist="4-7"), None])
@@ -78,7 +78,7 @@ def test_an_unknown_place_stays_unknown(tree, files):
     system = sysdetect.detect(sysroot=tree(trees.server() | (files or amd)))
     (gpu,) = system.devices(Accelerator)
     assert (gpu.numa_node, gpu.local_cpus, len(system.plan(1).ranks[0].cpus)) == (None, None, 16)
-    with pytest.raises(sysdetect.NoDeviceError, match="does not tell"):
+    with pytest.raises(sysdetect.NoDeviceError, match="does not report"):
         system.cpus(near=gpu)
 
 

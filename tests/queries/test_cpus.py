@@ -33,7 +33,7 @@ def test_numbers_are_the_systems_own():
     assert "there is no NUMA node 1; this machine has 0,8" in cpus(root, "node=1", status=2)
     result = cli("--sysroot", root, "get", "cpu.numa_nodes.1.cpus")
     assert tuple(map(int, result.stdout.split())) == parse_cpu_list(nodes[8])
-    assert "position 1 is node 8" in result.stderr
+    assert "position 1 is NUMA node 8" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_near_a_device(tree):
     for near in (first, "acme", "other.0", system.physical_devices[0], system.physical_devices[0].views[1]):
         assert system.cpus(near=near, one_per_core=True) == (4, 5, 6, 7)
     assert system.cpus(near="acme.1") == (0, 1)
-    with pytest.raises(sysdetect.NoDeviceError, match=r"does not tell which CPUs are near acme\.2"):
+    with pytest.raises(sysdetect.NoDeviceError, match=r"does not report which CPUs are near acme\.2"):
         system.cpus(near="acme.2")
     assert with_accelerators(document_of(tree(trees.server(1, 1))), a=[gpu()]).cpus(near="a.0") == (0, 1)
 

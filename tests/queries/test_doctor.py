@@ -23,7 +23,7 @@ def findings_of(root, *types):
 @pytest.mark.parametrize(
     ("files", "words", "is_fault"),
     [
-        (trees.card(A), "install sysdetect-cuda", False),
+        (trees.card(A), "install the cuda plugin", False),
         (trees.card(A, driver=None), "bound to no driver", True),
         (trees.card(A, driver="nouveau"), "bound to nouveau", True),
         (trees.card(A, 0x1002, "vfio-pci"), "load the amdgpu driver", True),

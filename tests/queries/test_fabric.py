@@ -114,6 +114,7 @@ def test_recorded_nvlinks(name, tmp_path, monkeypatch):
 
 
 def test_summits_published_matrix(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     with_nvml("summit-v100x6", tmp_path, monkeypatch).save(snapshot := tmp_path / "s.json")
     published = answers("summit-v100x6")["nvidia_smi"]
     order = [device["pci_address"] for device in paths_of("--from", snapshot)[0]]
@@ -270,7 +271,7 @@ def test_a_path_between_unknown_nodes_is_unknown(tree):
     first, behind_vmd = system.host.pci_cards
     assert (behind_vmd.pci_host_bridge, behind_vmd.pci_path) == ("10000:e0", ("10000:e0:06.0",))
     assert system.path(first, behind_vmd).pcie is None
-    assert "does not tell" in cli("--sysroot", root, "paths").stdout
+    assert "does not report" in cli("--sysroot", root, "paths").stdout
     with pytest.raises(sysdetect.InputError, match="is no peripheral"):
         system.path(first, system.cpu)
 
@@ -289,7 +290,7 @@ def test_eight_gpus_and_64_adapters_fit_a_terminal(tree):
             files |= trees.port("net", f"eth{8 * gpu + nic}", address)
     lines = cli("--sysroot", root := tree(files), "paths").stdout.splitlines()
     assert len(lines) < 45
-    assert ["NIC8-15", "NODE", "PIX", "NODE", "NODE", "SYS", "SYS", "SYS", "SYS"] in map(str.split, lines)
+    assert ["eth8+7", "NODE", "PIX", "NODE", "NODE", "SYS", "SYS", "SYS", "SYS"] in map(str.split, lines)
     assert len(paths_of("--sysroot", root)[1]) == 72 * 71 // 2
     assert len(cli("--sysroot", root, "topology").stdout.splitlines()) < 60
     assert len(cli("--sysroot", root).stdout.splitlines()) < 24
@@ -312,9 +313,9 @@ def test_many_adapters_share_lines_in_a_virtual_machine(layout, tree):
     rows = [line.split()[:6] for line in text.splitlines()]
     assert len(rows) < 50
     if layout == "a host bridge each":
-        assert ["NIC32-63", "SYS", "SYS", "SYS", "SYS", "NODE"] in rows
+        assert ["eth32+31", "SYS", "SYS", "SYS", "SYS", "NODE"] in rows
     else:
-        assert ["NIC8-15", "NODE", "PHB", "NODE", "NODE", "SYS"] in rows
+        assert ["eth8+7", "NODE", "PHB", "NODE", "NODE", "SYS"] in rows
         assert "eth8, eth9, eth10 and 5 more (1 down)" in text
 
 
@@ -324,7 +325,7 @@ def test_a_line_of_adapters_shows_the_farthest_of_their_paths(tree):
         address = f"0000:00:0{number // 2}.{number % 2}"
         files |= trees.on_bus(address, numa_node=0) | trees.port("net", f"eth{number}", address)
     text = cli("--sysroot", tree(files), "paths").stdout
-    assert text.splitlines()[1].split() == ["NIC0-9", "PHB"]
+    assert text.splitlines()[1].split() == ["eth0+9", "PHB"]
 
 
 def test_the_types_read_each_link_once_between_them(monkeypatch):

@@ -223,7 +223,7 @@ def test_targets_come_from_drivers_kfd_and_released_snapshots(tmp_path, monkeypa
         ("gcc@new", ["zen3"], 2, "write a version"),
         ("gccc@12", ["zen3"], 2, "did you mean 'gcc'"),
         ("no-such-compiler", ["zen3"], 2, "cannot ask"),
-        ("true", ["zen3"], 2, "no compiler that is known"),
+        ("true", ["zen3"], 2, "no known compiler"),
     ],
 )
 def test_what_has_no_answer(nodes, compiler, names, status, message):

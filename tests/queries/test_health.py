@@ -70,7 +70,7 @@ def test_a_weak_link_is_marked_and_reported_by_cluster(tree, tmp_path):
         sysdetect.detect(sysroot=root).save(tmp_path / f"{name}.json")
     report = json.loads(cli("cluster", "--json", *sorted(tmp_path.glob("*.json")), status=1).stdout)
     assert [fault["nodes"] for fault in report["faults"]] == [["c"]]
-    assert cli("--sysroot", root, "paths").stdout.splitlines()[1].split() == ["GPU0", "X", "PIX", "PHB!"]
+    assert cli("--sysroot", root, "paths").stdout.splitlines()[1].split() == ["cuda.0", "X", "PIX", "PHB!"]
     cli("--sysroot", root, "topology", "--output", tmp_path / "m.svg")
     for text in (cli("--sysroot", root, "topology").stdout, (tmp_path / "m.svg").read_text()):
         assert text.count("weak PCIe uplink at 0000:f0:00.0") == 2

@@ -72,8 +72,8 @@ def test_cards_seen_through_two_runtimes_are_shown_once(tmp_path, monkeypatch):
     devices = [icd.device("twin", 4, "cl_khr_device_uuid", UUID_KHR=uuid) for uuid in uuids]
     icd.register(tmp_path, monkeypatch, both=icd.standin(tmp_path, monkeypatch, *devices))
     summary = cli().stdout
-    assert "NVIDIA H200 (cuda 0, opencl 0, 0000:00:06.0)" in summary
-    assert "AMD Instinct MI210 (rocm 0, opencl 1, 0000:01:00.0)" in summary
+    assert "NVIDIA H200 (cuda.0, opencl.0, 0000:00:06.0)" in summary
+    assert "AMD Instinct MI210 (rocm.0, opencl.1, 0000:01:00.0)" in summary
     assert "twin" not in summary
     assert [line.split()[0] for line in cli("select").stdout.splitlines()] == ["cuda.0", "rocm.0"]
 

@@ -28,7 +28,7 @@ def column(system, ranks, name):
 def test_the_commands_answers(tmp_path):
     root = recording("fabric", "summit-v100x6")
     text = cli("--sysroot", root, "plan", 2).stdout
-    assert text.splitlines()[2].split() == ["1", "21", "88-171", "8", "cuda", "3-5", "mlx5_2:1,", "mlx5_3:1"]
+    assert text.splitlines()[2].split() == ["1", "21", "88-171", "8", "cuda.3-5", "mlx5_2:1,", "mlx5_3:1"]
     sysdetect.detect(sysroot=root).save(tmp_path / "s.json")
     live, saved = (
         cli(*how, "plan", 6, "--json").stdout
@@ -379,6 +379,6 @@ def test_unequal_cards_without_uuids_have_no_known_ordinal():
 def test_cards_whose_plugin_is_missing_are_named(tree, uninstall_plugins):
     uninstall_plugins("cpu")
     root = tree(trees.server() | trees.card("0000:4e:00.0") | trees.card("0000:5f:00.0"))
-    note = "no rank gets the 2 cards whose plugin is missing; install sysdetect-cuda"
-    assert sysdetect.detect(sysroot=root).plan(2).notes == (note,)
-    assert "install sysdetect-cuda" in " ".join(cli("--sysroot", root).stdout.split())
+    note = "no rank gets the 2 cards whose plugin is missing; install the cuda plugin"
+    assert [text.partition(":")[0] for text in sysdetect.detect(sysroot=root).plan(2).notes] == [note]
+    assert "needs the cuda plugin" in " ".join(cli("--sysroot", root).stdout.split())

@@ -94,6 +94,6 @@ def test_a_wrong_condition(mixed, condition, error, words):
 def test_the_command_says_why_nothing_matched(mixed, tmp_path):
     mixed.save(path := tmp_path / "s.json")
     reasons = cli("--from", path, "select", "memory_size>1TiB", status=1).stderr
-    assert "acme.3 (New): memory_size is 16 GiB, against memory_size>1TiB" in reasons
-    assert "cuda: no_device" in reasons
+    assert "acme.3 (New): memory_size is 16 GiB, which does not meet memory_size>1TiB" in reasons
+    assert "cuda: no NVIDIA GPU" in reasons
     assert json.loads(cli("--from", path, "select", "--json", "name=New").stdout)[0]["index"] == 3

@@ -203,7 +203,7 @@ def test_what_is_passed_over_is_told(tmp_path):
         f"Welcome\n{snapshot('a', indent=None)}Welcome\n{snapshot('b', indent=None)}"
     )
     result = cli("cluster", tmp_path / "all")
-    assert result.stderr == f"sysdetect: passed over lines 1,3 of {tmp_path}/all: Welcome\n"
+    assert result.stderr == f"sysdetect: skipped lines 1,3 of {tmp_path}/all: Welcome\n"
 
 
 @pytest.mark.parametrize(

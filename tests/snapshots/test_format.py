@@ -89,7 +89,7 @@ def test_a_snapshot_answers_alike_without_its_plugins(tmp_path, monkeypatch, uni
     assert type(reloaded.device_types["cuda"].devices[0]) is sysdetect.Accelerator
     assert get_dev_attr(reloaded.device_types["cuda"], 1, "PAPI_DEV_ATTR__CUDA_UINT_BLK_DIM_Z") == 64
     assert (reloaded.fingerprint, reloaded.diff(system)) == (system.fingerprint, ())
-    assert "60 MiB (62914560 bytes)" in cli("--from", path, "show", "cuda").stdout
+    assert "139.8 GiB (150109880320 bytes)" in cli("--from", path, "show", "cuda").stdout
 
 
 @settings(max_examples=50)

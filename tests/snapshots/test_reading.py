@@ -20,7 +20,7 @@ def with_gpu(**attributes):
         (with_cpu(name="cut")[:-7], "the JSON ends early at line 1"),
         ("{\n'format': 1}", "not JSON.* at line 1"),
         ("[]", "not a sysdetect snapshot"),
-        ('{"format": 2}', "format 2 is newer .* upgrade sysdetect"),
+        ('{"format": 2}', "format 2 is newer .* upgrade sysdetect from its repository"),
         ('{"format": true}', "format: expected int"),
         ('{"format": 1}', "device_types: expected an object"),
         (with_cpu(socket_count="2"), "device_types.cpu.devices.0.socket_count: expected int, found '2'"),

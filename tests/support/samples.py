@@ -61,6 +61,7 @@ def _linux(product):
     kernel = {"ostype": "Linux", "osrelease": "6.8.0", "arch": "x86_64"}
     files = {f"/proc/sys/kernel/{name}": value for name, value in kernel.items()}
     files |= {f"/sys/kernel/mm/hugepages/hugepages-{size}kB/nr_hugepages": "0" for size in (2048, 1 << 20)}
+    files["/etc/os-release"] = 'PRETTY_NAME="Ubuntu 24.04.2 LTS"'
     return files | {"/sys/class/dmi/id/product_name": product} | trees.cgroup_v2("/", {"cgroup.procs": "1"})
 
 
@@ -80,6 +81,7 @@ def _two_sockets(own_caches, l3_size, cores_per_l3, channels):
 def _gpus_beside_adapters(ids, driver, kind, layer):
     """Eight PCIe switches, four on each socket, each with a GPU and an adapter."""
     files = adapters.adapter(0xA0, "Ethernet", 25, ids="8086:159b", driver="ice")
+    near = ("0-31,64-95", "32-63,96-127")
     for number, bus in enumerate(_GPU_BUSES):
         above = (f"0000:00:1e.{number}", adapters.address(bus - 1))
         files |= trees.on_bus(above[0], **adapters.link())
@@ -88,6 +90,8 @@ def _gpus_beside_adapters(ids, driver, kind, layer):
         own = adapters.adapter(bus + 1, layer, 400, node=number // 4, above=above)
         names = {f"hca{bus + 1}f0": f"mlx5_{number}", f"eth{bus + 1}f0": f"eth{number + 1}"}
         files |= {_renamed(path, names): text for path, text in own.items()}
+    nodes = {path: int(text) for path, text in files.items() if path.endswith("/numa_node")}
+    files |= {path.replace("numa_node", "local_cpulist"): near[node] for path, node in nodes.items()}
     return {
         _own_bridge(_renamed(path, {f"eth{0xA0}f0": "eth0"})): _own_bridge(to) for path, to in files.items()
     }
@@ -109,7 +113,7 @@ def _nvidia_card(number, bus, **changes):
         "cuDeviceGetPCIBusId": adapters.address(bus),
         "nvmlDeviceGetPciInfo_v3": f"0000{adapters.address(bus)}",
     }
-    own |= {"nvmlDeviceGetMinorNumber": number, "nvmlDeviceGetCpuAffinity": None}
+    own |= {"nvmlDeviceGetMinorNumber": number, "nvmlDeviceGetCpuAffinity(1)": None}
     return h200(number, **own | changes)
 
 
@@ -159,7 +163,10 @@ def _amd_server(folder, monkeypatch):
         table |= {
             f"{node}.{key}": value for key, value in (agent | {"bus_width": 8192, "memory_mhz": 1300}).items()
         }
-    install_hsa(folder, monkeypatch, table | {"cus": 304, "megahertz": 2100, "memory": 192 << 30}, gpus=8)
+    write_tree(folder, {"/.info/version": "6.4.1-83", "/lib/README": ""})
+    install_hsa(
+        folder / "lib", monkeypatch, table | {"cus": 304, "megahertz": 2100, "memory": 192 << 30}, gpus=8
+    )
     return files, ["rocm"]
 
 

@@ -77,7 +77,7 @@ def _transcript(scene, commands, folder):
     output = run(*shell, cwd=folder, env=variables, status=None).stdout
     # Ranks report in any order.
     return re.sub(
-        r"(?m)(^sysdetect: n01 rank .*\n)+", lambda m: "".join(sorted(m[0].splitlines(True))), output
+        r"(?m)(^sysdetect: n01 local rank .*\n)+", lambda m: "".join(sorted(m[0].splitlines(True))), output
     )
 
 

@@ -11,7 +11,7 @@ _KERNCRAFT = "Kerncraft's machine files"
 _INSTLAT = "InstLatx64's measurements"
 _CPUFP = "cpufp's measurements"
 _VPU_COUNT = "vpu-count's list of Xeons"
-_GUIDE = "the maker's optimization guide"
+_GUIDE = "the vendor's optimization guide"
 
 
 class Pipes(NamedTuple):

@@ -76,13 +76,9 @@ def test_the_systems_own_ids_are_shown(tree):
     cpu, _ = detect(files)
     assert ([s.id for s in cpu.sockets], [c.id for c in cpu.cores]) == ([36, 8442], [0, 4, 20])
     text = cli("--sysroot", tree(files), "topology").stdout
-    assert re.findall(r"(?:Socket|Core) [(\d,)]+", text) == [
-        "Socket 36",
-        "Core (0,4)",
-        "Socket 8442",
-        "Core 20",
-    ]
-    assert ">Core 20<" in cli("--sysroot", tree(files), "topology", "-o", "-").stdout
+    # Core ids would be taken for CPU numbers.
+    assert re.findall(r"(?:Socket|Core) [(\d,)]+", text) == ["Socket 36", "Socket 8442"]
+    assert ">Core 20<" not in cli("--sysroot", tree(files), "topology", "-o", "-").stdout
 
 
 @pytest.mark.parametrize(
@@ -131,7 +127,7 @@ def test_one_garbled_clock_merges_no_kinds(garbage):
     files = trees.machine([[[n] for n in range(6)]]) | clocks(3000, 5000, 3000, 5000, 3000, 5000)
     files[f"{CPUS}/cpu3/cpufreq/cpuinfo_max_freq"] = garbage
     assert kinds(files | {f"{CPUS}/cpu3/cpufreq/related_cpus": "1 3 5"}) == [[1, 3, 5], [0, 2, 4]]
-    assert (len(kinds(files)), "do not tell its kind" in detect(files)[1]) == (2, True)
+    assert (len(kinds(files)), "do not report its kind" in detect(files)[1]) == (2, True)
 
 
 @pytest.mark.parametrize(

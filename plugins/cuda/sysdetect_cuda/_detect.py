@@ -115,13 +115,13 @@ def _account_for(
         for device in left_out:
             host.add_hidden(device, MASK)
     elif not devices and cards:
-        reason = "the machine has an NVIDIA card, but the driver offers none to this process"
+        reason = "the machine has an NVIDIA card, but the driver shows none to this process"
         raise Unavailable(Status.NO_DRIVER, reason, "in MIG mode, create an instance; else run nvidia-smi")
     elif is_split:
         _hide_cards_without_slices(host, cards)
     elif all(map(has_answered, devices)):
         for device in left_out:
-            host.add_lost(f"CUDA does not offer {device.name or 'a GPU'}")
+            host.add_lost(f"CUDA does not list {device.name or 'a GPU'}")
 
 
 def _fail_if_given_gpus_are_lost(mask: str | None, chosen: Sequence[CudaDevice], cards: list[Card]) -> None:
@@ -140,7 +140,7 @@ def _set_spares_aside(
     for device in spares:
         host.add_hidden(merged(CudaDevice(is_spare=True, mask_names={MASK: str(device.uuid)}), device))
     if spares:
-        problem = f"CUDA does not offer {len(spares)} of {gpu_count} GPUs, as a card is in MIG mode"
+        problem = f"CUDA does not list {len(spares)} of {gpu_count} GPUs, as a card is in MIG mode"
         host.report(problem, f"name the slice that you want in {MASK}")
     return [device for device in left_out if device not in spares]
 

@@ -88,14 +88,18 @@ class CudaDevice(Accelerator):
     persistence_mode: Attr[bool | None] = attr(
         "Whether the driver stays started while no program uses it", scope="software"
     )
-    mig_enabled: Attr[bool | None] = attr("Whether its card is in MIG mode", scope="software")
+    mig_enabled: Attr[bool | None] = attr("Whether its card is in MIG mode", scope="software", optional=True)
     power_limit: Attr[float | None] = attr("Power limit of its card", unit="watts", scope="software")
-    cuda_version: Attr[str | None] = attr("Newest CUDA version that the driver supports", scope="software")
+    cuda_version: Attr[str | None] = attr(
+        "Newest CUDA version that the driver supports", scope="software", headline="CUDA {}"
+    )
     max_pcie_generation: Attr[int | None] = attr("Highest PCIe generation of card and slot together")
     max_pcie_width: Attr[int | None] = attr("Most PCIe lanes of card and slot together")
 
     nvml_index: Attr[int | None] = attr("Its card's index in NVML and nvidia-smi", scope="identity")
-    parent_uuid: Attr[str | None] = attr("For a MIG slice, the UUID of its card", scope="identity")
+    parent_uuid: Attr[str | None] = attr(
+        "For a MIG slice, the UUID of its card", scope="identity", optional=True
+    )
     papi_uid: Attr[int | None] = attr("PAPI's hash of the UUID", scope="identity", papi=_PAPI + "ULONG_UID")
     sources: Attr[tuple[str, ...]] = attr("Which of cuda, nvml and files answered", scope="process")
 

@@ -21,7 +21,7 @@ def add_peaks(device: CudaDevice, card: PciCard | None, explain: Explain) -> Cud
     label = device.product_name or device.name or "this GPU"
     if part := _find_part(device, card):
         peaks = _of_known_part(device, part)
-        gap = "the source does not tell the SMs of a MIG slice"
+        gap = "the source does not report the SMs of a MIG slice"
     elif per_cycle := _per_cycle_by_architecture(device):
         units, clock = device.compute_unit_count, device.max_clock
         peaks = matrix_rates(per_cycle, units, clock) if units and clock else {}

@@ -29,7 +29,7 @@ def _arithmetic(host: Host, device: CudaDevice, told_ratio: int) -> CudaDevice:
     architecture = ARCHITECTURES.get(capability)
     if architecture is None or architecture.fp32_units is None:
         problem = f"cores and peak rates are unknown for compute capability {capability[0]}.{capability[1]}"
-        host.report(problem, "upgrade sysdetect-cuda", explains="core_count peak_fp*")
+        host.report(problem, "upgrade sysdetect from its repository-cuda", explains="core_count peak_fp*")
         return CudaDevice(architecture=architecture.name if architecture else None)
     cores = (device.compute_unit_count or 0) * architecture.fp32_units
     fp32_rate = 2 * cores * (device.max_clock or 0)

@@ -644,7 +644,7 @@ def test_a_mask_that_names_every_card_hides_none(nvidia, cuda, monkeypatch, libr
         | {f"/dev/nvidia{n}": "" for n in range(3)}
     )
     (problem,) = cuda(files).problems
-    assert re.match("CUDA does not offer .* at 0000:00:06.0", problem)
+    assert re.match("CUDA does not list .* at 0000:00:06.0", problem)
     assert "CUDA_VISIBLE_DEVICES" not in problem
 
 

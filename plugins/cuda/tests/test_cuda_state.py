@@ -18,7 +18,7 @@ def test_free_memory_finds_the_idle_card(tmp_path, monkeypatch):
     busy, idle = (before := sysdetect.detect("cuda")).device_types["cuda"].devices
     assert (busy.free_memory, idle.free_memory) == (0, H200["nvml"]["nvmlDeviceGetMemoryInfo"]["free"])
     assert (busy.persistence_mode, idle.persistence_mode) == (False, True)
-    for _ in range(2):  # The second could have a shared reply.
+    for _ in range(2):  # The second could have a cached result.
         assert cli("--max-age", 60, "select", "free_memory>=20GiB").stdout.split()[::99] == ["cuda.1"]
     install_nvidia(tmp_path, monkeypatch, cards=2)
     after = sysdetect.detect("cuda")
@@ -55,7 +55,7 @@ def test_a_card_that_the_scheduler_closes(tree, tmp_path, monkeypatch):
     (hidden,) = system.device_types["cuda"].hidden_devices
     assert (hidden.name, hidden.pci_address, hidden.numa_node) == ("Other", "0000:00:07.0", 1)
     (finding,) = [finding for finding in system.diagnose() if "0000:00:07.0 is" in finding.evidence]
-    assert (finding.summary, finding.is_fault) == ("a card is kept from this process", False)
+    assert (finding.summary, finding.is_fault) == ("a card is hidden from this process", False)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def add_peaks(device: LevelZeroDevice, card: PciCard | None, explain: Explain) -
     else:
         gap = f"{label} has no matrix units, or is no known part"
     explain("peak_matrix_*", f"no matrix rate in this precision is published for {label}" if peaks else gap)
-    explain("peak_memory_bandwidth", f"Level Zero does not tell the memory bandwidth of {label}")
+    explain("peak_memory_bandwidth", f"Level Zero does not report the memory bandwidth of {label}")
     return merged(device, LevelZeroDevice(**known(peaks)))
 
 

@@ -374,7 +374,7 @@ NO_DRIVER = {"ZE_ENABLE_ALT_DRIVERS": "/nonesuch/libze_intel_gpu.so.1"}
         ({}, NO_DRIVER, "no_device", "no Intel GPU", False),
         (on_bus("0000:00:0b.0", "intel_vpu", class_code=0x120000), {}, "no_device", "no Intel GPU", False),
         (on_bus(A) | on_bus(INTEGRATED), NO_DRIVER, "no_driver", f"so.1 for the Intel GPU at {A}", True),
-        (on_bus(A, "xe", 128), {}, "no_driver", f"does not offer the Intel GPU at {A}", True),
+        (on_bus(A, "xe", 128), {}, "no_driver", f"does not list the Intel GPU at {A}", True),
         (on_bus(A, "vfio-pci"), {}, "no_driver", "is bound to vfio-pci", True),
         (on_bus(A, node=128, has_node=False), {}, "no_permission", "/dev/dri/renderD128", False),
         (on_bus(INTEGRATED, node=128, has_node=False), NO_DRIVER, "no_device", "there is no", False),
@@ -382,7 +382,7 @@ NO_DRIVER = {"ZE_ENABLE_ALT_DRIVERS": "/nonesuch/libze_intel_gpu.so.1"}
             on_bus(INTEGRATED, node=128),
             {},
             "no_device",
-            f"does not offer the Intel GPU at {INTEGRATED}",
+            f"does not list the Intel GPU at {INTEGRATED}",
             False,
         ),
     ],
@@ -405,7 +405,7 @@ def test_an_integrated_gpu_without_a_driver_gets_one_note(intel, tree, monkeypat
     findings = detect_live(tree(trees.server() | on_bus(INTEGRATED))).diagnose()
     assert [
         (f.summary, f.is_fault) for f in findings if INTEGRATED in f.evidence and "OpenCL" not in f.summary
-    ] == [("level_zero: a GPU is not offered", False)]
+    ] == [("level_zero: a GPU is not listed", False)]
 
 
 @pytest.mark.parametrize(
@@ -430,7 +430,7 @@ def test_cards_that_the_driver_leaves_out(intel):
     files = on_bus(A, node=128) | on_bus(B, node=129) | on_bus(address_of(2), node=130, has_node=False)
     handle = level_zero(files | on_bus(INTEGRATED))
     assert [finding.evidence for finding in handle.findings if finding.is_fault] == [
-        f"Level Zero does not offer the Intel GPU at {B}"
+        f"Level Zero does not list the Intel GPU at {B}"
     ]
     assert ["renderD130" in problem for problem in handle.problems] == [False, True]
     assert [gpu.pci_address for gpu in handle.hidden_devices] == [address_of(2)]

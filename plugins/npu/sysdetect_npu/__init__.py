@@ -53,5 +53,5 @@ def sysdetect_diagnose(devices: tuple[NpuDevice, ...]) -> Iterator[Finding]:
             yield Finding.fault(
                 "an NPU refuses programs",
                 f"the driver says that the {device.name} at {device.pci_address} is {device.state!r}",
-                "dmesg tells why; the card may need a reset",
+                "dmesg shows why; the card may need a reset",
             )

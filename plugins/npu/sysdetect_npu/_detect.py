@@ -104,8 +104,8 @@ def _judge_by_counting(
         return chips
     if files:
         host.report(
-            f"this process has {len(files)} of the {len(chips)} {family.name} chips, and no file tells which",
-            "to learn their places, ask the maker's tool",
+            f"this process has {len(files)} of the {len(chips)} {family.name} chips, and no file shows which",
+            "to learn their places, ask the vendor's tool",
         )
         chips = [any_of(chips)] * len(chips)
     for chip in chips[len(files) :]:

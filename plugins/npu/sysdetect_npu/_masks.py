@@ -75,8 +75,8 @@ def _apply_by_count(host: Host, chips: list[NpuDevice], mask: str) -> list[NpuDe
     try:
         count = _count_chips(mask, value, chips)
     except ValueError:
-        reason = f"nothing tells how many of the {len(chips)} {chips[0].family} chips {mask}={value!r} leaves"
-        raise Unavailable(Status.FAILED, reason, f"unset {mask}, or ask the maker's runtime") from None
+        reason = f"nothing shows how many of the {len(chips)} {chips[0].family} chips {mask}={value!r} leaves"
+        raise Unavailable(Status.FAILED, reason, f"unset {mask}, or ask the vendor's runtime") from None
     if count == len(chips):
         return chips
     anonymous = any_of(chips)

@@ -205,7 +205,7 @@ def test_what_the_drivers_files_tell(tree):
 def test_doctor_blames_no_runtime_for_chips_that_only_a_count_tells_apart(tree):
     findings = detect_live(tree(trainiums(1, 2))).diagnose()
     assert [f.summary for f in findings if "chips" in f.evidence or "PCI bus" in f.evidence] == [
-        "npu: something is left out"
+        "npu: the detection is incomplete"
     ]
 
 

@@ -77,7 +77,7 @@ def _detect_through_the_loader(host: Host, name: str) -> list[OpenCLDevice]:
             reason = f"{platform.properties.get('CL_PLATFORM_NAME')} does not list its devices"
             host.report(f"{reason} (error {answer['error']})", "update its driver")
     if not (devices := _devices_of(host, platforms, None)):
-        raise Unavailable(Status.NO_DEVICE, "no OpenCL driver offers a device")
+        raise Unavailable(Status.NO_DEVICE, "no OpenCL driver lists a device")
     return devices
 
 
@@ -98,7 +98,7 @@ def _why_no_device(host: Host, drivers: list[str], failures: list[Unavailable]) 
             return error
     if mask := hiding_mask(host, drivers):
         return host.all_hidden(mask)
-    return Unavailable(Status.NO_DEVICE, f"no registered driver offers a device ({', '.join(drivers)})")
+    return Unavailable(Status.NO_DEVICE, f"no registered driver lists a device ({', '.join(drivers)})")
 
 
 def _ask_drivers(host: Host, drivers: list[str]) -> tuple[list[_Platform], dict[str, Unavailable]]:

@@ -12,7 +12,7 @@ class OpenCLDevice(Accelerator):
     """A device of any type. Platforms with more GPUs come first, and each keeps its own order."""
 
     platform_name: Attr[str | None] = attr("Name of its platform")
-    platform_vendor: Attr[str | None] = attr("Maker of its platform")
+    platform_vendor: Attr[str | None] = attr("Vendor of its platform")
     platform_version: Attr[str | None] = attr("Version of its platform", scope="software")
     index_in_platform: Attr[int | None] = attr("Its place among its platform's devices", scope="identity")
     device_types: Attr[tuple[str, ...] | None] = attr(

@@ -48,7 +48,7 @@ def to_pyopencl(device: OpenCLDevice) -> "pyopencl.Device":
                 for index, candidate in enumerate(devices):
                     if _is_same(device, candidate, index):
                         return candidate
-    raise NoDeviceError(f"pyopencl does not offer {device.name} of {device.platform_name} to this process")
+    raise NoDeviceError(f"pyopencl does not list {device.name} of {device.platform_name} to this process")
 
 
 def open_queue(device: OpenCLDevice) -> "pyopencl.CommandQueue":

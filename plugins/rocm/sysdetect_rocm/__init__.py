@@ -66,7 +66,7 @@ def sysdetect_plugin() -> Plugin:
             Status.NO_DRIVER: "install a ROCm release or display driver that supports it, if there is one",
             Status.NO_PERMISSION: "join the render group and log in again; ask the scheduler for a GPU;"
             " start a container with --device /dev/kfd --device /dev/dri",
-            Status.FAILED: "`dmesg | grep -e amdgpu -e kfd` tells why KFD lacks it; load an amdgpu module"
+            Status.FAILED: "`dmesg | grep -e amdgpu -e kfd` shows why KFD lacks it; load an amdgpu module"
             " that supports it, reset the card or reboot, and check that its slot has PCIe atomics",
         },
         papi_report=PAPI_REPORT,
@@ -127,13 +127,13 @@ def sysdetect_started_devices() -> tuple[()] | None:
 def sysdetect_diagnose(host: Host, devices: tuple[RocmDevice, ...]) -> Iterator[Finding]:
     if devices and (version := host.getenv("HSA_OVERRIDE_GFX_VERSION")):
         yield Finding.note(
-            "ROCm is told to take the GPUs for another model",
+            "ROCm is set to treat the GPUs as another model",
             f"HSA_OVERRIDE_GFX_VERSION={version!r}, and device 0 is {devices[0].gfx_target}",
             "unset it if kernels crash or give wrong results",
         )
     if host.is_live and devices and devices[0].sources == ("kfd",):
         yield Finding.note(
-            "no ROCm runtime offers the GPUs",
+            "no ROCm runtime lists the GPUs",
             "the GPUs are known from the kernel alone, without product names and launch limits",
             "install ROCm to compute on them, or point ROCM_PATH at it",
         )

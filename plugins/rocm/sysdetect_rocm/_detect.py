@@ -121,7 +121,7 @@ def _report_unoffered(host: Host, hsa: str | None, unoffered: list[RocmDevice], 
     """Report the GPUs whose target HSA does not know, which it drops in silence."""
     targets = dict.fromkeys(device.gfx_target or "an unknown target" for device in unoffered)
     host.report(
-        f"the HSA runtime {hsa} offers {offered} of the {offered + len(unoffered)} GPUs that the kernel"
+        f"the HSA runtime {hsa} lists {offered} of the {offered + len(unoffered)} GPUs that the kernel"
         f" lists, so its programs cannot use {', '.join(targets)}",
         "install a ROCm release that supports their gfx target, or point ROCM_PATH at one",
         is_fault=not offered,

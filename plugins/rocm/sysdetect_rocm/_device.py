@@ -50,7 +50,7 @@ class RocmDevice(Accelerator):
     )
     l1_cache_size: Attr[int | None] = attr("First vector cache of one compute unit", unit="bytes")
     l2_cache_size: Attr[int | None] = attr("One L2 cache", unit="bytes")
-    l3_cache_size: Attr[int | None] = attr("Infinity Cache", unit="bytes")
+    l3_cache_size: Attr[int | None] = attr("Infinity Cache", unit="bytes", optional=True)
     cache_line_size: Attr[int | None] = attr("Line size of the first vector cache", unit="bytes")
     vram_size: Attr[int | None] = attr(
         "The whole card's own memory; on an APU, the firmware's carve-out", unit="bytes"
@@ -60,6 +60,9 @@ class RocmDevice(Accelerator):
     )
     ecc_enabled: Attr[bool | None] = attr("Whether the kernel has ECC on for its memory", scope="software")
     power_limit: Attr[float | None] = attr("Power limit of its card", unit="watts", scope="software")
+    rocm_version: Attr[str | None] = attr(
+        "Version of the ROCm install whose runtime answered", scope="software", headline="ROCm {}"
+    )
     kfd_node: Attr[int | None] = attr("Its node in the kernel's KFD topology", scope="identity")
     papi_uid: Attr[int | None] = attr(
         "PCI domain and location, packed as PAPI does", scope="identity", papi=_PAPI + "ULONG_UID"

@@ -43,7 +43,7 @@ def read_topology(host: Host) -> Topology:
         elif node.get("simd_count"):
             gpus.append(_read_gpu(host, number, nodes, cpu_nodes))
     if denied:
-        problem = f"KFD nodes that are closed to this process are skipped: {', '.join(denied)}"
+        problem = f"KFD nodes that this process may not open are skipped: {', '.join(denied)}"
         host.report(problem, "give the container or job those GPUs")
     return Topology(gpus, closed, len(denied) - len(closed))
 

@@ -23,7 +23,7 @@ def add_peaks(device: RocmDevice, card: PciCard | None, partition_count: int, ex
         gap = f"{label} is an export part, for which AMD publishes no matrix rate"
     elif part := _find_part(device, device_id):
         peaks = _of_known_part(device, part, partition_count)
-        gap = "the source does not tell a partition's share of its card"
+        gap = "the source does not report a partition's share of its card"
     elif target in PER_CYCLE:
         units, clock = device.compute_unit_count, device.max_clock
         peaks = matrix_rates(PER_CYCLE[target], units, clock) if units and clock else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from ctypes import CFUNCTYPE, c_char, c_int, c_size_t, c_ubyte, c_uint16, c_uint32, c_uint64, c_void_p
 
 from sysdetect.driver import Library
@@ -56,7 +57,18 @@ def ask_hsa(library: str) -> dict[str, Any]:
     status = hsa.call("hsa_init")
     agents = _handles(hsa, "hsa_iterate_agents") if status == 0 else []
     gpus = [agent for agent in agents if hsa.get("hsa_agent_get_info", agent, _DEVICE_KIND, c_uint32) == _GPU]
-    return {"status": status, "gpus": [_describe(hsa, agent) for agent in gpus]}
+    release = {"release": _release_of(library)}
+    return {"status": status, "gpus": [_describe(hsa, agent) | release for agent in gpus]}
+
+
+def _release_of(library: str) -> str | None:
+    """Read the install's own file, as HSA reports only the version of its specification."""
+    root = os.path.dirname(os.path.dirname(os.path.realpath(library)))
+    try:
+        with open(f"{root}/.info/version", errors="replace") as file:
+            return file.read(40).partition("-")[0].strip()
+    except OSError:
+        return None
 
 
 def ask_hip(library: str, count: int) -> list[tuple[int | None, int | None]]:

@@ -34,7 +34,7 @@ def complete_from_hip(host: Host, hsa: str, devices: list[RocmDevice]) -> list[R
     from . import _probe
 
     probe = host.probe(_probe.ask_hip, library, len(devices))
-    if not (answers := host.result_of(probe, "HIP did not tell the memory clock and bus width")):
+    if not (answers := host.result_of(probe, "HIP did not report the memory clock and bus width")):
         return devices
     completed = []
     for device, (width, kilohertz) in zip(devices, answers, strict=True):
@@ -56,6 +56,7 @@ def _from_agent(agent: Mapping[str, Any]) -> Gpu:
     device = RocmDevice(
         sources=("hsa",),
         name=agent["product_name"],
+        rocm_version=agent["release"],
         gfx_target=agent["target"],
         target_id=(agent["isa"] or "").partition("--")[2],
         uuid=agent["uuid"] if agent["uuid"] != NO_UUID else None,

@@ -24,7 +24,7 @@ def detect(host: Host) -> list[RocmDevice]:
     offered = {gpu["bus_id"] for gpu in gpus}
     for library, others in answers.items():
         if unoffered := [str(gpu["name"]) for gpu in others if gpu["bus_id"] not in offered]:
-            reason = f"the devices are those of {name}; {library} also offers {', '.join(unoffered)}"
+            reason = f"the devices are those of {name}; {library} also lists {', '.join(unoffered)}"
             host.report(reason, "use a program that is built for that version of HIP")
     variable, mask = read_hip_mask(host)
     if mask is not None:

@@ -259,7 +259,7 @@ def test_a_mask_is_not_blamed_for_other_causes(hsa, rocm, monkeypatch):
     hsa({"mask:0,1": "1"}, gpus=2)
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "0,1")
     (problem,) = rocm(trees.kfd({}, {})).problems
-    assert "offers 1 of the 2 GPUs" in problem
+    assert "lists 1 of the 2 GPUs" in problem
     hsa()
     assert rocm(without(THREE, "/dev/dri")).status == "no_permission"
 
@@ -269,7 +269,7 @@ def test_an_old_hsa_hides_no_card(hsa, rocm, monkeypatch):
     hsa({"order": "2"}, gpus=2)
     handle = rocm(files)
     assert [(gpu.kfd_node, gpu.sources) for gpu in handle.devices] == [(2, ("kfd", "hsa")), (1, ("kfd",))]
-    assert re.search(f"/{HSA} offers 1 of the 2 .* gfx1201", handle.problems[0])
+    assert re.search(f"/{HSA} lists 1 of the 2 .* gfx1201", handle.problems[0])
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0")
     assert [gpu.kfd_node for gpu in rocm(files).devices] == [2]
     hsa({"order": ""})
@@ -421,7 +421,7 @@ def test_a_denied_node_is_skipped_and_mentioned(tree):
     (root / NODES[1:] / "2/properties").mkdir()
     (handle,) = sysdetect.enum_dev_type("rocm", sysroot=root)
     assert [gpu.kfd_node for gpu in handle.devices] == [1, 3]
-    assert "closed to this process are skipped: 2" in handle.problems[-1]
+    assert "may not open are skipped: 2" in handle.problems[-1]
 
 
 def on_the_bus(*buses, **attributes):
@@ -509,11 +509,11 @@ def without(files, *paths):
             trees.card("0000:03:00.0", 0x1002, "radeon"),
             {"hsa_init.status": 0x1008},
             "no_device",
-            "does not offer",
+            "does not list",
         ),
-        (on_the_bus(3, device="0x6611"), {"hsa_init.status": 0x1008}, "no_device", "does not offer"),
+        (on_the_bus(3, device="0x6611"), {"hsa_init.status": 0x1008}, "no_device", "does not list"),
         (without(THREE, "/dev/kfd"), {"hsa_init.status": 0x1008}, "no_permission", "--device /dev/kfd"),
-        (without(THREE, "/dev/dri"), {"order": ""}, "no_permission", "closed to this process"),
+        (without(THREE, "/dev/dri"), {"order": ""}, "no_permission", "may not open any GPU"),
         ({}, {"hsa_init.does": "crash"}, "failed", "SIGSEGV"),
     ],
 )

@@ -20,7 +20,7 @@ class VulkanDevice(Accelerator):
     name: Attr[str | None] = attr("Vulkan's deviceName")
     device_type: Attr[str | None] = attr("discrete_gpu, integrated_gpu, virtual_gpu, cpu or other")
     vendor_id: Attr[int | None] = attr("PCI vendor id; above 0xffff, one of Khronos's")
-    device_id: Attr[int | None] = attr("The maker's id for the model")
+    device_id: Attr[int | None] = attr("The vendor's id for the model")
     api_version: Attr[str | None] = attr("Newest version of Vulkan that it supports", scope="software")
     driver_name: Attr[str | None] = attr("Its driver, such as radv or NVIDIA", scope="software")
     driver_info: Attr[str | None] = attr("The driver's own words for its version", scope="software")

@@ -6,7 +6,6 @@ Our packages are on no index, where anyone could publish their names. So a comma
 import contextlib
 import json
 import shlex
-import subprocess
 import sys
 from importlib.metadata import Distribution, PackageNotFoundError, distribution
 from pathlib import Path
@@ -46,8 +45,15 @@ def how_to_install(type_name: str) -> str:
     source = _source_of(type_name, folder, origin)
     where = "" if source else " in a clone of sysdetect's repository"
     words = _command_for(source or f"./{folder}", installer, origin)
-    command = subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
-    return f"install the {type_name} plugin{where}: `{command}`"
+    return f"install the {type_name} plugin{where}: `{_quoted(words)}`"
+
+
+def _quoted(words: list[str]) -> str:
+    if sys.platform == "win32":
+        from subprocess import list2cmdline
+
+        return list2cmdline(words)
+    return shlex.join(words)
 
 
 def _source_of(type_name: str, folder: str, core: Origin) -> str | None:

@@ -48,6 +48,7 @@ class Attr(Generic[T]):
     scope: Scope = "hardware"
     approximate: bool = False
     derived: bool = False
+    optional: bool = False
     headline: str | None = None
     papi: tuple[str, ...] = ()
 
@@ -84,6 +85,7 @@ def attr(
     scope: Scope = "hardware",
     approximate: bool = False,
     derived: bool = False,
+    optional: bool = False,
     headline: str | None = None,
     papi: str | tuple[str, ...] = (),
 ) -> Any:
@@ -91,8 +93,9 @@ def attr(
 
     unit: a base unit such as "bytes" or "hertz", or "cpus" for a CPU set.
     scope: what the value depends on, which decides where it is compared.
-    approximate: the value wavers a little between equal machines, as the kernel's memory total does.
+    approximate: the value varies a little between equal machines, as the kernel's memory total does.
     derived: the value follows from a plugin's table, which an upgrade may correct, so it is never compared.
+    optional: many devices have no such thing, so `show` omits it, and does not call it unknown.
     headline: shows the value in the summary, in the place of "{}".
     papi: PAPI's name for the value, or one name for each item of a tuple.
     """
@@ -103,6 +106,7 @@ def attr(
         scope=scope,
         approximate=approximate,
         derived=derived,
+        optional=optional,
         headline=headline,
         papi=(papi,) if isinstance(papi, str) else papi,
     )

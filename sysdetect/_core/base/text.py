@@ -1,9 +1,10 @@
 """Values as text that people read, and that is safe to show. Records hold base units only."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from .cpu_list import format_ranges
-from .record import Record, keys_of, values_of
+from .record import Attr, Record, keys_of, values_of
 from .typed import as_integer
 
 DECIMAL = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
@@ -21,6 +22,7 @@ UNITS = {
 }
 _SHORT_TIMES = (("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
 _SIGNIFICANT_BITS = 6
+_HEXADECIMAL_DIGITS = {"vendor_id": 4, "device_id": 4, "class_code": 6}
 
 
 def printable(text: object) -> str:
@@ -59,6 +61,17 @@ def humanize(value: object, unit: str | None = None) -> str:
     if isinstance(value, int | float) and unit is not None:
         return _humanize_quantity(value, unit)
     return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def humanize_attribute(value: object, key: Attr[Any]) -> str:
+    """As `humanize`, in the notation that is usual for this attribute."""
+    if type(value) is int and "PCI" in key.meaning and key.name in _HEXADECIMAL_DIGITS:
+        return f"0x{value:0{_HEXADECIMAL_DIGITS[key.name]}x}"
+    if isinstance(value, tuple) and key.name == "compute_capability":
+        return ".".join(map(str, value))
+    if isinstance(value, tuple) and value and key.name.endswith(("_dim", "_1d", "_2d", "_3d")):
+        return " x ".join(map(str, value))
+    return humanize(value, key.unit)
 
 
 def _humanize_parts(whole: Record | Mapping[str, object]) -> str:

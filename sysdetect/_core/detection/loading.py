@@ -25,7 +25,7 @@ INTERFACE = 1
 hookimpl = pluggy.HookimplMarker("sysdetect")
 _hookspec = pluggy.HookspecMarker("sysdetect")
 _CHECKED_APART = ("record", "common", "next_steps")
-_KEY_DETAILS = ("meaning", "unit", "scope", "approximate", "derived", "headline", "papi")
+_KEY_DETAILS = ("meaning", "unit", "scope", "approximate", "derived", "optional", "headline", "papi")
 _SYSTEMS = ("linux", "windows", "macos")
 
 
@@ -101,7 +101,7 @@ def load_module(module: object) -> Loaded:
         raise Unavailable(Status.FAILED, f"sysdetect_plugin returned {type(plugin).__name__}, not a Plugin")
     if plugin.interface > INTERFACE:
         reason = f"the plugin needs interface {plugin.interface}, and this sysdetect has {INTERFACE}"
-        raise Unavailable(Status.FAILED, reason, "upgrade sysdetect")
+        raise Unavailable(Status.FAILED, reason, "upgrade sysdetect from its repository")
     _check_hooks(module, manager)
     manager.add_hookspecs(Hooks)
     manager.check_pending()

@@ -56,7 +56,7 @@ def _describe(error: BaseException, name: str) -> Advice:
         return Advice.of(f"the plugin has a typo{place}: {owner} has no {wrong!r}; did you mean {near!r}?")
     # A newer plugin fails at its first new name or argument, before it can state its interface.
     reason = f"the plugin uses {wrong!r} of {owner}, which this sysdetect does not have{place}"
-    return Advice.of(reason, "upgrade sysdetect")
+    return Advice.of(reason, "upgrade sysdetect from its repository")
 
 
 def _unknown_name_in(error: BaseException, text: str) -> tuple[str, str, Iterable[str]] | None:

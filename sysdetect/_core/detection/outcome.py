@@ -126,7 +126,7 @@ def _advise_on_sysroot(
     plugin: Plugin, host: Host, detected: Sequence[Device], offered: Sequence[Device]
 ) -> Iterator[Problem]:
     if offered:
-        reason = "a sysroot tells only which cards there are, as no driver is loaded"
+        reason = "a sysroot shows only which cards there are, as no driver is loaded"
         yield Advice(reason, "take a snapshot on that machine"), False
     if offered and not detected and (mask := main_mask(plugin, host)):
         yield Advice.of(f"{mask[0]}={mask[1]!r} is not applied, as only the driver can read it"), False
@@ -145,10 +145,10 @@ def _advise_on_lost(evidence: Evidence, accounts: Accounts, counted: Sequence[Lo
     unexplained = len(cards) - len(counted) - accounts.nameless_count - evidence.addresses.count(None)
     if unexplained == len(cards):
         for card in cards:
-            yield _fault(plugin, f"{plugin.title} does not offer {claims.name_cards([card])}", is_fault)
+            yield _fault(plugin, f"{plugin.title} does not list {claims.name_cards([card])}", is_fault)
     elif unexplained > 0:
         some = f"at least {unexplained} of {claims.name_cards(cards)}"
-        yield _fault(plugin, f"{plugin.title} does not offer {some}", is_fault)
+        yield _fault(plugin, f"{plugin.title} does not list {some}", is_fault)
 
 
 def _describe_lost(lost: Lost, candidates: Sequence[PciCard] = ()) -> str:
@@ -204,7 +204,7 @@ def _why_none_offered(
         if file := denied or refused_by_mode(host, tree, plugin):
             return Unavailable(Status.NO_PERMISSION, f"this user has no permission to open {file}", step)
         if len(claims.needed_among(accounts.cards(Verdict.MISSING))) <= accounts.nameless_count:
-            reason = f"every {device_noun(plugin)} is closed to this process{_name_file(accounts)}"
+            reason = f"this process may not open any {device_noun(plugin)}{_name_file(accounts)}"
             return Withheld(Status.NO_PERMISSION, reason, step)
     if plugin.claims:
         return claims.why_none(evidence.journal.missing_libraries, told_fault)
@@ -230,7 +230,7 @@ def _are_all_undriven(hidden: Sequence[Hidden], accounts: Accounts) -> bool:
 
 def _note_optional(evidence: Evidence, accounts: Accounts, told_fault: Advice | None) -> tuple[Finding, ...]:
     claims = evidence.claims
-    summary, libraries = f"a {device_noun(claims.plugin)} is not offered", evidence.journal.missing_libraries
+    summary, libraries = f"a {device_noun(claims.plugin)} is not listed", evidence.journal.missing_libraries
     return tuple(
         Finding.note(summary, *claims.why_unoffered([card], libraries, told_fault))
         for card in accounts.cards(Verdict.MISSING)

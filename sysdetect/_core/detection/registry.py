@@ -14,8 +14,9 @@ import attrs
 from ..base.deadline import Job, deadline_after, run_in_turns
 from ..base.errors import UnknownNameError, unknown_name
 from ..base.forks import ForkDelay
+from ..base.installation import how_to_install
 from ..model.device_type import own_type_names
-from ..model.pci import KNOWN_TYPES, distribution_of
+from ..model.pci import KNOWN_TYPES
 from ..model.plugin import Plugin
 from ..model.status import Shortage, Status, Unavailable
 from .loading import Loaded, load_module
@@ -74,8 +75,7 @@ def entries_named(names: Sequence[str]) -> list[Entry]:
         return [Entry(name, None, (error.reason, error.next_step)) for name in names or ["cpu"]]
     for name in names:
         if name in KNOWN_TYPES - entries.keys():
-            advice = f"install the plugin {distribution_of(name)}"
-            raise UnknownNameError(f"unknown device type {name!r}; {advice}")
+            raise UnknownNameError(f"unknown device type {name!r}; {how_to_install(name)}")
         if name not in entries:
             raise unknown_name("device type", name, entries)
     return [entries[name] for name in names or entries]

@@ -14,7 +14,7 @@ from .places import DEVICES, P, folder_of, locate, outer_link, parse_hexadecimal
 from .tree import Tree
 
 _NEXT_STEPS = {
-    Status.NO_DRIVER: "install its maker's runtime",
+    Status.NO_DRIVER: "install its vendor's runtime",
     Status.NO_PERMISSION: "ask for access to the device files, or the scheduler or container for a device",
     Status.FAILED: f"{CHECK_LOG}; the card may need a reset",
 }
@@ -145,7 +145,7 @@ class Claims(NamedTuple):
     def why_none(self, missing_libraries: Sequence[str], fault: Advice | None = None) -> Unavailable:
         """Explain why the runtime offers no device. `fault` is one that its detector has reported."""
         if self.cards is None:
-            reason = f"{self.plugin.title} offers no device, and the cards of this host were not listed"
+            reason = f"{self.plugin.title} lists no device, and the cards of this host were not listed"
             return Unavailable(Status.NO_DEVICE, reason)
         if not self.cards:
             what = " ".join(filter(None, (self._maker(), device_noun(self.plugin))))
@@ -168,7 +168,7 @@ class Claims(NamedTuple):
         if fault:
             return fault.reason, fault.next_step or install
         step = install if self.claim(cards[0]).is_optional else next_step_for(self.plugin, Status.FAILED)
-        return f"{self.plugin.title} does not offer {self.name_cards(cards)}", step
+        return f"{self.plugin.title} does not list {self.name_cards(cards)}", step
 
     def _maker(self) -> str | None:
         makers = {claim.vendor or maker_of(claim.vendor_id) for claim in claims_of(self.plugin)}

@@ -13,6 +13,8 @@ _SYSTEM_NAMES = {"windows": "Windows", "macos": "Darwin"}
 _LONGEST_TEXT = 100
 # What makers leave in the fields of the firmware that they do not fill.
 _PLACEHOLDERS = ("to be filled by o.e.m.", "system product name", "default string", "not specified", "none")
+_PRETTY_NAME = re.compile(r"""^PRETTY_NAME=(["']?)(.*?)\1\s*$""", re.MULTILINE)
+_OTHER_LINES = r"(?m)^(?!PRETTY_NAME=).+\n?"
 _WINDOWS_FIRMWARE = r"HARDWARE\DESCRIPTION\System\BIOS"
 _MACOS_LIBRARY = "/usr/lib/libSystem.B.dylib"
 
@@ -28,7 +30,22 @@ def describe_machine(host: Files, *, is_live: bool) -> Machine:
         None if (text or "").lower() in _PLACEHOLDERS else _if_plausible(text)
         for text in _read_firmware(host, is_live)
     )
-    return Machine(hostname=hostname, os=os_name, kernel=release, product=product, bios_version=bios_version)
+    return Machine(
+        hostname=hostname,
+        os=os_name,
+        distribution=_read_distribution(host) if host.system == "linux" else None,
+        kernel=release,
+        product=product,
+        bios_version=bios_version,
+    )
+
+
+def _read_distribution(host: Files) -> str | None:
+    """A capture keeps only this line, as the others can name a site's image and its addresses."""
+    for path in ("/etc/os-release", "/usr/lib/os-release"):
+        if match := _PRETTY_NAME.search(host.read(path, omit=_OTHER_LINES) or ""):
+            return re.sub(r"\\(.)", r"\1", match[2])[:_LONGEST_TEXT] or None
+    return None
 
 
 def _read_firmware(host: Files, is_live: bool) -> tuple[str | None, str | None]:

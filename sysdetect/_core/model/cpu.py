@@ -47,7 +47,7 @@ class Core(Record):
 class CoreKind(Record):
     """The cores of one design."""
 
-    name: Attr[str | None] = attr("Name of the design, where the system tells it")
+    name: Attr[str | None] = attr("Name of the design, where the system reports it")
     cpus: Attr[tuple[int, ...]] = attr("CPUs of this kind", unit="cpus")
     core_count: Attr[int | None] = attr("Cores of this kind")
     base_clock: Attr[int | None] = attr("Nominal clock", unit="hertz")
@@ -88,9 +88,15 @@ class NumaNode(Record):
     local_cpus: Attr[tuple[int, ...] | None] = attr(
         "Its own CPUs, or else the nearest by the firmware's word", unit="cpus", scope="software"
     )
-    read_bandwidth: Attr[int | None] = attr("The firmware's rating, from those CPUs", unit="bytes/s")
-    read_latency: Attr[float | None] = attr("The firmware's rating, from those CPUs", unit="seconds")
-    memory_side_cache_size: Attr[int | None] = attr("Faster memory that caches it", unit="bytes")
+    read_bandwidth: Attr[int | None] = attr(
+        "The firmware's rating, from those CPUs", unit="bytes/s", optional=True
+    )
+    read_latency: Attr[float | None] = attr(
+        "The firmware's rating, from those CPUs", unit="seconds", optional=True
+    )
+    memory_side_cache_size: Attr[int | None] = attr(
+        "Faster memory that caches it", unit="bytes", optional=True
+    )
 
 
 @record
@@ -147,7 +153,7 @@ class Cpu(Device):
     base_clock: Attr[int | None] = attr("Nominal clock of the fastest core kind", unit="hertz")
     max_clock: Attr[int | None] = attr("Top clock of the fastest core kind", unit="hertz")
     virtualized: Attr[bool | None] = attr("Whether it runs under a hypervisor")
-    hypervisor: Attr[str | None] = attr("Name of the hypervisor", scope="software")
+    hypervisor: Attr[str | None] = attr("Name of the hypervisor", scope="software", optional=True)
     memory_size: Attr[int | None] = attr(
         "Memory that the system manages, less that of GPUs", unit="bytes", approximate=True
     )
@@ -179,7 +185,7 @@ class Cpu(Device):
     peak_matrix_fp4_rate: Attr[int | None] = matrix_rate_attr("fp4", _BASE_CLOCK)
     peak_matrix_int8_rate: Attr[int | None] = matrix_rate_attr("int8", _BASE_CLOCK)
     peak_matrix_clock: Attr[int | None] = attr(
-        f"Clock of the matrix rates: {_BASE_CLOCK}", unit="hertz", derived=True
+        f"Clock of the matrix rates: {_BASE_CLOCK}", unit="hertz", derived=True, optional=True
     )
     peak_memory_bandwidth: Attr[int | None] = attr(
         "Of all sockets: from the filled channels, or else the firmware's rating",
@@ -196,7 +202,9 @@ class Cpu(Device):
     )
     microcode: Attr[str | None] = attr("Microcode revision, as Linux prints it", scope="software")
     mixed_settings: Attr[tuple[str, ...]] = attr(
-        "Which of governor, boost and microcode differ between CPUs; boost is then None", scope="software"
+        "Which of governor, boost and microcode differ between CPUs; boost is then None",
+        scope="software",
+        optional=True,
     )
     transparent_huge_pages: Attr[str | None] = attr("always, madvise or never", scope="software")
     reserved_huge_pages: Attr[int | None] = attr(
@@ -257,7 +265,9 @@ class Cpu(Device):
         scope="process",
     )
     unset_limits: Attr[tuple[str, ...]] = attr(
-        "Which of cpuset, cpu_quota and memory_limit are None since there is no such limit", scope="process"
+        "Which of cpuset, cpu_quota and memory_limit are None since there is no such limit",
+        scope="process",
+        optional=True,
     )
     usable_cpu_count: Attr[int | None] = attr(
         "Workers to start: the allowed CPUs, or the quota rounded up if that is less", scope="process"

@@ -65,7 +65,7 @@ class DeviceType(Record):
 
     name: Attr[str] = attr("Name of the type, which is that of its entry point")
     id: Attr[int | None] = attr("PAPI's number for the type: 0 cpu, 1 cuda, 2 rocm; we add 3 opencl")
-    vendor: Attr[str | None] = attr("Maker of the devices")
+    vendor: Attr[str | None] = attr("Vendor of the devices")
     vendor_id: Attr[int | None] = attr("PAPI's vendor number for a CPU, the PCI vendor id for a GPU")
     count: Attr[int] = attr("Devices that this process can use")
     status: Attr[Status] = attr("How the detection ended")
@@ -80,9 +80,9 @@ class DeviceType(Record):
     reasons: Attr[Mapping[str, str] | None] = attr(
         "For patterns of attributes' names, the problem that leaves them unknown", scope="process"
     )
-    findings: Attr[tuple[Finding, ...]] = attr("What the plugin tells `doctor`", scope="process")
+    findings: Attr[tuple[Finding, ...]] = attr("What the plugin reports to `doctor`", scope="process")
     age: Attr[float | None] = attr(
-        "Age of the oldest shared reply that it rests on; 0 if the drivers were asked",
+        "Age of the oldest cached result that it rests on; 0 if the drivers were asked",
         unit="seconds",
         scope="live",
     )

@@ -22,7 +22,7 @@ class Device(Record):
     """Anything that a plugin detects."""
 
     name: Attr[str | None] = attr("Product name")
-    vendor: Attr[str | None] = attr("Maker, as the hardware or its driver spells it")
+    vendor: Attr[str | None] = attr("Vendor, as the hardware or its driver spells it")
 
 
 @record
@@ -36,9 +36,11 @@ class PcieLink(Record):
     max_generation: Attr[int | None] = attr("Newest generation of what is plugged in")
     port_width: Attr[int | None] = attr("Lanes of the port")
     port_generation: Attr[int | None] = attr("Newest generation of the port")
-    is_idle: Attr[bool | None] = attr("Whether the card's driver has narrowed it to save power")
+    is_idle: Attr[bool | None] = attr(
+        "Whether the card's driver has narrowed it to save power", optional=True
+    )
     is_tunnel: Attr[bool | None] = attr(
-        "Whether it runs through USB4 or Thunderbolt, so that its rate is nominal"
+        "Whether it runs through USB4 or Thunderbolt, so that its rate is nominal", optional=True
     )
 
 
@@ -47,7 +49,7 @@ class Peripheral(Device):
     """A device with a place in the machine. Given its PCI address, the core finds the rest on the bus."""
 
     product_name: Attr[str | None] = attr(
-        "What it is sold as, if `name` does not tell that", scope="identity"
+        "What it is sold as, if `name` does not report that", scope="identity", optional=True
     )
     pci_address: Attr[str | None] = attr("PCI address, such as 0000:03:00.0", scope="identity")
     numa_node: Attr[int | None] = attr("NUMA node that it is attached to")
@@ -80,16 +82,24 @@ class NetworkAdapter(Peripheral):
     speed: Attr[int | None] = attr("Speed of the link, while it is up", unit="bits/s", headline="{}")
     is_up: Attr[bool | None] = attr("Whether the port can carry traffic", scope="software")
     interface: Attr[str | None] = attr("Its network interface, such as eth0 or ib0", scope="identity")
-    rdma_name: Attr[str | None] = attr("Its RDMA device, such as mlx5_0", scope="identity")
-    rdma_port: Attr[int | None] = attr("Its port of that device, from 1")
+    rdma_name: Attr[str | None] = attr("Its RDMA device, such as mlx5_0", scope="identity", optional=True)
+    rdma_port: Attr[int | None] = attr("Its port of that device, from 1", optional=True)
     bond_members: Attr[tuple[str, ...] | None] = attr(
-        "The interfaces of a bonded RDMA device", scope="identity"
+        "The interfaces of a bonded RDMA device", scope="identity", optional=True
     )
-    bond_speed: Attr[int | None] = attr("That bond's speed when it has lost no member", unit="bits/s")
-    bond: Attr[str | None] = attr("The Linux bond of which its interface is a member", scope="identity")
-    firmware_version: Attr[str | None] = attr("Version of the firmware of its RDMA device", scope="software")
+    bond_speed: Attr[int | None] = attr(
+        "That bond's speed when it has lost no member", unit="bits/s", optional=True
+    )
+    bond: Attr[str | None] = attr(
+        "The Linux bond of which its interface is a member", scope="identity", optional=True
+    )
+    firmware_version: Attr[str | None] = attr(
+        "Version of the firmware of its RDMA device", scope="software", optional=True
+    )
     purpose: Attr[str | None] = attr(
-        "`dpu` for a DPU's port, and `switches` for one that only manages a board's switches", scope="process"
+        "`dpu` for a DPU's port, and `switches` for one that only manages a board's switches",
+        scope="process",
+        optional=True,
     )
 
 
@@ -98,7 +108,9 @@ class Link(Record):
     """The direct links from an accelerator's card to one peer."""
 
     kind: Attr[str | None] = attr("Such as nvlink or xgmi")
-    peer: Attr[str | None] = attr("PCI address of the other end, if it shows one", scope="identity")
+    peer: Attr[str | None] = attr(
+        "PCI address of the other end, if it shows one", scope="identity", optional=True
+    )
     peer_kind: Attr[str | None] = attr("What is there: gpu, switch or cpu")
     count: Attr[int | None] = attr("Links that are up")
     bandwidth: Attr[int | None] = attr("Of them all, in one direction", unit="bytes/s")
@@ -126,8 +138,11 @@ class Accelerator(Peripheral):
     luid: Attr[str | None] = attr(
         "On Windows and WSL, its adapter's id until the next boot: eight bytes in hexadecimal",
         scope="identity",
+        optional=True,
     )
-    partition: Attr[int | None] = attr("Which partition or slice of its card it is, if the card is split")
+    partition: Attr[int | None] = attr(
+        "Which partition or slice of its card it is, if the card is split", optional=True
+    )
     # It follows from other attributes, so it can stay out of the fingerprints that sites have stored.
     compiler_target: Attr[str | None] = attr("What to compile for, such as sm_90 or gfx942", scope="software")
     compute_unit_count: Attr[int | None] = attr("Compute units", headline="{} compute units")
@@ -137,7 +152,7 @@ class Accelerator(Peripheral):
     )
     free_memory: Attr[int | None] = attr("Its memory that is free now", unit="bytes", scope="live")
     is_link_idle: Attr[bool | None] = attr(
-        "Whether it saves power now in a state that may narrow its PCIe link", scope="live"
+        "Whether it saves power now in a state that may narrow its PCIe link", scope="live", optional=True
     )
     process_ids: Attr[tuple[int, ...] | None] = attr(
         "The processes that compute on it now, by their ids outside any container", scope="live"
@@ -165,24 +180,28 @@ class Accelerator(Peripheral):
         "Clock of the 16-bit matrix rates: the data sheet's for a known part, and otherwise `max_clock`",
         unit="hertz",
         derived=True,
+        optional=True,
     )
     supports_fp64: Attr[bool | None] = attr("Whether it computes in double precision")
     links: Attr[tuple[Link, ...] | None] = attr(
-        "Its card's links beside PCIe; unknown if the driver does not tell"
+        "Its card's links beside PCIe; unknown if the driver does not report", optional=True
     )
-    down_link_count: Attr[int | None] = attr("Such links that are down", scope="software")
+    down_link_count: Attr[int | None] = attr("Such links that are down", scope="software", optional=True)
     mask_names: Attr[Mapping[str, str] | None] = attr(
         "For each variable that masks its runtime, the entry that selects it", scope="process"
     )
     tile_mask_names: Attr[tuple[str, ...] | None] = attr(
-        "The entries that each select one of its tiles, if it has several", scope="process"
+        "The entries that each select one of its tiles, if it has several", scope="process", optional=True
     )
     is_spare: Attr[bool | None] = attr(
-        "Whether it is hidden only because its runtime gives a process one such device", scope="process"
+        "Whether it is hidden only because its runtime gives a process one such device",
+        scope="process",
+        optional=True,
     )
     lacks_device_file: Attr[bool | None] = attr(
         "Whether it is hidden only as its device file is absent for no known reason, as a dead card's may be",
         scope="process",
+        optional=True,
     )
     driver_version: Attr[str | None] = attr("Version of its driver", scope="software")
     runtime_id: Attr[int | None] = attr("OpenMP's foreign-runtime id")

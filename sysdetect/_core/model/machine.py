@@ -17,12 +17,16 @@ class Machine(Record):
 
     hostname: Attr[str | None] = attr("Host name; unknown for a sysroot", scope="identity")
     os: Attr[str | None] = attr("Operating system", scope="software")
+    distribution: Attr[str | None] = attr(
+        "The Linux distribution, such as Debian GNU/Linux 12 (bookworm)", scope="software", optional=True
+    )
     kernel: Attr[str | None] = attr("Kernel release", scope="software")
     product: Attr[str | None] = attr("The machine's product name, as its firmware gives it", scope="software")
     bios_version: Attr[str | None] = attr("Version of the BIOS or UEFI firmware", scope="software")
     origin: Attr[str | None] = attr(
-        "`hwloc` if it was read from hwloc's XML, which tells less, and `sample` if it is made up",
+        "`hwloc` if it was read from hwloc's XML, which holds less, and `sample` if it is made up",
         scope="identity",
+        optional=True,
     )
     pci_cards: Attr[tuple[PciCard, ...] | None] = attr(
         "GPUs and other accelerators on the bus; read when no type is named", scope="software"

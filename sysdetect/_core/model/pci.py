@@ -52,10 +52,6 @@ THUNDERBOLT_BRIDGES |= {(0x8086, chip) for chip in (0x15E7, 0x15EA, 0x15EF, 0x0B
 PARAVIRTUAL_CHIPS = {(0x1414, 0x008A), (0x1414, 0x008E)}
 
 
-def distribution_of(type_name: str) -> str:
-    return f"sysdetect-{type_name.replace('_', '-')}"
-
-
 def maker_of(vendor_id: int | None) -> str | None:
     return VENDORS[vendor_id].name if vendor_id in VENDORS else None
 
@@ -100,14 +96,14 @@ class PciCard(Peripheral):
         "Kernel driver that it is bound to; on Windows, its service", scope="software"
     )
     problem_code: Attr[int | None] = attr(
-        "On Windows, the code of its problem in Device Manager", scope="software"
+        "On Windows, the code of its problem in Device Manager", scope="software", optional=True
     )
     link_width: Attr[int | None] = attr("PCIe lanes in use", scope="live")
     max_link_width: Attr[int | None] = attr("PCIe lanes that the card has")
     slot_link_width: Attr[int | None] = attr("PCIe lanes of the port that it is plugged into")
     claimed_by: Attr[tuple[str, ...]] = attr("The types whose plugins claim it", scope="process")
     wanted_drivers: Attr[tuple[str, ...]] = attr(
-        "The Linux drivers that its runtime needs one of, if its plugin tells", scope="process"
+        "The Linux drivers that its runtime needs one of, if its plugin declares them", scope="process"
     )
 
 
@@ -139,9 +135,9 @@ def driver_fault(card: PciCard, *, is_windows: bool) -> Finding | None:
     vendor = VENDORS.get(card.vendor_id or 0)
     usual = vendor.kernel_driver if vendor and is_of_class(card.class_code, vendor.classes) else None
     names = " or ".join(card.wanted_drivers) or usual
-    wanted = f"the {names} driver" if names else f"{card.vendor or 'its maker'}'s driver"
+    wanted = f"the {names} driver" if names else f"{card.vendor or 'its vendor'}'s driver"
     if card.driver is None:
-        next_step = f"install and load {wanted}; dmesg tells why one did not bind"
+        next_step = f"install and load {wanted}; dmesg shows why one did not bind"
         return Finding.fault("a card has no kernel driver", f"{where} is bound to no driver", next_step)
     if card.driver in card.wanted_drivers or not (card.wanted_drivers or card.driver in BLOCKING_DRIVERS):
         return None

@@ -17,7 +17,7 @@ def matrix_rate_name(precision: str) -> str:
 def matrix_rate_attr(precision: str, clock: str = "`peak_matrix_clock`") -> Any:
     sums = {"fp64": "FP64", "int8": "INT32"}.get(precision, "FP32")
     meaning = f"Dense {precision.upper()} rate of its matrix units, with {sums} accumulation, at {clock}"
-    return attr(meaning, unit="op/s" if precision == "int8" else "flop/s", derived=True)
+    return attr(meaning, unit="op/s" if precision == "int8" else "flop/s", derived=True, optional=True)
 
 
 def matrix_rates(per_cycle: Mapping[str, int], unit_count: int, clock: int) -> dict[str, Any]:

@@ -25,9 +25,9 @@ class Claim(Record):
     vendor: Attr[str | None] = attr("Their maker, if it is not the plugin's")
     kernel_drivers: Attr[tuple[str, ...]] = attr("The Linux drivers that the runtime works with")
     device_file: Attr[str | None] = attr("Each card's own device file, with {} for its number")
-    own_switches: Attr[int | None] = attr("Most PCIe switches of its maker on one card; 1 if not given")
-    switch_ids: Attr[tuple[tuple[int, int], ...]] = attr("Ids of such switches' ports under another maker's")
-    is_optional: Attr[bool | None] = attr("Whether it is no fault if the runtime does not offer them")
+    own_switches: Attr[int | None] = attr("Most PCIe switches of its vendor on one card; 1 if not given")
+    switch_ids: Attr[tuple[tuple[int, int], ...]] = attr("Ids of such switches' ports under another vendor's")
+    is_optional: Attr[bool | None] = attr("Whether it is no fault if the runtime does not list them")
 
     def admits_class(self, class_code: int) -> bool:
         usual = () if self.device_ids else (*pci.CARD_CLASSES, pci.CO_PROCESSOR_CLASS)

@@ -183,7 +183,7 @@ class Probes:
             found = replies.find(key)
         if found:
             self.kept_readings.update(depends_on.keeps)
-            probe._decide(found[0], "a shared reply")
+            probe._decide(found[0], "a cached result")
         else:
             probe._on_reply = partial(replies.note, key)
         return bool(found)

@@ -73,7 +73,7 @@ class Language(NamedTuple):
 
 def named_values(system: System, paths: Iterable[ValuePath]) -> Iterator[Value]:
     """What this machine lacks is unknown, so that one list of paths serves every machine."""
-    untold = f"{UNKNOWN}: the system does not tell it"
+    untold = f"{UNKNOWN}: the system does not report it"
     for path in paths:
         try:
             require_type(system, path.type_name)

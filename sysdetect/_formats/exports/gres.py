@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..._core.base.cpu_list import format_ranges
 from ..._core.base.errors import NoDeviceError
 from ..._core.base.groups import alike
+from ..._core.base.installation import how_to_install
 from ..._core.model.devices import Accelerator, has_answered
 from ..._core.model.pci import driver_fault, placed_name
 from ..._core.model.status import Status
@@ -67,7 +68,7 @@ def _require_its_runtime(card: Card, *, is_windows: bool) -> None:
         return
     lack = f"the lines would lack the {placed_name(card.on_bus)}"
     if card.missing_plugin:
-        raise NoDeviceError(f"{lack}; install {card.missing_plugin}")
+        raise NoDeviceError(f"{lack}; {how_to_install(card.missing_plugin)}")
     for handle in card.runtimes:
         if handle.status in (Status.NO_DRIVER, Status.NO_PERMISSION):
             raise NoDeviceError(f"{lack}: {handle.message}")

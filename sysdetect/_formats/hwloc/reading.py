@@ -23,7 +23,7 @@ from .topology import Topology, parse
 # What hwloc takes from other sources than the plugins do. It calls a whole hive linked, and evens out clocks.
 _OTHERWISE_OF_CPUS = ("memory_size", "max_clock", "core_kinds.max_clock", "numa_nodes.local_cpus")
 _OTHERWISE_OF_DEVICES = ("name", "vendor", "links")
-_REASONS = {"microarchitecture": "hwloc's XML lists no feature flags", "*": "hwloc's XML does not tell it"}
+_REASONS = {"microarchitecture": "hwloc's XML lists no feature flags", "*": "hwloc's XML does not hold it"}
 _OF_HANDLES = ("name", "id", "vendor", "vendor_id", "count", "status", "message", "next_steps", "reasons")
 
 

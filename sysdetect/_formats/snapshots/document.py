@@ -71,7 +71,8 @@ def to_system(document: object, declarations: InstalledDeclarations) -> System:
     document = dict(document)
     version = convert(document.pop("format"), int, "format")
     if version > FORMAT:
-        raise Mismatch(f"format {version} is newer than this sysdetect reads ({FORMAT}); upgrade sysdetect")
+        reason = f"format {version} is newer than this sysdetect reads ({FORMAT})"
+        raise Mismatch(f"{reason}; upgrade sysdetect from its repository")
     if version < 1:
         raise Mismatch(f"format {version} does not exist")
     host = convert(document.pop("host", {}), Machine, "host")

@@ -40,7 +40,7 @@ class Watched(NamedTuple):
 def watch(pids: Sequence[int]) -> tuple[list[Watched], list[int]]:
     """Give the processes that still run, and the ids of the others. Raises if none runs."""
     if sys.platform != "linux":
-        raise NoDeviceError("only Linux tells where another process's threads and memory are")
+        raise NoDeviceError("only Linux reports where another process's threads and memory are")
     leaders = list(dict.fromkeys(_leader_of(pid) for pid in pids))
     running = Counter[int]()
     for _ in range(_SAMPLES):

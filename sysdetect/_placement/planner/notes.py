@@ -6,6 +6,7 @@ from math import ceil
 
 from ..._core.base.cpu_list import format_ranges
 from ..._core.base.groups import grouped
+from ..._core.base.installation import how_to_install
 from ..._core.base.text import counted
 from ..._queries.join import cpu_of, unlisted_cards_of
 from ..._system import System
@@ -56,7 +57,8 @@ def _on_missing_plugins(system: System) -> Iterator[str]:
     for plugin, cards in grouped(unlisted_cards_of(system), lambda card: card.missing_plugin).items():
         # One card with a display is most often a desktop's or laptop's own.
         if plugin and (cards[1:] or not cards[0].is_of_class(_VGA_CLASS)):
-            yield f"no rank gets the {counted(len(cards), 'card')} whose plugin is missing; install {plugin}"
+            lack = f"no rank gets the {counted(len(cards), 'card')} whose plugin is missing"
+            yield f"{lack}; {how_to_install(plugin)}"
 
 
 def note_unseen_cards(system: System) -> Iterator[str]:
@@ -95,7 +97,7 @@ def _on_nearness(pools: Pools, job: Job, layout: Layout) -> Iterator[str]:
     if strays:
         yield f"{_ranks(strays, 'has', 'each have')} cores on another socket, as its GPUs' socket has too few"
     if not all(near.values()) and pools.node_count > 1:
-        yield "the system does not tell which CPUs are near each GPU"
+        yield "the system does not report which CPUs are near each GPU"
 
 
 def _distant_places(pools: Pools, cpus: Collection[int], places: list[set[int]]) -> list[set[int]]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from ..._core.base.cpu_list import format_ranges
+from ..._core.base.installation import how_to_install
 from ..._core.model.answers import Share
 from ..._core.model.cpu import Cpu, NumaNode
 from ..._core.model.devices import NetworkAdapter, Peripheral
@@ -83,9 +84,9 @@ class Shares:
 
 def _why_no_adapter(system: System) -> str:
     if "net" not in system.device_types and ALL_TYPES in system.not_compared:
-        return "none was read from its file; if that shows one, install sysdetect-net"
+        return f"none was read from its file; if that shows one, {how_to_install('net')}"
     if "net" not in system.device_types:
-        return "no adapter was looked for; install sysdetect-net"
+        return f"no adapter was looked for; {how_to_install('net')}"
     return f"of this machine's {len(adapters_of(system))} adapters, 0 have a port that works"
 
 

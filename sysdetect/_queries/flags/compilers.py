@@ -92,7 +92,7 @@ def _identify(program: str, timeout: float) -> Compiler:
                 return Compiler(name, version, listed_targets=tuple(map(int, listed)))
             architecture = _ONLY_ARCHITECTURES.get(name) or _ask_architecture(program, banner, timeout)
             return Compiler(name, version, architecture, bool(_LLVM_FORTRAN.search(match[0])))
-    raise InputError(f"`{program} --version` tells of no compiler that is known; {_ADVICE}")
+    raise InputError(f"`{program} --version` names no known compiler; {_ADVICE}")
 
 
 def _ask_architecture(program: str, banner: str, timeout: float) -> str | None:

@@ -54,7 +54,7 @@ def _require_targets(system: System, gpus: list[Accelerator], maker: str) -> Non
     for gpu in gpus:
         if gpu.vendor_name == maker and not _target_of(gpu) and models.get(gpu.pci_address) not in told:
             name = shown_name(gpu) or "a GPU"
-            raise NoDeviceError(f"the target of {name} is unknown; only its driver tells it")
+            raise NoDeviceError(f"the target of {name} is unknown; only its driver reports it")
 
 
 def _target_of(gpu: Accelerator) -> str:

@@ -48,7 +48,7 @@ def _why_offline(host: Host, first: int, online_count: int | None) -> tuple[str,
         return f"SMT is limited (smt/control says {smt})", f"as root, write `on` to {CPUS}/smt/control"
     return (
         "they were switched off, by hand or by power management, or did not start",
-        f"as root, write 1 to {CPUS}/cpu{first}/online; dmesg tells if one did not start",
+        f"as root, write 1 to {CPUS}/cpu{first}/online; dmesg shows if one did not start",
     )
 
 

@@ -116,7 +116,7 @@ def _nearest_kind(host: Host, first: int, kinds: list[list[int]], caches: list[C
         mates.update(host.parse(f"{CPUS}/cpu{first}/cpufreq/related_cpus", parse_spaced_list) or ())
         kinds = [firsts for firsts in kinds if not mates.isdisjoint(firsts)] or kinds
     if len(kinds) > 1:
-        host.report("a core's own files do not tell its kind, so it is counted with the cores next to it")
+        host.report("a core's own files do not report its kind, so it is counted with the cores next to it")
     return min(kinds, key=lambda firsts: min(abs(other - first) for other in firsts))
 
 

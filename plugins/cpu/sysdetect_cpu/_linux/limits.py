@@ -144,7 +144,7 @@ def _room_in(host: Host, folder: str, limit: int) -> int | None:
     """The kernel drops inactive file cache before it enforces a limit, so that counts as free."""
     usage_file, cache_line = _USAGE_V2 if host.exists(f"{folder}/{_USAGE_V2[0]}") else _USAGE_V1
     if (usage := host.parse(f"{folder}/{usage_file}", parse_count)) is None:
-        host.explain("usable_memory", "a cgroup has a memory limit, and does not tell its usage")
+        host.explain("usable_memory", "a cgroup has a memory limit, and does not report its usage")
         return None
     cache = re.search(rf"^{cache_line} (\d{{1,19}})$", host.read(f"{folder}/memory.stat") or "", re.MULTILINE)
     return max(limit - max(usage - (int(cache[1]) if cache else 0), 0), 0)

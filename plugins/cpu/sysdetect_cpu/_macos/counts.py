@@ -39,7 +39,7 @@ def read_counts(answers: Answers, chip: Chip) -> Counts:
         answers.report(f"sysctl counts {online} online CPUs of only {present}, so hw.ncpu is used")
         online = None
     elif online and present and online < present:
-        answers.report(f"{present - online} of {present} CPUs are offline, and sysctl does not tell which")
+        answers.report(f"{present - online} of {present} CPUs are offline, and sysctl does not report which")
     whole = _level(answers, chip, "hw", online or present)
     levels = _read_levels(answers, chip, whole)
     return Counts(
@@ -85,7 +85,7 @@ def _find_flaw(levels: list[Level], whole: Level, *, is_complete: bool) -> str |
         if not level.threads and (len(levels) > 1 or not level.cores or whole.threads):
             return f"sysctl does not count the CPUs of {level.prefix}"
     if not (is_complete or whole.cores or whole.threads):
-        return "sysctl does not tell how many performance levels there are"
+        return "sysctl does not report how many performance levels there are"
     return _find_flaw_in_sums(levels, whole)
 
 

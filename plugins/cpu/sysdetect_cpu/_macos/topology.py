@@ -76,7 +76,7 @@ def _sockets(answers: Answers, count: int | None, groups: dict[Level, CpuSet]) -
 def _caches(answers: Answers, shape: Shape, level: Level, cpus: CpuSet) -> list[Cache]:
     each = shape.cpus_each
     if not each or not cpus:
-        cause = "sysctl does not tell how many CPUs share one"
+        cause = "sysctl does not report how many CPUs share one"
     elif len(cpus) % each or each % (level.threads_per_core or 1):
         cause = f"{each} CPUs to each does not fit the {len(cpus)} of their kind"
     else:

@@ -91,7 +91,7 @@ def _arm(identifier: str, midrs: list[int]) -> dict[str, Any]:
 def _read_flags(host: Host, details: Details, architecture: str | None) -> tuple[str, ...] | None:
     if architecture == "aarch64" and details.number("process_architecture") not in (None, _ARM64_PROCESS):
         host.report(
-            "the flags are unknown: this Python is emulated, and is told the emulator's features",
+            "the flags are unknown: this Python is emulated, and sees the emulator's features",
             "run a Python that is built for ARM64",
             explains="flags microarchitecture",
         )
