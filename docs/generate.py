@@ -1,5 +1,7 @@
-"""Rewrites the generated part of each page, which is all that follows its marker."""
+"""Rewrites the generated part of each page, which is all that follows its marker, and the pictures."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -68,13 +70,19 @@ def papi_table() -> Iterator[str]:
                     yield f"| `{name}` | `{ours}{f'[{index}]' if key.papi[1:] else ''}` |"
 
 
+def draw(subcommand: str) -> str:
+    command = [sys.executable, "-m", "sysdetect", "--from", "sample:gpu-server", subcommand, "--output", "-"]
+    return subprocess.check_output(command, text=True)
+
+
 def pages() -> dict[Path, str]:
     parts = {"attributes.md": attribute_tables(), "papi.md": papi_table()}
     paths = {Path(__file__).with_name(name): lines for name, lines in parts.items()}
-    return {
+    texts = {
         path: path.read_text().partition(MARKER)[0] + MARKER + "\n".join(lines) + "\n"
         for path, lines in paths.items()
     }
+    return texts | {Path(__file__).with_name(f"{name}.svg"): draw(name) for name in ("topology", "roofline")}
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def title_of(roofline: Roofline) -> str:
     if not roofline.indices:
         return roofline.name
     each = "each of " if len(roofline.indices) > 1 else ""
-    return f"{roofline.name} ({each}gpu {format_ranges(roofline.indices)})"
+    return f"{roofline.name} ({each}gpu.{format_ranges(roofline.indices)})"
 
 
 def rate_of(roof: Roof) -> str:

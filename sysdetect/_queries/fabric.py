@@ -145,7 +145,12 @@ def fabric_of(system: System) -> dict[str, list[NetworkAdapter]]:
 
 
 def _choose_fabric(every: Iterable[NetworkAdapter]) -> list[NetworkAdapter]:
-    """Take the RDMA ports, if any works, and of those the fastest kind."""
+    """Take the RDMA ports, if any works, and of those the fastest group of one link layer and speed.
+
+    A few fast ports beside many that are half as fast are a storage network. Only root sees the mark of a
+    port that manages NVSwitches; for other users its low speed drops it. A tie goes to what is not Ethernet,
+    then to the group with more cards, and then to one that is no DPU.
+    """
     working = [port for port in every if port.is_up is not False and port.purpose != "switches"]
     ports = [port for port in working if port.rdma_name or port.link_layer in _RDMA_LAYERS] or working
     fastest = max((_told_speed(port) for port in ports), default=0)

@@ -83,6 +83,7 @@ def cpu(folder):
     compare("import sysdetect / bare Python", python("import sysdetect"), python("pass"), 1.3, rounds=101)
     get = first_answers()
     compare("get / py-cpuinfo", get, process(sys.executable, "-m", "cpuinfo"), 1 / 3, rounds=7)
+    compare("get / lscpu", get, process("lscpu"), 1)
     code = "from sysdetect._cli import main; main(['get', 'cpu.socket_count'], standalone_mode=False)"
     report("get, peak MB", peak_megabytes(code), 40)
 
@@ -268,6 +269,13 @@ def gpu(folder):
     get = process(sys.executable, "-m", "sysdetect", "get", "cuda.name")
     compare("get cuda.name / bare cuInit", get, cuinit, 1.55, rounds=15)
     compare("get cuda.name / PyTorch", get, torch, 1 / 8, rounds=5)
+    names = process(sys.executable, "-m", "sysdetect", "get", "gpu.*.name")
+    compare("get gpu.*.name / PyTorch", names, torch, 1, rounds=5)
+    smi = process("nvidia-smi", "--query-gpu=name", "--format=csv")
+    compare("get gpu.*.name / nvidia-smi", names, smi, 1, rounds=9)
+    compare(
+        "the summary / nvidia-smi", process(sys.executable, "-m", "sysdetect"), process("nvidia-smi"), 1, 9
+    )
     types = [handle.name for handle in sysdetect.enum_dev_type() if handle.devices]
     whole, *singles = medians(detection(), *map(detection, types), rounds=15)
     times = ", ".join(f"{seconds * 1000:.0f}" for seconds in singles)
@@ -300,7 +308,6 @@ def shared(folder):
         "nvidia-smi's name": process("nvidia-smi", "--query-gpu=name", "--format=csv"),
         "the summary": process(*command),
         "nvidia-smi": process("nvidia-smi"),
-        "gpustat": process(sys.executable, "-m", "gpustat"),
     }
     for name, seconds in zip(peers, medians(*peers.values(), rounds=15), strict=True):
         print(f"     warm, {name}: {seconds * 1000:.0f} ms")
