@@ -240,8 +240,9 @@ class System:
         Raises `InputError` if the subject is missing or damaged. It is never imported or run.
         """
         with ForkDelay():
-            from ._queries.fit import fit_subject
-        return fit_subject(self, subject, python)
+            from ._queries.fit.judging import fits_of
+            from ._queries.fit.reading import read_subject
+        return tuple(fits_of(self, read_subject(subject, python)))
 
     @property
     def fingerprint(self) -> str:

@@ -16,9 +16,10 @@ from ._streams import answer, echo_lines, failure_status, quiet_plugins
 # The module of each subcommand. Only the one that is called is imported, so `get` and `run` pay for no rich.
 _MODULES = {
     **dict.fromkeys(("get", "cpus"), "._get"),
-    **dict.fromkeys(("show", "attrs", "plugins", "doctor", "fit", "select"), "._views"),
+    **dict.fromkeys(("show", "attrs", "plugins", "doctor", "select"), "._views"),
     **dict.fromkeys(("topology", "paths", "roofline", "plan", "audit"), "._views"),
     **dict.fromkeys(("schema", "diff", "capture", "export", "flags", "check"), "._exports"),
+    "fit": "._fit",
     "run": "._run",
     "cluster": "._cluster",
 }

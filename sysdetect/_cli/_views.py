@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
@@ -21,6 +20,7 @@ from .._core.model.machine import Machine
 from .._core.model.pci import GPU
 from .._output import listings
 from .._output.console import emit, width_of
+from .._output.findings import render_findings
 from .._output.parts import nest_machine
 from .._output.paths import render_paths
 from .._output.roofline import render_rooflines
@@ -149,44 +149,8 @@ def doctor(source: Source) -> None:
     if wants_json():
         echo_json(findings)
     else:
-        emit(listings.render_findings(findings), answer())
+        emit(render_findings(findings), answer())
     end_with(any(finding.is_fault for finding in findings))
-
-
-@click.command()
-@click.argument("subjects", metavar="[PACKAGE|FILE]...", nargs=-1, shell_complete=complete_file)
-@click.option(
-    "--python",
-    metavar="PATH",
-    shell_complete=complete_file,
-    help="Find packages in this environment, or in this interpreter's. [default: the active one]",
-)
-@json_option
-@pass_source
-def fit(source: Source, subjects: tuple[str, ...], python: str | None) -> None:
-    """Say whether a build holds code for each GPU.
-
-    Without an argument, it checks each installed package that holds GPU code. Nothing is imported or run.
-    Exits 0 if every verdict is native or jit.
-    """
-    from .._queries.fit import fit_environment, is_good
-    from .._queries.fit.packages import active_environment
-
-    source.mention_redirection()
-    system, python = source.system(), python or active_environment()
-    if subjects:
-        fits = tuple(each for subject in subjects for each in system.fit(subject, python=python))
-    else:
-        fits = fit_environment(system, python)
-    if wants_json():
-        echo_json([asdict(each) for each in fits])
-    elif fits:
-        emit(listings.render_fits(fits), answer())
-    if not system.gpus:
-        tell(handle_named(system, GPU).message)
-    elif not fits:
-        tell(f"no package in {python or sys.prefix} holds GPU code; name another environment with --python")
-    end_with(not is_good(fits, may_be_unknown=not subjects))
 
 
 @click.command()

@@ -1,26 +1,23 @@
-"""The plain listings: the summary, `attrs`, `plugins`, `doctor`, `select`, a plan and an audit."""
+"""The plain listings: the summary, `attrs`, `plugins`, `select`, a plan and an audit."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from .._core.base.cpu_list import format_ranges
-from .._core.base.groups import alike
 from .._core.base.record import type_name
-from .._core.base.text import counted, humanize, printable
+from .._core.base.text import humanize
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import Entry
 from .._core.model.answers import DeviceRef, Plan, Share
-from .._core.model.builds import Fit
 from .._core.model.device_type import Declaration
-from .._core.model.status import BEFORE_NEXT_STEP, Finding, Unavailable
+from .._core.model.status import Unavailable
 from .._placement.audit import Audit, AuditedProcess
 from .._system import System
 from .captions import caption_of
 from .console import Cell, indented, styled, table
-from .naming import FAULT, HEADING, QUIET, WARNING, listed, name_devices
+from .findings import render_findings
+from .naming import HEADING, QUIET, WARNING, listed, name_devices
 from .summary import summary_rows
 
 
@@ -56,37 +53,6 @@ def render_plugins(
         module = entry.point.value if entry.point else ""
         rows.append((styled(entry.name, HEADING), entry.distribution, module, state))
     return [table(rows, header=("type", "distribution", "module", "state"))]
-
-
-def render_findings(found: tuple[Finding, ...]) -> Iterator[RenderableType]:
-    for finding in found:
-        label = styled("fault", FAULT) if finding.is_fault else styled("note ", WARNING)
-        yield label + styled(f"  {finding.summary}", "bold")
-        yield from (*_details(finding.evidence, finding.next_step), "")
-    faults = sum(finding.is_fault for finding in found)
-    total = f"{counted(faults, 'fault')} found."
-    yield styled(total, FAULT) if faults else styled("No fault found.", "green")
-
-
-def render_fits(fits: Iterable[Fit]) -> Iterator[RenderableType]:
-    for position, same in enumerate(alike(fits, lambda fit: (fit.subject, fit.device_name, fit.reason))):
-        fit = same[0]
-        style = {"native": "green", "jit": "green", "unknown": WARNING}.get(fit.verdict, FAULT)
-        gpus = f"{name_devices(each.device for each in same)} ({fit.device_name or 'unnamed'})"
-        if position:
-            yield ""
-        yield styled(fit.verdict, style) + styled(f"  {fit.subject} on {gpus}", "bold")
-        reason, _, next_step = fit.reason.partition(BEFORE_NEXT_STEP)
-        yield from _details(reason, next_step)
-
-
-def _details(evidence: str, next_step: str) -> Iterator[RenderableType]:
-    """A command that ends the step gets an unbroken line of its own, so that it can be copied."""
-    match = re.fullmatch(r"(.*:) `([^`]+)`", next_step)
-    rows = (("seen", evidence), ("next", match[1] if match else next_step))
-    yield indented(table((styled(label, QUIET), text) for label, text in rows if text))
-    if match:
-        yield Text(f"        {printable(match[2])}", overflow="ignore", no_wrap=True)
 
 
 def render_selection(system: System, refs: Iterable[DeviceRef]) -> Iterator[str]:

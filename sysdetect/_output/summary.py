@@ -15,6 +15,7 @@ from .._core.model.machine import SAMPLE, Machine
 from .._core.model.pci import placed_name
 from .._core.model.status import Status
 from .._queries.doctor import is_memory_limited
+from .._queries.flags.x86 import design_of
 from .._queries.join import unlisted_cards_of
 from .._system import FROM_VARIABLE, REDIRECTED_FROM, System, devices_of
 from .captions import Caption, captions_of, describe_indices, describe_names, describe_place
@@ -76,7 +77,8 @@ def _cpu_rows(cpu: Cpu) -> Iterator[Row]:
     is_hybrid = len(cpu.core_kinds) > 1
     hypervisor = cpu.virtualized and f"under {cpu.hypervisor or 'a hypervisor'}"
     yield Row("CPU", _joined(shorten(cpu.name or "unknown model", _WIDTH), hypervisor), "bold")
-    design = cpu.microarchitecture or ""
+    # A guest that hides one feature has an older `microarchitecture` than its chip.
+    design = design_of(cpu) or cpu.microarchitecture or ""
     if not design.startswith(cpu.architecture or ""):  # Unlike a generic level, such as x86_64_v4.
         design = f"{cpu.architecture} {design}".strip()
     clocks = "" if is_hybrid else _clocks(cpu.base_clock, cpu.max_clock)

@@ -37,6 +37,8 @@ _TOOLKITS = {
 
 class _Code(NamedTuple):
     units: Counter[Unit]
+    # With -rdc, one of the units was linked from these.
+    objects: Collection[Unit]
     targets: list[Target]
     cuda_major: int | None
     is_linked: bool
@@ -48,23 +50,30 @@ def read_code(binary: Binary) -> GpuCode | None:
         return None
     releases = set[int]()
     units, objects = read_units(linked, releases), read_units(relocatable, releases)
-    units = _add_relinkable_ptx(units, objects) if binary.is_linked else units + objects
-    targets = sorted(frozenset[Target]().union(*units), key=lambda target: (target.kind != SASS, target))
+    if not binary.is_linked:
+        units, objects = units + objects, Counter()
+    ptx = {target for unit in objects for target in unit if target.kind == PTX}
+    targets = sorted(ptx.union(*units), key=lambda target: (target.kind != SASS, target))
     cuda_major = _cuda_major_of(binary.needed, targets) or max(releases, default=None)
-    code = _Code(units, targets, cuda_major, binary.is_linked)
-    size = sum(section.size for section in linked + relocatable) if units else 0
+    code = _Code(units, objects, targets, cuda_major, binary.is_linked)
+    size = sum(section.size for section in linked + relocatable) if targets else 0
     return GpuCode(targets=_names_of(targets), size=size, judge=partial(_judge, code))
 
 
-def _add_relinkable_ptx(units: Counter[Unit], objects: Counter[Unit]) -> Counter[Unit]:
-    """With -rdc, one unit is linked from the objects. The driver links it again if all of them have PTX."""
-    oldest = [min((target for target in unit if target.kind == PTX), default=None) for unit in objects]
-    numbers = {target.number for unit in objects for target in unit}
-    linked = [unit for unit in units if all(each.kind == SASS and each.number in numbers for each in unit)]
-    if not (linked and all(oldest)):
-        return units
-    unit = max(linked, key=len)
-    return units - Counter([unit]) + Counter([unit | {max(filter(None, oldest))}])
+def _units_after_relinking(code: _Code, number: int) -> Counter[Unit]:
+    """The driver links the objects again if each has code for the GPU, and compiles those that need it."""
+    needed = []
+    for unit in code.objects:
+        if ptx := [target for target in unit if target.kind == PTX and _covers(target, number)]:
+            needed.append(min(ptx))
+        elif not any(_runs(target, number) for target in unit):
+            return code.units
+    if not needed:
+        return code.units
+    numbers = {target.number for unit in code.objects for target in unit}
+    linked = (unit for unit in code.units if all(t.kind == SASS and t.number in numbers for t in unit))
+    unit = max(linked, key=len, default=Unit())  # It is empty if an object has only PTX.
+    return code.units - Counter([unit]) + Counter([unit | {max(needed, key=lambda target: target.version)}])
 
 
 def _cuda_major_of(needed: Collection[str], targets: Collection[Target]) -> int | None:
@@ -100,7 +109,7 @@ def _runs(target: Target, number: int) -> bool:
 
 
 def _judge(code: _Code, gpu: CudaDevice) -> Judgement:
-    if not code.units:
+    if not code.targets:
         return Judgement("unknown", "was built by nvcc, but keeps its kernels elsewhere or has none")
     held = f"holds code for {' '.join(_names_of(code.targets))}"
     if not gpu.compute_capability:
@@ -109,7 +118,8 @@ def _judge(code: _Code, gpu: CudaDevice) -> Judgement:
     number = gpu.compute_capability[0] * 10 + gpu.compute_capability[1]
     held += f"; the GPU is sm_{number}"
     native_count, jit_count, stale_count, ptx_needs = 0, 0, 0, (0, 0)
-    for unit, count in code.units.items():
+    units = _units_after_relinking(code, number)
+    for unit, count in units.items():
         if any(_runs(target, number) for target in unit):
             native_count += count
         elif ptx := [target.version for target in unit if target.kind == PTX and _covers(target, number)]:
@@ -127,14 +137,14 @@ def _judge(code: _Code, gpu: CudaDevice) -> Judgement:
     if jit_count and driver and driver < ptx_needs:
         reason = f"{held}. The PTX that {jit_count} of its source files need is too new for the driver"
         return Judgement("partial", reason, f"update the driver to one for CUDA {_dotted(ptx_needs)}")
-    if stale_count and (total := code.units.total()) < _FILES_OF_A_LIBRARY:
+    if stale_count and (total := units.total()) < _FILES_OF_A_LIBRARY:
         reason = f"{held}. {stale_count} of its {total} source files were built for older GPUs only"
         return Judgement("partial", reason, f"build all of them with {_flag_for(number)}")
     if not driver and needs[0]:
         held += f", and its driver must support CUDA {_dotted(needs)}"
     elif not needs[0] and number >= 100:
         held += ". Its CUDA version is unknown, so the driver was not checked"
-    return _judge_shares(native_count, jit_count, code.units.total(), number, held)
+    return _judge_shares(native_count, jit_count, units.total(), number, held)
 
 
 def _judge_shares(native_count: int, jit_count: int, total: int, number: int, held: str) -> Judgement:

@@ -114,6 +114,11 @@ def test_the_objects_ptx_belongs_to_the_unit_that_was_linked_from_them():
     assert fit_of(nvidia("12.0", "13.0"), path).verdict == "native"
 
 
+def test_objects_with_only_ptx_are_linked_with_the_device_runtime():
+    path = nvcc(*gencode("80:compute_80"), "-rdc=true")
+    assert [fit_of(nvidia(capability), path).verdict for capability in ("7.5", "9.0")] == ["none", "jit"]
+
+
 def test_the_driver_relinks_only_if_every_object_has_ptx():
     objects = cuda_unit("sm_80 compute_80") + cuda_unit("sm_80")
     path = linked({".nv_fatbin": cuda_unit("sm_80"), "__nv_relfatbin": objects})

@@ -1,10 +1,9 @@
 """What well-known packages do that their binaries do not show."""
 
 import re
-from collections.abc import Collection
 from pathlib import Path
 
-from .packages import Package
+from .packages import Package, installed_packages
 
 _COMPILERS = re.compile(
     r"jax|jaxlib|jax-.+-(pjrt|plugin)|cupy(-.+)?|(pytorch-)?triton(-rocm|-xpu|-windows)?|numba(-cuda|-hip)?"
@@ -19,10 +18,11 @@ def compiles_at_run_time(package: Package) -> bool:
     return bool(_COMPILERS.fullmatch(package.name))
 
 
-def is_cpu_build(package: Package, installed: Collection[str]) -> bool:
+def is_cpu_build(package: Package, python: str | None) -> bool:
     """Tell whether a package that shows no GPU code is the CPU build of a framework that has others."""
     if package.name in ("jax", "jaxlib"):
-        return "+" not in package.distribution.version and not any(map(_JAX_PLUGIN.fullmatch, installed))
+        has_plugin = any(map(_JAX_PLUGIN.fullmatch, installed_packages(python)))
+        return "+" not in package.distribution.version and not has_plugin
     if package.name == "torch":
         # The default builds for Windows and conda's have no +cpu in their versions.
         source = Path(str(package.distribution.locate_file("torch/version.py")))

@@ -80,10 +80,12 @@ def active_environment() -> str | None:
     return prefix if is_another else None
 
 
-def installed_packages(python: str | None) -> dict[str, Package]:
+def installed_packages(python: str | None, only: str | None = None) -> dict[str, Package]:
     """List another environment's packages by their normalised names, or for None this interpreter's."""
     packages: dict[str, Package] = {}
-    for distribution in distributions(path=sys.path if python is None else _search_path_of(python)):
+    for distribution in distributions(
+        name=only, path=sys.path if python is None else _search_path_of(python)
+    ):
         with contextlib.suppress(OSError, ValueError):
             # Parsing all of the metadata would take longer than judging the package.
             header = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
