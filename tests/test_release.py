@@ -10,11 +10,10 @@ from support import DATA, ROOT, cli, trees
 from support.surface import surface
 from support.systems import SAMPLES, loaded
 
-SURFACE = DATA / "release-0.3/surface.txt"
 
-
-def test_every_released_name_signature_and_option_stands_or_has_its_upgrade_step():
-    released, current = set(SURFACE.read_text().splitlines()), set(surface())
+@pytest.mark.parametrize("listing", sorted(DATA.glob("release-*/surface.txt")), ids=lambda p: p.parent.name)
+def test_every_released_name_signature_and_option_stands_or_has_its_upgrade_step(listing):
+    released, current = set(listing.read_text().splitlines()), set(surface())
     changes = (ROOT / "CHANGELOG.md").read_text()
     # A required argument may have gained a default.
     relaxed = {line.partition("=")[0] + "), required" for line in current}

@@ -11,7 +11,7 @@ from sysdetect._cli import main
 from sysdetect._core.base.record import keys_of
 from sysdetect.plugin import Record
 
-MODULES = ["sysdetect", *(f"sysdetect.{name}" for name in ("plugin", "driver", "testing", "cluster"))]
+MODULES = ["sysdetect", *(f"sysdetect.{name}" for name in ("plugin", "driver", "testing", "cluster", "papi"))]
 MODULES += [f"sysdetect_{name}" for name in ("cuda", "rocm", "opencl", "level_zero", "net", "npu", "vulkan")]
 # Only the core makes these.
 NOT_CONSTRUCTED = ("Host", "Probe")

@@ -3,8 +3,6 @@
 `python -m support.transcripts`, in the folder `tests`, rewrites the pages.
 """
 
-import gzip
-import json
 import os
 import re
 import shutil
@@ -15,20 +13,33 @@ from pathlib import Path
 import sysdetect
 from sysdetect.testing import write_tree
 
-from . import BIN, DATA, RECORDINGS, ROOT, SCRATCH, program, require, run, trees
+from . import BIN, RECORDINGS, ROOT, SCRATCH, program, require, run, trees
 from .builds import CUDA_BIN, CUDA_SOURCE, cuda_tool
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/README.md")])
 _BLOCK = re.compile(r"^(?:<!-- scene: (\S+) -->\n)?```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _PROGRAM = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-_H200 = DATA / "format-1/0.3-h200.json"
 # What stands before each subcommand. Without a scene, nothing does.
-_SOURCES = {
-    "xe8640": "--from xe8640.xml",
-    "h200": f"--from {_H200}",
-    "nouveau": "--sysroot nouveau",
-    "n02": "--from nodes/n02.json",
-}
+_SOURCES = {"nouveau": "--sysroot nouveau"}
+
+
+@cache
+def _files():
+    """What the commands find in their working folder."""
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH))
+    write_tree(
+        folder / "nouveau", trees.server() | trees.card("0000:4e:00.0", driver="nouveau", device="0x2335")
+    )
+    (folder / "examples").symlink_to(ROOT / "examples")
+    (folder / "solver.cu").write_text(CUDA_SOURCE)
+    (folder / "gpu-node.txt").write_text(
+        "host.kernel >= 6.8.0-51\ncpu.online_cpus == 0-127\n"
+        "gpu.*.pcie_width = 16     # every GPU, and at least one\n"
+        "8 x type=net speed>=400Gb/s\n0 x type=net is_up=no\n"
+    )
+    return folder
+
+
 # In this scene the numbers differ from run to run.
 _LIVE = "live"
 
@@ -56,6 +67,7 @@ def _transcript(scene, commands, folder):
     variables = {"PATH": f"{folder}:{BIN}:{os.environ['PATH']}", "COLUMNS": "80", "LC_ALL": "C.UTF-8"}
     variables |= {"PYTHONPATH": str(ROOT / "examples/sysdetect-acme"), "VK_ICD_FILENAMES": os.devnull}
     if scene == "simulated":
+        require(RECORDINGS.exists(), "the recorded machines in ../shared/machines")
         require(os.geteuid() == 0, "root, for the simulated server")
         (folder / "mpirun").symlink_to(program("mpirun.openmpi", "openmpi-bin"))
         variables |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
@@ -67,58 +79,17 @@ def _transcript(scene, commands, folder):
         variables["PYTHONPATH"] += f":{folder}"
         program("cc", "gcc")
     elif scene == "builds":
-        (folder / "answer.cu").write_text(CUDA_SOURCE)
         (folder / "nvcc").write_text(f'#!/bin/sh\nexec {cuda_tool("nvcc")} "$@"\n')
         (folder / "nvcc").chmod(0o755)
         variables["LIBRARY_PATH"] = f"{CUDA_BIN.parent}/lib"
     elif scene == _LIVE:
         cores = sysdetect.detect("cpu").cpus(one_per_core=True)
         require(0 in cores and len(cores) > 1, "CPU 0 and another core")
-    output = run(*shell, cwd=folder, env=variables, status=None).stdout
-    # Ranks report in any order.
-    return re.sub(
-        r"(?m)(^sysdetect: n01 local rank .*\n)+", lambda m: "".join(sorted(m[0].splitlines(True))), output
-    )
+    return run(*shell, cwd=folder, env=variables, status=None).stdout
 
 
 def _without_numbers(text):
     return re.sub(r"[\d.,-]*\d( [KMG]iB)?", "0", text).split()
-
-
-@cache
-def _files():
-    """What the commands find in their working folder."""
-    require(RECORDINGS.exists(), "the recorded machines in ../shared/machines")
-    folder = Path(tempfile.mkdtemp(dir=SCRATCH))
-    for name in ("xe8640-h100x4", "tioga-mi250x"):
-        packed = (RECORDINGS / f"hwloc/{name}.xml.gz").read_bytes()
-        (folder / f"{name.partition('-')[0]}.xml").write_bytes(gzip.decompress(packed))
-    write_tree(
-        folder / "nouveau", trees.server() | trees.card("0000:4e:00.0", driver="nouveau", device="0x2335")
-    )
-    (folder / "examples").symlink_to(ROOT / "examples")
-    (folder / "solver").symlink_to(shutil.which("true"))
-    (folder / "gpu-node.txt").write_text(
-        "cpu.total_core_count >= 16\ncuda.*.pcie_width = 16     # every GPU, and at least one\n"
-        "1 x type=cuda memory_size>=128GiB\n"
-    )
-    (folder / "nodes").mkdir()
-    for number in range(1, 8):
-        (folder / f"nodes/n0{number}.json").write_text(json.dumps(_node(number)))
-    return folder
-
-
-def _node(number):
-    """The H200's machine as a node of a cluster, in which n02 has a narrow link and n06 an older kernel."""
-    document = json.loads(_H200.read_text())
-    document["host"]["hostname"] = f"n0{number}"
-    document["host"]["pci_cards"][0]["slot_link_width"] = 16
-    if number == 2:
-        document["host"]["pci_cards"][0]["link_width"] = 8
-        document["device_types"]["cuda"]["devices"][0]["pcie_width"] = 8
-    if number == 6:
-        document["host"]["kernel"] = "5.15.0"
-    return document
 
 
 if __name__ == "__main__":
