@@ -23,7 +23,7 @@ def test_the_summary(tree):
     files = trees.server() | trees.cgroup_v2("/", {"cpu.max": "250000 100000"}) | trees.kfd({}, {})
     assert cli("--sysroot", tree(files)).stdout == (
         "CPU     Example CPU @ 2.50GHz\n"
-        "        x86_64, AVX2, 2.5 GHz base\n"
+        "        x86_64 cascadelake, AVX2, 2.5 GHz base\n"
         "Cores   2 sockets, 8 cores, 16 threads (CPUs 0-15)\n"
         "Caches  L1d 8 x 32 KiB, L1i 8 x 32 KiB\n"
         "        L2  8 x 1 MiB\n"
