@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ._core.base.deadline import DEFAULT_TIMEOUT
+from ._core.base.errors import InputError
 from ._core.detection.loading import load_module
 from ._core.detection.runner import Request
 from ._core.host.tree import Tree
@@ -40,11 +41,19 @@ def write_tree(root: str | os.PathLike[str], files: Mapping[str, str | Path]) ->
 
 
 @contextlib.contextmanager
-def use_machine(machine: str | os.PathLike[str]) -> Iterator[System]:
-    """Within the block, `detect()` and the command answer from a snapshot or `sample:NAME`. Gives its system.
+def use_machine(machine: str | os.PathLike[str] | System) -> Iterator[System]:
+    """Within the block, `detect()` and the command answer from a snapshot, `sample:NAME` or a `System`.
 
     It sets SYSDETECT_FROM, so all threads follow, and so do the processes that start in the block.
     """
+    if isinstance(machine, System):
+        with tempfile.TemporaryDirectory() as folder:
+            machine.save(path := os.path.join(folder, "machine.json"))
+            with use_machine(path) as system:
+                yield system
+        return
+    if not isinstance(machine, str | os.PathLike):
+        raise InputError(f"use_machine() takes a path, a sample or a System, not {type(machine).__name__}")
     source = os.fspath(machine) if is_sample(machine) else os.path.abspath(machine)
     system, before = load(source), os.environ.get(FROM_VARIABLE)
     os.environ[FROM_VARIABLE] = source

@@ -1,5 +1,6 @@
 """What the shell completes: files, types, and paths of attributes."""
 
+import glob
 import re
 
 import click
@@ -10,6 +11,7 @@ from .._core.detection.registry import installed, usable_plugins
 from .._core.model.devices import Accelerator
 from .._core.model.machine import Machine
 from .._core.model.pci import GPU
+from .._formats.snapshots.samples import NAMES, PREFIX
 
 _SECONDS = 2
 
@@ -20,10 +22,28 @@ class _Bash(BashComplete):
 
     source_template = BashComplete.source_template.replace("-o nosort", "-o nosort -o default")
 
+    def get_completion_args(self) -> tuple[list[str], str]:
+        """bash makes three words of sample:laptop."""
+        before, typed = super().get_completion_args()
+        *before, typed = re.sub(r"\bsample\0:\0?", PREFIX, "\0".join([*before, typed])).split("\0")
+        self._is_after_colon = typed.startswith(PREFIX)
+        return before, typed
+
+    def format_completion(self, item: CompletionItem) -> str:
+        text = super().format_completion(item)
+        return text.replace(PREFIX, "", 1) if self._is_after_colon else text
+
 
 def complete_file(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
     """Hand over to the shell's own completion."""
     return [CompletionItem(typed, type="file")]
+
+
+def complete_snapshot(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    samples = [PREFIX + name for name in NAMES if typed and (PREFIX + name).startswith(typed)]
+    if samples and not glob.glob(f"{glob.escape(typed)}*"):
+        return [CompletionItem(sample) for sample in samples]
+    return complete_file(ctx, param, typed)
 
 
 def complete_type(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:

@@ -47,7 +47,10 @@ def fit(source: Source, subjects: tuple[str, ...], python: str | None) -> None:
 
         emit(render_fits(fits), answer())
     if not system.gpus:
-        tell(handle_named(system, GPU).message)
+        tell(
+            handle_named(system, GPU).message,
+            "to check against another machine, name its snapshot with --from",
+        )
     elif not fits:
         tell(f"no package in {python or sys.prefix} holds GPU code; name another environment with --python")
     end_with(not is_good(fits, may_be_unknown=not subjects))

@@ -7,9 +7,11 @@ import click
 
 from .._core.base.cpu_list import format_cpu_list, parse_cpu_list
 from .._core.base.errors import InputError, NoDeviceError, unknown_name
+from .._core.base.installation import how_to_install
 from .._core.base.record import Record, values_of
 from .._core.handles import as_index
-from .._queries.join import cpu_of
+from .._core.model.pci import GPU
+from .._queries.join import cpu_of, unlisted_cards_of
 from .._queries.values import Value, ValuePath, values_at, why_none
 from .._system import System
 from ._completion import complete_path
@@ -48,6 +50,9 @@ def get(source: Source, texts: tuple[str, ...]) -> None:
         lines = [json.dumps(answers if len(paths) > 1 else answers[texts[0]], default=values_of)]
     echo_lines(lines)
     tell(*failures)
+    if any(path.type_name == GPU for path in paths) and not failures:
+        missing = dict.fromkeys(filter(None, (card.missing_plugin for card in unlisted_cards_of(system))))
+        tell(*(f"a card is left out; {how_to_install(plugin)}" for plugin in missing))
     end_with(failures)
 
 

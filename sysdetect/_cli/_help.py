@@ -10,7 +10,7 @@ EXAMPLES = {
     "sysdetect show gpu": "Show everything about its GPUs",
     "sysdetect get 'gpu.*.name'": "Print bare values for a script",
     "sysdetect doctor": "Find out why a GPU is missing",
-    "sysdetect --from sample:gpu-server": "Try it on a made-up server",
+    "sysdetect --from sample:gpu-server": "Try a sample; also amd-server or laptop",
 }
 # Written here, so that the help imports no subcommand.
 TASKS = {

@@ -14,7 +14,7 @@ from .._core.detection.runner import Request
 from .._core.host.tree import Tree
 from .._queries.values import ValuePath, lacks_readings
 from .._system import FROM_VARIABLE, System, detect, detect_in, detect_unmasked, redirection
-from ._completion import complete_file
+from ._completion import complete_file, complete_snapshot
 from ._streams import as_input, note_input, quiet_plugins, tell
 
 RANKS = click.IntRange(1, MAX_CPUS)
@@ -31,7 +31,7 @@ DEFAULTS = (
 )
 _SOURCE_OPTIONS = (
     ("--from snapshot", "FILE", "Read a snapshot, hwloc XML or sample:NAME; - is stdin."),
-    ("--sysroot", "DIR", "Read another machine's /sys and /proc, or a capture."),
+    ("--sysroot", "DIR", "Read a copy of /sys and /proc, or an unpacked capture."),
     ("--timeout", "SECONDS", f"Deadline for the whole detection; {DEFAULT_TIMEOUT:g} by default."),
     ("--max-age", "SECONDS", "Accept cached driver results up to this age."),
 )
@@ -127,14 +127,13 @@ def current_source() -> Source:
 
 def source_options(command: Callable[..., None], *, hidden: bool = False) -> Callable[..., None]:
     for names, metavar, text in reversed(_SOURCE_OPTIONS):
-        is_number = metavar == "SECONDS"
         command = click.option(
             *names.split(),
             metavar=metavar,
             help=text,
             hidden=hidden,
-            type=float if is_number else str,
-            shell_complete=None if is_number else complete_file,
+            type=float if metavar == "SECONDS" else str,
+            shell_complete={"FILE": complete_snapshot, "DIR": complete_file}.get(metavar),
             expose_value=False,
             callback=_keep_option,
         )(command)

@@ -12,10 +12,10 @@ from attrs import asdict
 from .._core.base.cpu_list import parse_cpu_list
 from .._core.base.errors import InputError, NoDeviceError
 from .._core.detection.loading import Loaded
-from .._core.detection.registry import entries_named, load_each
+from .._core.detection.registry import entries_named, installed, load_each
 from .._core.handles import as_index, device_at
 from .._core.model.device_type import Declaration, DeviceType, declaration_of, entry_of
-from .._core.model.devices import shown_name
+from .._core.model.devices import Accelerator, shown_name
 from .._core.model.machine import Machine
 from .._core.model.pci import GPU
 from .._output import listings
@@ -119,7 +119,9 @@ def _entries(subject: Machine | DeviceType, indices: _Indices) -> list[tuple[str
 def attrs(source: Source, types: tuple[str, ...]) -> None:
     """List the attributes of each type, with their units and meanings."""
     declarations: dict[str, Declaration | str] = {}
-    if source.snapshot is not None:
+    if types == (GPU,) and GPU not in installed():
+        declarations[GPU] = Declaration.of(Accelerator)
+    elif source.snapshot is not None:
         for handle in source.system().enum_dev_type(*types):
             declarations[handle.name] = declaration_of(handle)
     else:

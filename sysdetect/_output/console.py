@@ -3,6 +3,7 @@
 import contextlib
 import locale
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -41,6 +42,13 @@ def table(rows: Iterable[Sequence[Cell]], header: Sequence[str] = ()) -> Table:
 
 def indented(part: RenderableType, columns: int = 2) -> Padding:
     return Padding(part, (0, 0, 0, columns), expand=False)
+
+
+def split_command(text: str, indent: int) -> tuple[str, list[Text]]:
+    """Give a command that ends a text an unbroken line of its own, so that it can be copied."""
+    if not (match := re.fullmatch(r"(.*:) `([^`]+)`", text)):
+        return text, []
+    return match[1], [Text(" " * indent + printable(match[2]), overflow="ignore", no_wrap=True)]
 
 
 def width_of(stream: TextIO) -> int:

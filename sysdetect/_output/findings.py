@@ -1,16 +1,14 @@
 """Findings and verdicts, each with its evidence and next step."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from .._core.base.groups import alike
-from .._core.base.text import counted, printable
+from .._core.base.text import counted
 from .._core.model.builds import Fit
 from .._core.model.status import BEFORE_NEXT_STEP, Finding
-from .console import indented, styled, table
+from .console import indented, split_command, styled, table
 from .naming import FAULT, QUIET, WARNING, name_devices
 
 
@@ -37,9 +35,7 @@ def render_fits(fits: Iterable[Fit]) -> Iterator[RenderableType]:
 
 
 def _details(evidence: str, next_step: str) -> Iterator[RenderableType]:
-    """A command that ends the step gets an unbroken line of its own, so that it can be copied."""
-    match = re.fullmatch(r"(.*:) `([^`]+)`", next_step)
-    rows = (("seen", evidence), ("next", match[1] if match else next_step))
+    step, command = split_command(next_step, indent=8)
+    rows = (("seen", evidence), ("next", step))
     yield indented(table((styled(label, QUIET), text) for label, text in rows if text))
-    if match:
-        yield Text(f"        {printable(match[2])}", overflow="ignore", no_wrap=True)
+    yield from command

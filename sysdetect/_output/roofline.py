@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator
 
 from rich.console import RenderableType
 
-from .._core.base.cpu_list import format_ranges
 from .._core.base.text import humanize
 from .._queries.roofline import Roof, Roofline
 from .console import indented, styled, table
+from .naming import name_devices
 
 
 def title_of(roofline: Roofline) -> str:
     if not roofline.indices:
         return roofline.name
     each = "each of " if len(roofline.indices) > 1 else ""
-    return f"{roofline.name} ({each}gpu.{format_ranges(roofline.indices)})"
+    return f"{roofline.name} ({each}{name_devices(roofline.devices)})"
 
 
 def rate_of(roof: Roof) -> str:

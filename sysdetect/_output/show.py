@@ -19,7 +19,7 @@ from .._core.model.cpu import unset_limits
 from .._core.model.device_type import Declaration, DeviceType, declaration_of
 from .._core.model.devices import Device, shown_name
 from .._core.model.machine import HOST_DECLARATION, Machine
-from .console import indented, styled, table
+from .console import indented, split_command, styled, table
 from .naming import HEADING, QUIET, WARNING, name_devices
 
 Values = Mapping[str, Any]
@@ -34,7 +34,9 @@ def show_type(
     handle: DeviceType, width: int, *, unfold: bool, refs: Sequence[DeviceRef] = ()
 ) -> Iterator[RenderableType]:
     outcome = counted(handle.count, "device") if handle.devices else handle.message
-    yield table([(styled(handle.name, HEADING), outcome)])
+    text, command = split_command(outcome, indent=len(handle.name) + _GAP)
+    yield table([(styled(handle.name, HEADING), text)])
+    yield from command
     notes = [f"problem: {problem}" for problem in handle.problems]
     for devices in alike(handle.hidden_devices, shown_name):
         places = dict.fromkeys(filter(None, (getattr(device, "pci_address", None) for device in devices)))

@@ -27,7 +27,7 @@ _STATUSES = {
     Status.NO_DRIVER: ("its driver is missing or unusable", "install or repair the driver"),
     Status.NO_PERMISSION: ("this user may not use its devices", "ask for access to the device files"),
     Status.HIDDEN: ("its devices are hidden from this process", "unset the variable that hides them"),
-    Status.FAILED: ("detection failed", _REPORT_IT),
+    Status.FAILED: ("detection failed", f"set SYSDETECT_TRACE=1 for details; {_REPORT_IT}"),
     Status.TIMED_OUT: ("detection timed out", "allow a longer timeout"),
 }
 # What sets a process's limits, and what binds it to CPUs.

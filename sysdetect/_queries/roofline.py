@@ -11,11 +11,10 @@ from .._core.detection.registry import loaded_plugins
 from .._core.model.cpu import Cpu
 from .._core.model.device_type import DeviceType
 from .._core.model.devices import Accelerator, shown_name
-from .._core.model.pci import GPU
 from .._core.model.peaks import MATRIX_PRECISIONS, matrix_rate_name
 from .._system import System
 from .completeness import require_all
-from .gpus import gpus_of, handle_named
+from .gpus import gpu_refs_of
 from .join import cpu_of, noun_of, unlisted_cards_of
 from .values import reason_for
 
@@ -41,8 +40,9 @@ class Roofline:
 
     kind: Literal["cpu", "gpu"]
     name: str
-    # The places of the GPUs in `system.gpus`.
+    # The places of the GPUs in `system.gpus`, and their names, such as cuda.0.
     indices: tuple[int, ...] = ()
+    devices: tuple[str, ...] = ()
     memory_bandwidth: int | None = None
     roofs: tuple[Roof, ...] = ()
     notes: tuple[str, ...] = ()
@@ -50,10 +50,12 @@ class Roofline:
 
 def rooflines_of(system: System, timeout: float) -> list[Roofline]:
     require_all(system, Cpu)
-    handle = handle_named(system, GPU)
-    each_gpu = [_of_gpu(gpu, handle) for gpu in gpus_of(system)]
-    alike = grouped(range(len(each_gpu)), each_gpu.__getitem__)
-    rooflines = [attrs.evolve(roofline, indices=tuple(indices)) for roofline, indices in alike.items()]
+    refs = gpu_refs_of(system)
+    each_gpu = [_of_gpu(ref.device, system.device_types[ref.type_name]) for ref in refs]
+    rooflines = [
+        attrs.evolve(roofline, indices=tuple(indices), devices=tuple(str(refs[n]) for n in indices))
+        for roofline, indices in grouped(range(len(refs)), each_gpu.__getitem__).items()
+    ]
     if (cpus := system.device_types.get("cpu")) and cpus.devices:
         rooflines.insert(0, _of_cpu(cpu_of(system), cpus))
     return rooflines + list(dict.fromkeys(_of_unlisted_cards(system, timeout)))

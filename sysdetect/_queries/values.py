@@ -14,7 +14,7 @@ from .._core.model.machine import HOST_DECLARATION
 from .._core.model.pci import GPU, KNOWN_TYPES
 from .._system import System
 from .completeness import require_finished
-from .gpus import handle_named
+from .gpus import gpu_refs_of, handle_named
 
 EVERY, UNKNOWN = "*", "is unknown"
 _COUNTING = ("count", "devices", "hidden_devices", "PAPI_DEV_TYPE_ATTR__INT_COUNT")
@@ -84,9 +84,16 @@ def values_at(system: System, path: ValuePath) -> list[Value]:
         text = ".".join(str(part) for part in (path.type_name, index, name) if part is not None)
         whole = _attribute(handle, index, name)
         device = handle.devices[index] if isinstance(index, int) and index < handle.count else None
-        explained = steps[-1] if whole and steps and reason_for(handle, steps[-1]) else name
-        found += _below(Value(text, whole, key, why_unknown(handle, explained), device), steps)
+        source = _own_type_of(system, handle, device)
+        explained = steps[-1] if whole and steps and reason_for(source, steps[-1]) else name
+        found += _below(Value(text, whole, key, why_unknown(source, explained), device), steps)
     return found
+
+
+def _own_type_of(system: System, handle: DeviceType, device: Device | None) -> DeviceType:
+    """One of `gpu`'s devices is explained by its own runtime, and not by another vendor's."""
+    refs = gpu_refs_of(system) if device and handle.name not in system.device_types else ()
+    return next((system.device_types[ref.type_name] for ref in refs if ref.device is device), handle)
 
 
 def key_at(system: System, path: ValuePath) -> Attr[Any]:

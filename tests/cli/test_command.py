@@ -42,7 +42,7 @@ def test_get(tree, path, output):
         ("get cpu.numa_nodes.9.cpus", 2, "use 0 to 1"),
         ("get cpu", 2, "names no attribute"),
         ("show disks", 2, "there are cpu, cuda"),
-        ("attrs gpu", 2, "there are cpu, cuda"),
+        ("attrs disks", 2, "there are cpu, cuda"),
         ("--timeout 0", 2, "timeout"),
         ("--timeout inf plugins", 2, "timeout"),
         ("--timeout 0 schema", 2, "timeout"),

@@ -53,6 +53,9 @@ def test_the_source_may_follow_the_command():
     ("typed", "offered"),
     [
         ("doctor --from nod", "file,nod"),
+        ("--from sample:l", "plain,laptop"),
+        ("--from sample : gp", "plain,gpu-server"),
+        ("--from sample : laptop doc", "plain,doctor"),
         ("export slurm nod", "file,nod"),
         ("run -- ./nod", "file,./nod"),
         ("get cuda.0.memory_s", "plain,cuda.0.memory_size"),
@@ -93,3 +96,21 @@ def test_the_distribution_is_read_and_captured_alone(path, line, tree, tmp_path)
     cli("--sysroot", root, "capture", archive := tmp_path / "c.tar.gz")
     captured = run("tar", "-xOf", archive).stdout
     assert ("Blue Onyx" in captured, "secret" in captured) == (True, False)
+
+
+def test_a_gpus_unknown_value_is_explained_by_its_own_runtime():
+    assert "NVIDIA" not in cli(*LAPTOP, "get", "gpu.1.peak_matrix_fp16_rate", status=1).stderr
+    assert "NVIDIA" not in cli(*LAPTOP, "roofline").stdout.partition("level_zero.0")[2] != ""
+
+
+def test_gpu_has_attributes_and_a_bare_sample_a_hint():
+    assert "peak_matrix_bf16_rate" in cli("attrs", "gpu").stdout
+    assert "did you mean sample:laptop?" in cli("--from", "laptop", status=2).stderr
+
+
+def test_a_missing_plugins_command_is_named_and_never_wrapped(tree, uninstall_plugins, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    uninstall_plugins("cpu")
+    root = tree(trees.server() | trees.card("0000:01:00.0"))
+    for words in (["gpu"], ["doctor"], ["get", "gpu.count"]):
+        assert re.search(r"pip install .*plugins/cuda", cli("--sysroot", root, *words).output)

@@ -74,7 +74,7 @@ def test_an_unreadable_file_is_a_row(node, tmp_path):
     result = cli("cluster", node("a"), tmp_path / "dead.json", status=2)
     assert "Alike  1 node: a" in result.stdout
     assert "Failed  dead" in result.stdout
-    assert "dead.json: the JSON ends early" in result.stderr
+    assert "dead.json: it is empty" in result.stderr
 
 
 def test_without_mpi4py(monkeypatch):

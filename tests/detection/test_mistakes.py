@@ -110,3 +110,10 @@ def test_a_declared_package_that_is_missing_is_no_driver(plugin):
 
 def test_an_undeclared_one_names_the_declaration(plugin):
     assert "Plugin(packages=...)" in message_of(plugin, through_a_package("acme_sdk", is_declared=False))[1]
+
+
+def test_a_hooks_wrong_argument_is_named(plugin):
+    plugin("widget", "@hookimpl\ndef sysdetect_detect(h):\n    return []")
+    (handle,) = sysdetect.enum_dev_type("widget")
+    assert "has the argument h," in handle.message
+    assert handle.message.endswith("these names: host")

@@ -84,7 +84,7 @@ def test_standard_input():
     assert run(*COMMAND, "--from", "-", "get", "cpu.count", input=TEXT).stdout == "1\n"
     assert run(*COMMAND, "diff", SAMPLE, "-", input=TEXT).stdout == ""
     assert "Alike  2 nodes: n[1-2]" in run(*COMMAND, "cluster", "-", input=two_nodes()).stdout
-    assert "standard input: the JSON ends early" in cli("--from", "-", status=2).stderr
+    assert "standard input: it is empty" in cli("--from", "-", status=2).stderr
 
 
 def two_nodes():

@@ -16,7 +16,7 @@ def with_gpu(**attributes):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "the JSON ends early"),
+        ("", "it is empty"),
         (with_cpu(name="cut")[:-7], "the JSON ends early at line 1"),
         ("{\n'format': 1}", "not JSON.* at line 1"),
         ("[]", "not a sysdetect snapshot"),

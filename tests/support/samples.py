@@ -198,6 +198,8 @@ def _laptop(folder, monkeypatch):
     files |= trees.port("accel", "accel0", "0000:00:0b.0") | adapters.gpu(
         1, "10de:28a0", pcie=adapters.link(4, 8)
     )
+    cards = [path.removesuffix("/vendor") for path in files if path.endswith("/vendor")]
+    files |= {f"{card}/local_cpulist": "0-21" for card in cards}
     files |= dict.fromkeys(("/dev/accel/accel0", "/dev/nvidiactl", "/dev/nvidia0"), "")
 
     name, size = "NVIDIA GeForce RTX 4060 Laptop GPU", 8 << 30

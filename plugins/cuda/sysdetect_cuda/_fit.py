@@ -154,7 +154,9 @@ def _judge_shares(native_count: int, jit_count: int, total: int, number: int, he
         share = f". {covered} of its {total} source files have code for it" if covered < total else ""
         return Judgement("native", held + share)
     if covered < total:
-        reason = f"{held}. The driver can compile only {covered} of its {total} source files for it"
+        reason = (
+            f"{held}. Only {covered} of its {total} source files have PTX for it, and the others will fail"
+        )
         return Judgement("partial", reason, _how_to_build(number))
     reason = f"{held}. The driver compiles the PTX at the first launch, which can take minutes"
     return Judgement("jit", reason)

@@ -1,5 +1,6 @@
 """The plugin interface: its hooks, and holding a plugin and what it gives to them."""
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, get_args
@@ -146,6 +147,13 @@ def _check_hooks(module: object, manager: pluggy.PluginManager) -> None:
     for name in names:
         if callable(getattr(module, name, None)) and not hasattr(manager.hook, name):
             raise Unavailable(Status.FAILED, f"the plugin's hook {name} lacks the decorator @hookimpl")
+        allowed = list(inspect.signature(getattr(Hooks, name)).parameters)[1:]
+        implementations = getattr(manager.hook, name).get_hookimpls() if hasattr(manager.hook, name) else ()
+        if wrong := [each for hook in implementations for each in hook.argnames if each not in allowed]:
+            reason = (
+                f"the plugin's hook {name} has the argument {wrong[0]}, which this sysdetect does not pass"
+            )
+            raise Unavailable(Status.FAILED, reason, f"use only these names: {', '.join(allowed) or 'none'}")
 
 
 def _check_decorators(annotation: Any) -> None:

@@ -90,7 +90,7 @@ class DevicePath(Record):
     between: Attr[tuple[str | None, str | None]] = attr("Their PCI addresses")
     pcie: Attr[str | None] = attr("PIX, PXB, PHB, NODE or SYS, as in nvidia-smi; X for a device and itself")
     link: Attr[str | None] = attr("Kind of the links that join them beside PCIe, if any are known")
-    link_count: Attr[int | None] = attr("Those links; through switches, all that the poorer end has")
+    link_count: Attr[int | None] = attr("Number of those links; through switches, that of the end with fewer")
     bandwidth: Attr[int | None] = attr("Of those links, or else `pcie_bandwidth`", unit="bytes/s")
     pcie_bandwidth: Attr[int | None] = attr("Of the narrowest PCIe link on the way", unit="bytes/s")
     weak_links: Attr[tuple[str, ...]] = attr("The PCIe links on the way that are faults, by their lower ends")

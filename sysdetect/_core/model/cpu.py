@@ -86,7 +86,7 @@ class NumaNode(Record):
     distances: Attr[tuple[int, ...] | None] = attr("Distance to each node in turn; 10 is local")
     kind: Attr[str | None] = attr("dram, hbm, nvm, cxl or gpu; unknown where nothing sets it apart")
     local_cpus: Attr[tuple[int, ...] | None] = attr(
-        "Its own CPUs, or else the nearest by the firmware's word", unit="cpus", scope="software"
+        "Its own CPUs, or else those that the firmware lists as nearest", unit="cpus", scope="software"
     )
     read_bandwidth: Attr[int | None] = attr(
         "The firmware's rating, from those CPUs", unit="bytes/s", optional=True
@@ -142,7 +142,8 @@ class Cpu(Device):
     architecture: Attr[str | None] = attr("Instruction set, such as x86_64 or aarch64")
     # It follows the flags and archspec's version, so it must stay out of the fingerprint.
     microarchitecture: Attr[str | None] = attr(
-        "What to compile for, as archspec and Spack name it, such as zen4", scope="software"
+        "What to compile for, by archspec's name; older than the chip if a guest hides a feature",
+        scope="software",
     )
     family: Attr[int | None] = attr("Family; on Arm, the architecture version", papi=_PAPI + "UINT_FAMILY")
     model: Attr[int | None] = attr("Model; on Arm, the part number", papi=_PAPI + "UINT_MODEL")
@@ -161,7 +162,7 @@ class Cpu(Device):
         "How much of that programs could have without swapping", unit="bytes", scope="live"
     )
     usable_memory: Attr[int | None] = attr(
-        "What this process can still take: the least of that, and of the room in each cgroup or job above it",
+        "What this process can still allocate, given the free memory and its cgroups or job object",
         unit="bytes",
         scope="live",
     )

@@ -88,7 +88,7 @@ class DeviceType(Record):
     )
     devices: Attr[tuple[Device, ...]] = attr("The devices, in the runtime's own order")
     hidden_devices: Attr[tuple[Device, ...]] = attr(
-        "The devices that a mask or rights keep from this process, with what is known of them",
+        "The devices that a mask or missing permissions hide from this process",
         scope="process",
     )
 

@@ -73,7 +73,7 @@ class Peripheral(Device):
 
 @record
 class NetworkAdapter(Peripheral):
-    """One port of a network adapter. A container sees others than its host, so no fingerprint covers it."""
+    """One port of a network adapter. Containers have their own, so the fingerprint leaves them out."""
 
     name: Attr[str | None] = attr("Its interface; for InfiniBand, its device and port", scope="identity")
     link_layer: Attr[str | None] = attr(
@@ -184,7 +184,7 @@ class Accelerator(Peripheral):
     )
     supports_fp64: Attr[bool | None] = attr("Whether it computes in double precision")
     links: Attr[tuple[Link, ...] | None] = attr(
-        "Its card's links beside PCIe; unknown if the driver does not report", optional=True
+        "Its card's links other than PCIe; unknown if the driver does not report them", optional=True
     )
     down_link_count: Attr[int | None] = attr("Such links that are down", scope="software", optional=True)
     mask_names: Attr[Mapping[str, str] | None] = attr(

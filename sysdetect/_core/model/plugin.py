@@ -59,7 +59,7 @@ class HwlocBackend(Record):
         "Of ports: the ids of their functions, such as 17db:0501 or 1d0f:ef*"
     )
     values: Attr[Mapping[str, str] | None] = attr("Of ports: the attributes that their name or ids imply")
-    is_ignored: Attr[bool | None] = attr("Of ports: whether the devices of this name are none")
+    is_ignored: Attr[bool | None] = attr("Of ports: whether OS devices of this name are ignored")
 
 
 @attrs.frozen(kw_only=True)

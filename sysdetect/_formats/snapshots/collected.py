@@ -169,7 +169,7 @@ class Reader:
     def _missing(self) -> Iterator[Found]:
         if not self._begun:
             first = (f"not JSON at line {numbers[0]}: {text!r}" for text, numbers in self.passed_over.items())
-            yield Found(None, error=next(first, "the JSON ends early: there is none"), has_begun=False)
+            yield Found(None, error=next(first, "it is empty"), has_begun=False)
             return
         # Where no snapshot has a prefix, a line such as `Warning: ...` is no node's.
         silent = {label: line for label, line in self._heard.items() if label and self._begun != {None}}

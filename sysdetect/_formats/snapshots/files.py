@@ -20,7 +20,7 @@ from ..._system import System
 from .collected import MAX_SIZE, XML_END, Found, Reader
 from .declarations import InstalledDeclarations
 from .document import to_system
-from .samples import is_sample, open_sample
+from .samples import NAMES, PREFIX, is_sample, open_sample
 
 T = TypeVar("T")
 # A path, or the command's standard input.
@@ -112,6 +112,8 @@ def read_all(origin: Origin, passed_over: list[str], timeout: float) -> Iterator
     except (OSError, ValueError, Mismatch) as error:
         is_pattern = sys.platform == "win32" and not {"*", "?"}.isdisjoint(str(origin))
         reason = getattr(error, "strerror", None) or str(error)
+        if isinstance(error, FileNotFoundError) and error.filename in NAMES:
+            reason += f"; did you mean {PREFIX}{error.filename}?"
         yield Found(None, error="no file matches" if is_pattern else reason)
 
 

@@ -34,7 +34,7 @@ def open_binary(path: str) -> Iterator[Binary]:
     """Read a file's table of sections. Their contents can be read until the block ends."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
-            raise NotBinaryError(f"{path} is not a regular file; name a program, a library or a package")
+            raise NotBinaryError(f"{path} is not a regular file; for a package, give its name and --python")
         with open(path, "rb", buffering=0) as stream:
             yield _read(Section(OpenFile(path, stream), 0, os.fstat(stream.fileno()).st_size))
     except OSError as error:

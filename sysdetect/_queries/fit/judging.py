@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
+from ..._core.base.installation import how_to_install
 from ..._core.detection.loading import Loaded, check_value
+from ..._core.detection.registry import installed
 from ..._core.model.builds import Fit, GpuCode, Judgement, Verdict
 from ..._core.model.devices import Accelerator, shown_name
+from ..._core.model.pci import KNOWN_TYPES
 from ..._core.model.status import Advice
 from ..._system import System
 from ..gpus import gpu_refs_of
@@ -79,12 +82,13 @@ def _judge_code(code: GpuCode, gpu: Accelerator) -> Judgement:
 def _judge_absence(build: Build, type_name: str, readers: Mapping[str, Loaded], system: System) -> Judgement:
     if build.damage:
         return Judgement("unknown", build.damage, "install the package again")
+    title = readers[type_name].plugin.title or type_name if type_name in readers else type_name
     # On a Mac, the frameworks' only builds reach the GPU through Metal.
     if build.is_cpu_only and system.host.os != "Darwin":
-        return Judgement("none", "it is a build for CPUs only", "install its build for this GPU's runtime")
+        return Judgement("none", "it is a build for CPUs only", f"install its build for {title}")
     if type_name not in readers:
-        return Judgement("unknown", f"no installed plugin reads the GPU code of {type_name} devices")
-    title = readers[type_name].plugin.title or type_name
+        step = how_to_install(type_name) if type_name in KNOWN_TYPES - installed().keys() else None
+        return Judgement("unknown", f"no installed plugin reads the GPU code of {type_name} devices", step)
     if build.has_code:
         others = [readers[name].plugin.title or name for name in build.code]
         held = f"for {' and '.join(others)}" if others else f"in {min(build.fat_sections)}"
@@ -92,5 +96,5 @@ def _judge_absence(build: Build, type_name: str, readers: Mapping[str, Loaded], 
         return Judgement("none", reason, f"install or make a build for {title}")
     if build.compiles_at_run_time:
         return Judgement("unknown", "it compiles kernels at run time, so the compiler that it finds decides")
-    reason = f"it has no section of {title} code, but may load code from elsewhere or compile it at run time"
+    reason = f"it has no fat binary for {title}, but may hold its code in another form, or load or compile it"
     return Judgement("unknown", reason, "name the library or package that holds its kernels")
