@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import sysdetect
-from support import BIN, ROOT, opencl as icd, python, require, run
+from support import BIN, ROOT, opencl as icd, require, run
 from support.drivers import install_hsa, install_nvidia
 from support.transcripts import PAGES, regenerated
 from sysdetect._cli import main
@@ -34,7 +34,8 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     for code in blocks(page, "python"):
         require("mpi4py" not in code or find_spec("mpi4py"), "mpi4py (the tools group)")
         if "from ._probe" not in code:  # That file of the example runs in its package.
-            python(code)
+            (tmp_path / "example.py").write_text(code)
+            run(sys.executable, "example.py")
     # Installing is tested with the packaging.
     for line in "".join(blocks(page, "sh")).splitlines():
         if not line.startswith(("uv ", "pip ")):

@@ -1,5 +1,6 @@
 """SVG boxes, each of which knows its size and how to draw itself."""
 
+import math
 from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple
@@ -36,7 +37,7 @@ def label(text: str, *, bold: bool = False, is_faint: bool = False, note: str = 
 
 
 def _width_of(text: str) -> float:
-    return sum(_CAPITAL_WIDTH if character.isupper() else _CHARACTER_WIDTH for character in text)
+    return math.fsum(_CAPITAL_WIDTH if character.isupper() else _CHARACTER_WIDTH for character in text)
 
 
 def centred(text: str, width: float, baseline: float) -> str:

@@ -81,9 +81,10 @@ def test_values_read_as_people_write_them():
 
 
 def test_a_job_with_one_gpu_is_not_sent_to_doctor(tmp_path, monkeypatch):
-    install_nvidia(tmp_path, monkeypatch, cards=2)
+    install_nvidia(tmp_path, monkeypatch, {"mask:1": "1"}, cards=2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     summary = sysdetect.detect("cuda").summary()
+    assert "NVIDIA H200 (cuda.0" in summary
     assert "CUDA_VISIBLE_DEVICES" in summary
     assert "doctor" not in summary
 

@@ -95,6 +95,13 @@ def test_damaged_code_is_refused(sections):
         nvidia("8.0").fit(linked(sections))
 
 
+def test_code_may_not_reach_past_its_section():
+    unit = cuda_unit("sm_80")
+    longer = unit[:8] + struct.pack("<Q", 2 * len(unit[16:])) + unit[16:]
+    with pytest.raises(InputError, match="160 bytes at offset"):
+        nvidia("8.0").fit(linked({".nv_fatbin": longer, ".next": unit[16:]}, "-c"))
+
+
 def test_a_file_of_endless_headers_is_refused():
     with pytest.raises(InputError, match="too many headers"):
         nvidia("8.0").fit(linked({".nv_fatbin": cuda_unit("") * 250_000}, "-c"))

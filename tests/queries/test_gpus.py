@@ -240,7 +240,7 @@ def view_of(number, card, identities):
 
 
 def count_in_summary(system):
-    lines = (re.search(r"(?:(\d+) x )?\w+ M\d \(", line) for line in system.summary().splitlines())
+    lines = (re.search(r"(?:(\d+) x )?\w+ M\d( \(|$)", line) for line in system.summary().splitlines())
     return sum(int(match[1] or 1) for match in lines if match)
 
 
