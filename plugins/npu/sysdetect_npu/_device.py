@@ -8,7 +8,7 @@ from sysdetect.plugin import attr, record
 
 @record
 class NpuDevice(Accelerator):
-    """One chip. Its index follows the PCI bus, and need not be that of its maker's runtime."""
+    """One chip. Its index follows the PCI bus, and need not be that of its vendor's runtime."""
 
     name: Attr[str | None] = attr("Model, such as Trainium2")
     family: Attr[str | None] = attr(

@@ -206,7 +206,7 @@ class Accelerator(Peripheral):
     driver_version: Attr[str | None] = attr("Version of its driver", scope="software")
     runtime_id: Attr[int | None] = attr("OpenMP's foreign-runtime id")
     runtime_name: Attr[str | None] = attr("OpenMP's foreign-runtime name")
-    vendor_name: Attr[str | None] = attr("OpenMP's name for the hardware's maker, such as nvidia or amd")
+    vendor_name: Attr[str | None] = attr("OpenMP's name for the hardware's vendor, such as nvidia or amd")
 
 
 def shown_name(device: Device) -> str | None:

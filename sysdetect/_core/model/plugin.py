@@ -22,7 +22,7 @@ class Claim(Record):
     classes: Attr[tuple[int, ...]] = attr("Their PCI classes, such as 0x03, or with the subclass, 0x0B40")
     slot: Attr[str | None] = attr("Their address without its function, such as 0000:00:02")
     bound_to: Attr[str | None] = attr("The Linux driver that they are bound to")
-    vendor: Attr[str | None] = attr("Their maker, if it is not the plugin's")
+    vendor: Attr[str | None] = attr("Their vendor, if it is not the plugin's")
     kernel_drivers: Attr[tuple[str, ...]] = attr("The Linux drivers that the runtime works with")
     device_file: Attr[str | None] = attr("Each card's own device file, with {} for its number")
     own_switches: Attr[int | None] = attr("Most PCIe switches of its vendor on one card; 1 if not given")
