@@ -268,7 +268,7 @@ def test_paths_agree_with_nvidia_smi():
     ours = cli("paths").stdout.splitlines()
     count = sum(line.startswith("GPU") for line in theirs)
     assert count
-    cells = [[line.split()[: count + 1] for line in lines[1 : count + 1]] for lines in (ours, theirs)]
+    cells = [[line.split()[1 : count + 1] for line in lines[1 : count + 1]] for lines in (ours, theirs)]
     assert cells[0] == cells[1]
     (cuda,) = sysdetect.enum_dev_type("cuda")
     assert cuda.problems == ()
