@@ -128,7 +128,7 @@ def test_the_summary(wine, snapshot):
     summary = wine.sysdetect().stdout
     assert " ".join(loaded(snapshot).cpu.name.split()) in summary
     assert "Caches" in summary
-    assert "No device  cuda," in summary
+    assert "none found" in summary
 
 
 def test_the_cpu_agrees_with_hwloc(wine, snapshot):
