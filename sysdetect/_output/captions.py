@@ -7,7 +7,7 @@ import attrs
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.record import values_of
-from .._core.base.text import counted, humanize, rounded, shorten
+from .._core.base.text import counted, humanize, listed, rounded, shorten
 from .._core.model.answers import DeviceRef, PhysicalDevice
 from .._core.model.cpu import Cpu
 from .._core.model.devices import Accelerator, Device, NetworkAdapter, Peripheral, shown_name
@@ -16,7 +16,7 @@ from .._queries.combined import completed_record
 from .._queries.join import cpu_of, noun_of, physical_devices_of, place_of, unlisted_cards_of
 from .._queries.pcie_health import faulty_links_above
 from .._system import System
-from .naming import listed, name_devices, times
+from .naming import name_devices, times
 
 
 @attrs.frozen(kw_only=True)

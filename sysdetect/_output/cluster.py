@@ -7,12 +7,12 @@ from rich.console import RenderableType
 from .._core.base.cpu_list import format_ranges
 from .._core.base.groups import alike
 from .._core.base.host_list import fold_host_names
-from .._core.base.text import counted
+from .._core.base.text import counted, listed
 from ..cluster import Report
 from ..cluster._report import NodeFinding
 from .console import indented, styled, table
 from .differences import difference_lines
-from .naming import FAULT, HEADING, QUIET, WARNING, listed
+from .naming import FAULT, HEADING, QUIET, WARNING
 
 _MOST_ROWS = 16
 

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from .._core.base.groups import alike
 from .._core.base.record import Attr, keys_of
-from .._core.base.text import humanize_attribute, shorten
+from .._core.base.text import humanize_attribute, listed, shorten
 from .._core.model.answers import Difference
 from .._core.model.pci import PciCard
-from .naming import listed
 
 _INDEX = re.compile(r"\.\d+(?=\.|$)")
 _VALUE_WIDTH = 60

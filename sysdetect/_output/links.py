@@ -5,12 +5,11 @@ from collections.abc import Iterable
 import attrs
 
 from .._core.base.groups import alike, grouped, total
-from .._core.base.text import humanize
+from .._core.base.text import humanize, listed
 from .._core.model.devices import Link
 from .._queries.links import link_kind_of, links_of, name_links
 from .._system import System
 from .captions import Caption, describe_indices
-from .naming import listed
 
 
 @attrs.frozen

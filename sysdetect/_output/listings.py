@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.record import type_name
-from .._core.base.text import humanize
+from .._core.base.text import humanize, listed
 from .._core.detection.loading import Loaded
 from .._core.detection.registry import Entry
 from .._core.model.answers import DeviceRef, Plan, Share
@@ -17,7 +17,7 @@ from .._system import System
 from .captions import caption_of
 from .console import Cell, indented, styled, table
 from .findings import render_findings
-from .naming import HEADING, QUIET, WARNING, listed, name_devices
+from .naming import HEADING, QUIET, WARNING, name_devices
 from .summary import summary_rows
 
 

@@ -37,12 +37,6 @@ def size_span(sizes: Iterable[int | None]) -> str:
     return " to ".join(dict.fromkeys(humanize(size, "bytes") for size in known[:1] + known[-1:]))
 
 
-def listed(names: list[str], most: int) -> str:
-    """List names, as in `a, b and 3 more`."""
-    shown = ", ".join(names[:most])
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
-
-
 def times(count: int, name: str) -> str:
     return f"{count} x {name}" if count > 1 else name
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from .._core.base.cpu_list import format_ranges
 from .._core.base.groups import alike
-from .._core.base.text import humanize, shorten
+from .._core.base.text import humanize, listed, shorten
 from .._core.model.answers import NEAREST_FIRST, PCIE_CLASSES, DevicePath
 from .._core.model.devices import Peripheral, shown_name
 from .._queries.fabric import Endpoint, endpoints_of, fabric_of, path_between, pcie_class
@@ -17,7 +17,7 @@ from .._queries.pcie_health import weak_links_of
 from .._system import System
 from .captions import describe_weak_links
 from .console import styled, table
-from .naming import HEADING, QUIET, WARNING, listed, name_devices
+from .naming import HEADING, QUIET, WARNING, name_devices
 
 _STYLES = {"PIX": "green", "PXB": "green", "SYS": QUIET}
 _MOST_NAMES = 3

@@ -4,10 +4,10 @@ from rich.text import Text
 from rich.tree import Tree
 
 from .._core.base.cpu_list import format_ranges
-from .._core.base.text import counted
+from .._core.base.text import counted, listed
 from .captions import describe_indices, describe_names
 from .console import styled
-from .naming import HEADING, QUIET, WARNING, listed, size_span, times
+from .naming import HEADING, QUIET, WARNING, size_span, times
 from .parts import Part, folded
 
 _STYLES = {"machine": "bold", "socket": HEADING, "numa": "bold green", "device": "bold magenta"}

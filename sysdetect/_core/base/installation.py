@@ -5,6 +5,7 @@ Our packages are on no index, where anyone could publish their names. So a comma
 
 import contextlib
 import json
+import re
 import shlex
 import sys
 from importlib.metadata import Distribution, PackageNotFoundError, distribution
@@ -18,6 +19,11 @@ class Origin(NamedTuple):
     git_url: str | None = None
     path: Path | None = None
     is_editable: bool = False
+
+
+def normalised(name: str) -> str:
+    """Spell a package's name as installers compare it."""
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def origin_of(package: Distribution) -> Origin:

@@ -97,6 +97,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(names: list[str], most: int) -> str:
+    """List names, as in `a, b and 3 more`."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
 def rounded(number: int) -> int:
     """An approximate value, made equal to those within about 2% of it."""
     step = 1 << max(number.bit_length() - _SIGNIFICANT_BITS, 0)

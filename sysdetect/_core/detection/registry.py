@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import sys
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -14,7 +13,7 @@ import attrs
 from ..base.deadline import Job, deadline_after, run_in_turns
 from ..base.errors import UnknownNameError, unknown_name
 from ..base.forks import ForkDelay
-from ..base.installation import how_to_install
+from ..base.installation import how_to_install, normalised
 from ..model.device_type import own_type_names
 from ..model.pci import KNOWN_TYPES
 from ..model.plugin import Plugin
@@ -149,7 +148,7 @@ def _distributions_with_plugins() -> list[Distribution]:
 
 def _name_of(distribution: Distribution) -> str | None:
     with _unless_short():
-        return re.sub(r"[-_.]+", "-", distribution.name).lower()
+        return normalised(distribution.name)
     return None
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import attrs
 
 from ..._core.base.installation import how_to_install
+from ..._core.base.text import listed
 from ..._core.detection.loading import Loaded, check_value
 from ..._core.detection.registry import installed
 from ..._core.model.builds import Fit, GpuCode, Judgement, Verdict
@@ -61,8 +62,7 @@ def _judge_files(build: Build, found: list[Found], gpu: Accelerator) -> Judgemen
     misfits = {file: each.verdict for file, each in judged.items() if each.verdict in _MISFITS}
     lacking = [f"{os.path.basename(file)} ({verdict})" for file, verdict in misfits.items()]
     if lacking and main_file not in misfits:
-        more = f" and {len(lacking) - _MOST_NAMED} more" if len(lacking) > _MOST_NAMED else ""
-        reason += f". Other files do not fit: {', '.join(lacking[:_MOST_NAMED])}{more}"
+        reason += f". Other files do not fit: {listed(lacking, _MOST_NAMED)}"
     return attrs.evolve(main, reason=reason)
 
 

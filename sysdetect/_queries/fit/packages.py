@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._core.base.errors import InputError
-from ..._core.base.installation import origin_of
+from ..._core.base.installation import normalised, origin_of
 
 _SITE_FOLDERS = ("lib*/{}/site-packages", "local/lib/{}/dist-packages", "lib/python3/dist-packages")
 _BINARY_NAME = re.compile(r"\.(so(\.\d[\w.]*)?|pyd|dll|exe|a|lib)$|(^|/)bin/[^./]+$")
@@ -93,10 +93,6 @@ def installed_packages(python: str | None, only: str | None = None) -> dict[str,
                 name = normalised(match[1])
                 packages.setdefault(name, Package(name, distribution))
     return packages
-
-
-def normalised(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def _search_path_of(python: str) -> list[str]:

@@ -10,13 +10,14 @@ import attrs
 
 from ..._core.base.deadline import DEFAULT_TIMEOUT
 from ..._core.base.errors import InputError, near_name
+from ..._core.base.installation import normalised
 from ..._core.detection.loading import Loaded
 from ..._core.detection.mistakes import as_unavailable
 from ..._core.detection.registry import loaded_plugins
 from ..._core.model.builds import GpuCode, Judgement
 from .binaries import NotBinaryError, open_binary
 from .frameworks import compiles_at_run_time, is_cpu_build
-from .packages import File, Package, installed_packages, normalised
+from .packages import File, Package, installed_packages
 
 # Compilers for GPUs name their sections so. It shows code whose plugin is not installed.
 _FAT_BINARY = re.compile(r"fatbin$|^\.\w+_fatb?$")
