@@ -44,6 +44,17 @@ class _Code(NamedTuple):
     is_linked: bool
 
 
+class _Shares(NamedTuple):
+    """How many source files have machine code for a GPU, only PTX for it, or code for older GPUs only."""
+
+    native: int
+    jit: int
+    stale: int
+    total: int
+    # The CUDA version that compiling the PTX takes.
+    ptx_needs: tuple[int, int]
+
+
 def read_code(binary: Binary) -> GpuCode | None:
     linked, relocatable = binary.sections_named(".nv_fatbin"), binary.sections_named("__nv_relfatbin")
     if not (linked or relocatable):
@@ -117,39 +128,43 @@ def _judge(code: _Code, gpu: CudaDevice) -> Judgement:
         return Judgement("unknown", reason, "take a snapshot on its machine")
     number = gpu.compute_capability[0] * 10 + gpu.compute_capability[1]
     held += f"; the GPU is sm_{number}"
-    native_count, jit_count, stale_count, ptx_needs = 0, 0, 0, (0, 0)
-    units = _units_after_relinking(code, number)
-    for unit, count in units.items():
-        if any(_runs(target, number) for target in unit):
-            native_count += count
-        elif ptx := [target.version for target in unit if target.kind == PTX and _covers(target, number)]:
-            jit_count += count
-            ptx_needs = max(ptx_needs, _cuda_of_ptx(min(ptx)))
-        elif all(target.number < number and not target.suffix for target in unit):
-            stale_count += count
-    if not native_count + jit_count:
+    shares = _shares_of(_units_after_relinking(code, number), number)
+    if not shares.native + shares.jit:
         return _judge_misfit(code, number, held)
-    is_mostly_ptx = jit_count > native_count
-    needs = max((code.cuda_major or 0, 0), ptx_needs if is_mostly_ptx else (0, 0))
+    is_mostly_ptx = shares.jit > shares.native
+    needs = max((code.cuda_major or 0, 0), shares.ptx_needs if is_mostly_ptx else (0, 0))
     driver = tuple(map(int, re.findall(r"\d{1,9}", gpu.cuda_version or "")))
     if driver and driver < needs:
         return _judge_old_driver(gpu, needs, number, held)
-    if jit_count and driver and driver < ptx_needs:
-        reason = f"{held}. The PTX that {jit_count} of its source files need is too new for the driver"
-        return Judgement("partial", reason, f"update the driver to one for CUDA {_dotted(ptx_needs)}")
-    if stale_count and (total := units.total()) < _FILES_OF_A_LIBRARY:
-        reason = f"{held}. {stale_count} of its {total} source files were built for older GPUs only"
+    if shares.jit and driver and driver < shares.ptx_needs:
+        reason = f"{held}. The PTX that {shares.jit} of its source files need is too new for the driver"
+        return Judgement("partial", reason, f"update the driver to one for CUDA {_dotted(shares.ptx_needs)}")
+    if shares.stale and shares.total < _FILES_OF_A_LIBRARY:
+        reason = f"{held}. {shares.stale} of its {shares.total} source files were built for older GPUs only"
         return Judgement("partial", reason, f"build all of them with {_flag_for(number)}")
     if not driver and needs[0]:
         held += f", and its driver must support CUDA {_dotted(needs)}"
     elif not needs[0] and number >= 100:
         held += ". Its CUDA version is unknown, so the driver was not checked"
-    return _judge_shares(native_count, jit_count, units.total(), number, held)
+    return _judge_shares(shares, number, held)
 
 
-def _judge_shares(native_count: int, jit_count: int, total: int, number: int, held: str) -> Judgement:
-    covered = native_count + jit_count
-    if jit_count <= native_count:
+def _shares_of(units: Counter[Unit], number: int) -> _Shares:
+    native, jit, stale, ptx_needs = 0, 0, 0, (0, 0)
+    for unit, count in units.items():
+        if any(_runs(target, number) for target in unit):
+            native += count
+        elif ptx := [target.version for target in unit if target.kind == PTX and _covers(target, number)]:
+            jit += count
+            ptx_needs = max(ptx_needs, _cuda_of_ptx(min(ptx)))
+        elif all(target.number < number and not target.suffix for target in unit):
+            stale += count
+    return _Shares(native, jit, stale, units.total(), ptx_needs)
+
+
+def _judge_shares(shares: _Shares, number: int, held: str) -> Judgement:
+    covered, total = shares.native + shares.jit, shares.total
+    if shares.jit <= shares.native:
         # Libraries such as cuBLAS have other source files for each generation.
         share = f". {covered} of its {total} source files have code for it" if covered < total else ""
         return Judgement("native", held + share)

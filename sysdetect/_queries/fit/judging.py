@@ -42,7 +42,8 @@ def fits_of(system: System, build: Build) -> Iterator[Fit]:
 
 def is_good(fits: Iterable[Fit], *, may_be_unknown: bool) -> bool:
     verdicts = {fit.verdict for fit in fits}
-    return bool(verdicts) and verdicts <= {"native", "jit", "unknown" if may_be_unknown else "native"}
+    accepted = {"native", "jit", "unknown"} if may_be_unknown else {"native", "jit"}
+    return bool(verdicts) and verdicts <= accepted
 
 
 def _judge_files(build: Build, found: list[Found], gpu: Accelerator) -> Judgement:
@@ -82,7 +83,8 @@ def _judge_code(code: GpuCode, gpu: Accelerator) -> Judgement:
 def _judge_absence(build: Build, type_name: str, readers: Mapping[str, Loaded], system: System) -> Judgement:
     if build.damage:
         return Judgement("unknown", build.damage, "install the package again")
-    title = readers[type_name].plugin.title or type_name if type_name in readers else type_name
+    titles = {name: reader.plugin.title or name for name, reader in readers.items()}
+    title = titles.get(type_name, type_name)
     # On a Mac, the frameworks' only builds reach the GPU through Metal.
     if build.is_cpu_only and system.host.os != "Darwin":
         return Judgement("none", "it is a build for CPUs only", f"install its build for {title}")
@@ -90,7 +92,7 @@ def _judge_absence(build: Build, type_name: str, readers: Mapping[str, Loaded], 
         step = how_to_install(type_name) if type_name in KNOWN_TYPES - installed().keys() else None
         return Judgement("unknown", f"no installed plugin reads the GPU code of {type_name} devices", step)
     if build.has_code:
-        others = [readers[name].plugin.title or name for name in build.code]
+        others = [titles[name] for name in build.code]
         held = f"for {' and '.join(others)}" if others else f"in {min(build.fat_sections)}"
         reason = f"it holds GPU code {held}, and none for {title}"
         return Judgement("none", reason, f"install or make a build for {title}")

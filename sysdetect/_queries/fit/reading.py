@@ -48,7 +48,8 @@ def read_subject(subject: str | os.PathLike[str], python: str | os.PathLike[str]
     if not isinstance(subject, str | os.PathLike) or not (name := os.fspath(subject)) or "\0" in name:
         raise InputError(f"fit() takes the name of a package or a path, not {subject!r}")
     if not isinstance(subject, str) or os.path.basename(name) != name or os.path.isfile(name):
-        _read_file(File(os.path.basename(name), name), readers_of_code(), build := Build(name))
+        build = Build(name)
+        _read_file(File(os.path.basename(name), name), readers_of_code(), build)
         return build
     environment = None if python is None else os.fspath(python)
     return attrs.evolve(_read_package(_package_named(name, environment), environment), name=name)
