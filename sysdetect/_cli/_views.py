@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -43,6 +44,7 @@ from ._source import DEFAULTS, RANKS, Source, json_option, pass_source, policy_o
 from ._streams import answer, check_picture_name, echo_json, echo_lines, end_with, tell, warn, write_output
 
 _Indices = tuple[int, ...]
+_picture_option = partial(click.option, "--output", "-o", metavar="FILE.svg", shell_complete=complete_file)
 
 
 @click.command()
@@ -178,13 +180,7 @@ def select(source: Source, conditions: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.option(
-    "--output",
-    "-o",
-    metavar="FILE.svg",
-    shell_complete=complete_file,
-    help="Write a picture in the place of the tree; - is stdout.",
-)
+@_picture_option(help="Write a picture in the place of the tree; - is stdout.")
 @click.option("--unfold", is_flag=True, help="Show every part, and not one for all that are alike.")
 @pass_source
 def topology(source: Source, output: str | None, unfold: bool) -> None:
@@ -224,13 +220,7 @@ def paths(source: Source) -> None:
 
 @click.command()
 @json_option
-@click.option(
-    "--output",
-    "-o",
-    metavar="FILE.svg",
-    shell_complete=complete_file,
-    help="Write a picture in the place of the tables; - is stdout.",
-)
+@_picture_option(help="Write a picture in the place of the tables; - is stdout.")
 @pass_source
 def roofline(source: Source, output: str | None) -> None:
     """Show each processor's peak rates, memory bandwidth and ridge points.
@@ -262,13 +252,7 @@ def roofline(source: Source, output: str | None) -> None:
 @click.option(
     "--nodes", type=RANKS, metavar="N", help="Write srun's options or the rankfile for N compute nodes."
 )
-@click.option(
-    "--output",
-    "-o",
-    metavar="FILE.svg",
-    shell_complete=complete_file,
-    help="Draw the shares on the topology; - is stdout.",
-)
+@_picture_option(help="Draw the shares on the topology; - is stdout.")
 @pass_source
 def plan(
     source: Source, ranks: int, form: str | None, nodes: int | None, output: str | None, **keywords: Any

@@ -67,9 +67,8 @@ def _host_rows(host: Machine) -> Iterator[Row]:
     if name := _joined(host.hostname, host.product):
         yield Row("Host", name, "bold")
     kernel = " ".join(filter(None, (host.os, host.kernel)))
-    if system := _joined(
-        host.distribution and shorten(host.distribution, max(_WIDTH - len(kernel) - 2, 20)), kernel
-    ):
+    distribution = shorten(host.distribution or "", max(_WIDTH - len(kernel) - 2, 20))
+    if system := _joined(distribution, kernel):
         yield Row("Host", system)
 
 
