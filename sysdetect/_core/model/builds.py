@@ -10,7 +10,7 @@ from ..base.errors import InputError
 
 Verdict = Literal["native", "jit", "partial", "none", "old_driver", "unknown"]
 
-# These bound time and memory. cuBLASLt, with 2,800 source files, takes 15,000 steps.
+# These bound time and memory. cuBLASLt 13.1, with 1,700 source files, takes 11,000 steps.
 _MOST_STEPS = 400_000
 _BYTES_IN_A_STEP = 1024
 _LONGEST_READ = 16 << 20

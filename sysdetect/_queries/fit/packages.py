@@ -46,7 +46,7 @@ class Package(NamedTuple):
         return any(name.startswith((f"{module}/", f"{module}.")) for name, _, _ in self._record())
 
     def _record(self) -> list[list[str]]:
-        """Read the list of files. `Distribution.files` takes ten times as long, and hides missing ones."""
+        """Read the list of files. `Distribution.files` is slower, and hides missing ones."""
         try:
             rows = csv.reader((self.distribution.read_text("RECORD") or "").splitlines())
             return [row for row in rows if len(row) == 3 and "\0" not in row[0]]
